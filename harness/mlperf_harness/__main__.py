@@ -1,0 +1,3 @@
+from mlperf_harness.cli.main import main
+
+main()

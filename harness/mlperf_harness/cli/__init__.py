@@ -1,0 +1,1 @@
+"""The `mlperf` command. Each command parses, calls a library function, and prints."""

@@ -1,0 +1,23 @@
+"""Print a checker's answer in the format that was asked for, and exit by it."""
+
+import sys
+from typing import NoReturn
+
+import typer
+
+from mlperf_harness.cli.output import print_json, print_text
+from mlperf_harness.findings.model import Check
+
+
+def finish_check(check: Check, output_format: str, *, show_passes: bool = True) -> NoReturn:
+    if output_format == "json":
+        print_json(check)
+    elif output_format == "table":
+        from mlperf_harness.findings.text import as_text
+
+        print_text(as_text(check, show_passes=show_passes))
+    else:
+        from mlperf_harness.findings.export import as_csv, as_html
+
+        sys.stdout.write(as_csv(check) if output_format == "csv" else as_html(check))
+    raise typer.Exit(0 if check.passed else 1)

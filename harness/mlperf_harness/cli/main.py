@@ -1,0 +1,54 @@
+"""The entry point, and the one place where errors become messages and exit codes."""
+
+import errno
+import signal
+import sys
+from collections.abc import Sequence
+from itertools import pairwise
+
+import typer
+
+from mlperf_harness.cli.app import app
+from mlperf_harness.cli.output import print_json
+from mlperf_harness.console import say
+from mlperf_harness.errors import INTERRUPTED, HarnessError, InputError, MachineError
+
+_EXHAUSTED = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job cleans up like Ctrl-C
+    sys.exit(invoke(sys.argv[1:]))
+
+
+def invoke(arguments: Sequence[str]) -> int:
+    try:
+        code = app(list(arguments) or ["--help"], prog_name="mlperf", standalone_mode=False) or 0
+        if code != INTERRUPTED:
+            return int(code)
+        failure, code = HarnessError("Interrupted."), INTERRUPTED
+    except (KeyboardInterrupt, typer.Abort):
+        failure, code = HarnessError("Interrupted."), INTERRUPTED
+    except typer.TyperException as error:
+        failure, code = InputError(error.format_message(), "Add --help for usage."), 2
+    except HarnessError as error:
+        failure, code = error, error.exit_code
+    except OSError as error:
+        failure = _explain(error)
+        code = failure.exit_code
+    say(f"error: {failure.message}" + (f"\n{failure.remedy}" if failure.remedy else ""))
+    if "--format=json" in arguments or ("--format", "json") in pairwise(arguments):
+        details = {"message": failure.message, "remedy": failure.remedy, "exit_code": code}
+        print_json({"passed": False, "error": details})
+    return int(code)
+
+
+def _explain(error: OSError) -> HarnessError:
+    cause = f"{error.strerror or error}" + (f": {error.filename}." if error.filename else ".")
+    if error.errno in _EXHAUSTED:
+        return MachineError(cause, "Free some disk space, for example with `mlperf cache prune`.")
+    if isinstance(error, PermissionError) or error.errno == errno.EROFS:
+        return MachineError(cause, "Choose a place that you can use, with --output-dir or XDG_CACHE_HOME.")
+    if isinstance(error, FileNotFoundError | FileExistsError | NotADirectoryError | IsADirectoryError):
+        return InputError(cause)
+    return MachineError(cause)

@@ -1,0 +1,43 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from mlperf_harness.registry.workloads import Device, Numerics, ProfileName
+
+Format = Annotated[Literal["table", "json"], Option("--format", help="json prints one document.")]
+TableFormat = Annotated[
+    Literal["table", "json", "csv", "html"], Option("--format", help="What to print on standard output.")
+]
+Workloads = Annotated[
+    list[str] | None, Option("--workload", "-w", metavar="ID", help="A workload. Repeat it for several.")
+]
+Suite = Annotated[str | None, Option("--suite", metavar="NAME", help="Every workload of a suite.")]
+Profile = Annotated[ProfileName, Option("--profile", help="min checks the setup; max is the benchmark.")]
+RegistryDir = Annotated[
+    Path | None, Option("--registry", metavar="DIR", help="A folder with a workloads.yaml, in place of ours.")
+]
+OutputDir = Annotated[Path, Option("--output-dir", metavar="DIR", help="Where results go.")]
+EngineName = Annotated[
+    Literal["auto", "docker", "sandbox"],
+    Option("--engine", envvar="MLPERF_ENGINE", help="auto takes Docker where it answers, else the sandbox."),
+]
+Seed = Annotated[int | None, Option("--seed", min=0, max=2**32 - 1, help="In place of the recipe's.")]
+Threads = Annotated[int | None, Option("--threads", min=1, max=1024, help="In place of the recipe's.")]
+NumericsName = Annotated[Numerics | None, Option("--numerics", help="In place of the recipe's.")]
+DeviceName = Annotated[Device | None, Option("--device", help="cuda needs an NVIDIA GPU.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Say what would be done, and do nothing.")]
+Mirrors = Annotated[
+    list[str] | None,
+    Option("--mirror", metavar="DIR|URL", help="Holds DATASET/FILE, and is tried first. Also MLPERF_MIRROR."),
+]
+KeyFile = Annotated[
+    Path | None,
+    Option("--key", envvar="MLPERF_KEY", metavar="FILE", help="An Ed25519 private key, PEM or OpenSSH."),
+]
+Signers = Annotated[
+    list[str] | None, Option("--signer", metavar="FINGERPRINT", help="Accept this signer, and no other.")
+]
+ResultPath = Annotated[Path, Argument(metavar="PATH", help="A run folder, a folder of runs, or a package.")]

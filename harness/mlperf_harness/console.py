@@ -1,0 +1,69 @@
+"""Messages and progress, always on standard error: live in a terminal, plain lines in a log."""
+
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_LOG_INTERVAL = 10.0
+
+Advance = Callable[[float, float | None, str], None]
+"""Called with the amount done, the total if known, and a short remark."""
+
+
+def printable(text: str) -> str:
+    """Show control characters as escapes, so that other people's text cannot drive the terminal."""
+    return _CONTROL.sub(lambda match: ascii(match.group())[1:-1], text)
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def human_bytes(count: float) -> str:
+    for unit, size in (("TiB", 2**40), ("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
+        if count >= size:
+            return f"{count / size:.1f} {unit}"
+    return f"{count:.0f} B"
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Advance]:
+    """Report a long task. One that ends without an error leaves a line with its time."""
+    started = time.monotonic()
+    with (_bar if sys.stderr.isatty() else _lines)(printable(label)) as advance:
+        yield advance
+    say(f"{label}: done in {time.monotonic() - started:.1f} s")
+
+
+@contextmanager
+def _lines(label: str) -> Iterator[Advance]:
+    last = time.monotonic()
+
+    def advance(done: float, total: float | None, remark: str) -> None:
+        nonlocal last
+        if time.monotonic() - last >= _LOG_INTERVAL:
+            last = time.monotonic()
+            say(" ".join(filter(None, [f"{label}:", f"{done / total:.0%}" if total else "", remark])))
+
+    yield advance
+
+
+@contextmanager
+def _bar(label: str) -> Iterator[Advance]:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.fields[remark]}", markup=False),
+    )
+    with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
+        task = bar.add_task(label, total=None, remark="")
+        yield lambda done, total, remark: bar.update(
+            task, completed=done, total=total, remark=printable(remark)
+        )

@@ -1,0 +1,36 @@
+"""The errors that a command can end with. `cli.main` turns each into its exit code."""
+
+
+class HarnessError(Exception):
+    """A failure with a known cause. `remedy` says what to do next."""
+
+    exit_code = 1
+
+    def __init__(self, message: str, remedy: str = "") -> None:
+        super().__init__(message, remedy)
+        self.message = message
+        self.remedy = remedy
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.remedy}".strip()
+
+
+class CheckError(HarnessError):
+    """A check said no, or a workload failed."""
+
+    exit_code = 1
+
+
+class InputError(HarnessError):
+    """Bad usage, or input that cannot be read."""
+
+    exit_code = 2
+
+
+class MachineError(HarnessError):
+    """This machine cannot do it: no engine, no network, no disk."""
+
+    exit_code = 3
+
+
+INTERRUPTED = 130

@@ -1,0 +1,1 @@
+"""Reading, hashing and writing files, including those that a stranger made."""

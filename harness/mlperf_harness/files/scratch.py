@@ -1,0 +1,123 @@
+"""Work in progress that appears whole or not at all, and that a later command can clean up.
+
+A scratch folder has a lock file beside it, which its process holds. The kernel drops the lock when
+the process dies, so a folder whose lock can be taken is a leftover and one whose lock cannot is live.
+"""
+
+import os
+import secrets
+import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from mlperf_harness.console import say
+from mlperf_harness.home import cache_dir
+
+PREFIX = ".mlperf-scratch-"
+
+
+@contextmanager
+def scratch(parent: Path | None = None) -> Iterator[Path]:
+    """A private folder in `parent` (the cache by default), removed on the way out."""
+    parent = parent or cache_dir() / "scratch"
+    parent.mkdir(parents=True, exist_ok=True)
+    sweep(parent)
+    while True:
+        folder = parent / f"{PREFIX}{secrets.token_hex(8)}"
+        with FileLock(_lock_file(folder)):
+            if not _lock_file(folder).exists():
+                continue  # another command swept the lock file just before we held it
+            try:
+                folder.mkdir(mode=0o700)
+                yield folder
+                return
+            finally:
+                _discard(folder)
+
+
+def is_live(folder: Path) -> bool:
+    if not _lock_file(folder).exists():
+        return False
+    try:
+        with FileLock(_lock_file(folder), blocking=False):
+            return False
+    except Timeout:
+        return True
+
+
+def sweep(parent: Path) -> None:
+    """Remove what dead commands left in `parent`."""
+    for lock_file in parent.glob(f"{PREFIX}*.lock"):
+        with suppress(Timeout, PermissionError), FileLock(lock_file, blocking=False):
+            _discard(lock_file.with_suffix(""))
+
+
+def _lock_file(folder: Path) -> Path:
+    return folder.with_name(f"{folder.name}.lock")
+
+
+def _discard(folder: Path) -> None:
+    with suppress(OSError):  # the lock file then stays, and the next sweep tries again
+        remove_tree(folder)
+        _lock_file(folder).unlink(missing_ok=True)
+
+
+def remove_tree(folder: Path) -> None:
+    """Remove a folder if it exists, even one whose subfolders a workload made unreadable."""
+    try:
+        shutil.rmtree(folder)
+    except FileNotFoundError:
+        pass
+    except PermissionError:
+        open_up(folder)
+        shutil.rmtree(folder)
+
+
+def open_up(folder: Path) -> None:
+    """Give the owner access to every folder of a tree, following no link."""
+    folder.chmod(stat.S_IRWXU)
+    for parent, names, _ in os.walk(folder):
+        for child in (Path(parent, name) for name in names):
+            if not child.is_symlink():
+                child.chmod(stat.S_IRWXU)
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """A path to write, which replaces `target` once it is complete and on disk."""
+    with scratch(target.absolute().parent) as folder:
+        draft = folder / target.name
+        yield draft
+        flush(draft)
+        draft.replace(target)
+
+
+def write_file(target: Path, content: bytes | str) -> None:
+    with replacing(target) as draft:
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def flush(path: Path) -> None:
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def cache_lock(name: str, waiting_for: str) -> Iterator[None]:
+    """Let one command at a time make a given cache entry."""
+    folder = cache_dir() / "locks"
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / f"{name.replace(':', '-')}.lock")
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        say(f"Waiting for another command that is {waiting_for}.")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,20 @@
+"""The sizes past which input is refused. docs/limits.md states them for users."""
+
+KIB, MIB, GIB = 2**10, 2**20, 2**30
+
+YAML_BYTES = 2 * MIB
+YAML_NODES = 200_000  # after aliases are expanded
+YAML_DEPTH = 50
+JSON_BYTES = 64 * MIB
+TEXT_BYTES = 64 * MIB  # metrics files, trust lists, requirements files
+LOG_BYTES = 64 * MIB  # for each step
+EVENTS = 200_000  # for each step
+OUTPUT_BYTES = 64 * GIB
+OUTPUT_FILES = 20_000
+CODE_BYTES = 512 * MIB
+CODE_FILES = 20_000
+ARCHIVE_BYTES = 256 * GIB  # unpacked
+ARCHIVE_MEMBERS = 250_000
+ARCHIVE_RATIO = 200  # unpacked to packed size, once past ARCHIVE_RATIO_FLOOR
+ARCHIVE_RATIO_FLOOR = 256 * MIB
+SWEEP_RUNS = 10_000

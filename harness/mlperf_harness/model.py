@@ -1,0 +1,52 @@
+"""The base of every stored or declared value, and the constrained strings that they share."""
+
+import hashlib
+import json
+import unicodedata
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints
+
+
+class Model(BaseModel):
+    """Frozen, closed to unknown keys, and free of NaN and infinity."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        defer_build=True,
+        serialize_by_alias=True,
+        validate_by_name=True,
+    )
+
+    def replace(self, **changes: Any) -> Self:
+        """A validated copy with some fields changed."""
+        return type(self)(**{name: getattr(self, name) for name in type(self).model_fields} | changes)
+
+    def to_json(self) -> bytes:
+        return self.model_dump_json(indent=2).encode() + b"\n"
+
+
+def value_digest(value: Any) -> str:
+    """The digest of a JSON value, whatever the order of its keys."""
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
+    return "sha256:" + hashlib.sha256(text.encode()).hexdigest()
+
+
+def relative_path(path: str) -> str:
+    """Accept only a path that stays inside the folder it is joined to."""
+    if any(part in ("", ".", "..") for part in path.split("/")) or "\\" in path:
+        raise ValueError(f"{path!r} must be a relative path with '/' separators and no '.' or '..' part")
+    if any(unicodedata.category(character) in ("Cc", "Cs") for character in path):
+        raise ValueError(f"{path!r} holds a control character or is not valid UTF-8")
+    if len(path) > 1024:
+        raise ValueError(f"{path[:60]!r}... is longer than 1024 characters")
+    return path
+
+
+Identifier = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,79}$")]
+Hex256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
+Digest = Annotated[str, StringConstraints(pattern=r"^sha256:[0-9a-f]{64}$")]
+RelativePath = Annotated[str, AfterValidator(relative_path)]
+Scalar = bool | int | float | str

@@ -1,0 +1,1 @@
+"""The recipe: one frozen value that holds all that determines a run."""

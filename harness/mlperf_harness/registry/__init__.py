@@ -1,0 +1,1 @@
+"""What a registry declares, and how it is read."""

@@ -1,0 +1,82 @@
+"""Compute every metric of a recipe, and hold each to its bounds."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+
+import numpy as np
+
+from mlperf_harness.registry.measures import Metric, QualityTarget
+from mlperf_harness.score import arrays, queries, reported, spans
+from mlperf_harness.score.model import Measurement, Quality, RawOutputs, Score, UnscorableError
+
+Scorer = Callable[[Metric, RawOutputs], float]
+SCORERS: Mapping[str, Scorer] = {
+    scorer.__name__: scorer
+    for scorer in (*arrays.SCORERS, *spans.SCORERS, *queries.SCORERS, *reported.SCORERS)
+}
+
+
+def judge(metrics: Mapping[str, Metric], target: QualityTarget | None, raw: RawOutputs) -> Score:
+    measured = {name: measure(name, metric, raw) for name, metric in metrics.items()}
+    quality = _quality(target, measured)
+    problems = [f"{m.name}: {m.problem}." for m in measured.values() if not m.passed]
+    if quality.metric and quality.passed is False and measured[quality.metric].passed:
+        problems.append(
+            f"{quality.metric} is {quality.value:.6g}, which misses the target of {quality.target:g}."
+        )
+    problems += [problem for step in raw.steps for problem in spans.timing_problems(step)]
+    return Score(quality=quality, metrics=tuple(measured.values()), problems=tuple(problems))
+
+
+def measure(name: str, metric: Metric, raw: RawOutputs) -> Measurement:
+    value: float | None
+    try:
+        if metric.scorer not in SCORERS:
+            raise UnscorableError(f"there is no scorer named {metric.scorer!r}")
+        with np.errstate(all="ignore"):
+            value = SCORERS[metric.scorer](metric, raw)
+        if not math.isfinite(value):
+            raise UnscorableError(f"its value is {value}")
+        problem = next(_broken_bounds(metric, value), "")
+    except UnscorableError as error:
+        value, problem = None, str(error)
+    return Measurement(
+        name=name,
+        value=value,
+        problem=problem,
+        passed=not problem,
+        self_reported=SCORERS.get(metric.scorer) in reported.SCORERS,
+        **metric.model_dump(
+            include={"kind", "unit", "better", "tolerance", "at_least", "at_most", "description"}
+        ),
+    )
+
+
+def _broken_bounds(metric: Metric, value: float) -> Iterator[str]:
+    if metric.at_least is not None and value < metric.at_least:
+        yield f"{value:.6g} is below the bound of {metric.at_least:g}"
+    if metric.at_most is not None and value > metric.at_most:
+        yield f"{value:.6g} is above the bound of {metric.at_most:g}"
+
+
+def _quality(target: QualityTarget | None, measured: Mapping[str, Measurement]) -> Quality:
+    """Without a declared target, the first quality metric is the headline, and its bound the target."""
+    name = (target and target.metric) or next((n for n, m in measured.items() if m.kind == "quality"), None)
+    if name is None:
+        return Quality()
+    headline = measured[name]
+    higher = headline.better == "higher"
+    wanted = target.value if target and target.value is not None else None
+    if wanted is None:
+        wanted = headline.at_least if higher else headline.at_most
+    passed = None if headline.passed else False
+    if wanted is not None and headline.value is not None:
+        passed = headline.value >= wanted if higher else headline.value <= wanted
+    return Quality(
+        metric=name,
+        value=headline.value,
+        target=wanted,
+        passed=passed,
+        better=headline.better,
+        target_basis=target.target_basis if target else None,
+    )

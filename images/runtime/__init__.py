@@ -1,0 +1,1 @@
+"""What every workload of the suite shares. It speaks the file protocol of docs/protocol.md."""
