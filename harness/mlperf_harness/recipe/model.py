@@ -127,7 +127,7 @@ class Recipe(Model):
         inputs = [item.id for item in self.inputs] + ["outputs", "checkpoint", "huggingface"]
         if len(set(steps)) < len(steps) or len(set(inputs)) < len(inputs):
             raise ValueError(
-                "steps and datasets need distinct names, and no dataset is named outputs, checkpoint or huggingface"
+                "steps and datasets need distinct names, other than outputs, checkpoint and huggingface"
             )
         return self
 

@@ -71,6 +71,8 @@ class Limits(Model):
     processes: int = Field(1024, ge=8, le=2**20)
     seconds: float = Field(3600, gt=0, le=30 * 86400)
     """For each step."""
+    disk: Size = Field(0, ge=0)
+    """Free space that a step needs for its own files. It is checked before the run starts."""
 
 
 class Step(Model):
@@ -144,12 +146,16 @@ class Workload(Model):
     cuda_environment: str | None = None
     image: ImageReference | None = None
     code: Annotated[tuple[str, ...], BeforeValidator(_one_or_many)] = (".",)
+    """One folder, whose content is the code; or several files and folders, each under its own name."""
     command: Words | None = None
     """One step that runs in a writable copy of the code. Files that it writes there are its outputs."""
     steps: tuple[Step, ...] = ()
     env: dict[VariableName, Scalar] = {}
     datasets: tuple[Identifier, ...] = ()
     prepare_params: dict[VariableName, Scalar | tuple[Scalar, ...]] = {}
+    outgrow_memory: bool = False
+    """Set `params.files` by the MLPerf Storage sizing rule, from the memory limit and the params
+    `record_bytes`, `batch_size` and `accelerators`."""
     shared_checkpoint: SharedCheckpoint | None = None
     quality_dependency: Identifier | None = None
     numerics: Numerics = "portable"
