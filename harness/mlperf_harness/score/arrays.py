@@ -35,6 +35,8 @@ def output(raw: RawOutputs, name: str | None) -> Array:
 
 def _labels(metric: Metric, raw: RawOutputs, scored: Array) -> Array:
     dataset, _, name = (metric.labels or "").partition("/")
+    if not name and len(raw.labels) == 1:  # so that a profile may replace the workload's one dataset
+        dataset, name = next(iter(raw.labels)), dataset
     if dataset not in raw.labels:
         raise UnscorableError(f"`labels` must start with a prepared dataset, not {dataset!r}")
     labels = load_array(raw.labels[dataset] / name)

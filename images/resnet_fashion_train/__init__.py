@@ -1,0 +1,1 @@
+"""A small residual network, trained on Fashion-MNIST."""

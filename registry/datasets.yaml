@@ -1,0 +1,137 @@
+# Each dataset's dossier, and its files. A hash is of the content as a workload sees it: decompressed.
+datasets:
+  fashion-mnist:
+    title: Fashion-MNIST
+    source: https://github.com/zalandoresearch/fashion-mnist
+    attribution: &fashion-attribution >-
+      Han Xiao, Kashif Rasul and Roland Vollgraf, Fashion-MNIST, 2017. Copyright 2017 Zalando SE.
+    license: MIT
+    license_text: &fashion-license |
+      The MIT License (MIT) Copyright © 2017 Zalando SE, https://tech.zalando.com
+
+      Permission is hereby granted, free of charge, to any person obtaining a copy of this software and
+      associated documentation files (the “Software”), to deal in the Software without restriction,
+      including without limitation the rights to use, copy, modify, merge, publish, distribute,
+      sublicense, and/or sell copies of the Software, and to permit persons to whom the Software is
+      furnished to do so, subject to the following conditions:
+
+      The above copyright notice and this permission notice shall be included in all copies or substantial
+      portions of the Software.
+
+      THE SOFTWARE IS PROVIDED “AS IS”, WITHOUT WARRANTY OF ANY KIND, EXPRESS OR IMPLIED, INCLUDING BUT
+      NOT LIMITED TO THE WARRANTIES OF MERCHANTABILITY, FITNESS FOR A PARTICULAR PURPOSE AND
+      NONINFRINGEMENT. IN NO EVENT SHALL THE AUTHORS OR COPYRIGHT HOLDERS BE LIABLE FOR ANY CLAIM, DAMAGES
+      OR OTHER LIABILITY, WHETHER IN AN ACTION OF CONTRACT, TORT OR OTHERWISE, ARISING FROM, OUT OF OR IN
+      CONNECTION WITH THE SOFTWARE OR THE USE OR OTHER DEALINGS IN THE SOFTWARE.
+    license_status: mit
+    public_release_status: public-ok-with-attribution
+    prepare: ../images/prepare/idx_images.py
+    files:
+      - name: train-images-idx3-ubyte
+        sha256: "c59f468a2f672dc815687fe0f83887768d799fd8a3f3276145d20f83aa44d888"
+        bytes: 47040016
+        sources:
+          - url: https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion/train-images-idx3-ubyte.gz
+            unpack: gzip
+            download_bytes: 26421880
+      - name: train-labels-idx1-ubyte
+        sha256: "bad3541b69d912435c50bb6ba87bec294ff4f6a2e1246121d8633921760443d9"
+        bytes: 60008
+        sources:
+          - url: https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion/train-labels-idx1-ubyte.gz
+            unpack: gzip
+            download_bytes: 29515
+      - name: t10k-images-idx3-ubyte
+        sha256: "5b4141f0afbad91edebe8549f8fcffe087ea10ca49f1dbef5c9a5cd8815ce37b"
+        bytes: 7840016
+        sources:
+          - url: https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion/t10k-images-idx3-ubyte.gz
+            unpack: gzip
+            download_bytes: 4422102
+      - name: t10k-labels-idx1-ubyte
+        sha256: "0402a96d92fd2663957122ceb108a494c5af83dab82d92729df917d7dec38c34"
+        bytes: 10008
+        sources:
+          - url: https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion/t10k-labels-idx1-ubyte.gz
+            unpack: gzip
+            download_bytes: 5148
+
+  fashion-mnist-micro:
+    title: Fashion-MNIST micro-shard
+    source: https://github.com/zalandoresearch/fashion-mnist
+    attribution: *fashion-attribution
+    license: MIT
+    license_text: *fashion-license
+    license_status: mit
+    public_release_status: public-ok-with-attribution
+    derivation: >-
+      The first 1,536 training and the first 500 test examples of fashion-mnist, unchanged, with the count
+      in each IDX header corrected. It checks a setup, and its scores say nothing of the whole dataset.
+    path: data/fashion-mnist-micro
+    prepare: ../images/prepare/idx_images.py
+    files:
+      - name: train-images-idx3-ubyte
+        sha256: "373d747c3d734fa9d2d47d754c8b7b4ed96f0e29d75a493b25e24cb34e8c200e"
+        bytes: 1204240
+      - name: train-labels-idx1-ubyte
+        sha256: "6aa070fa69a6be7b64cb4075398766be1d14f06e2ae55f003149d9a22ecb5665"
+        bytes: 1544
+      - name: t10k-images-idx3-ubyte
+        sha256: "c9bd0ed7148856eb2287d902861921296d6c36d95a5113341a35554343e84123"
+        bytes: 392016
+      - name: t10k-labels-idx1-ubyte
+        sha256: "9f5f7b9143df7bffff73a8bf7d8a53545dbf787f86e5e195c64401d2c6f8f372"
+        bytes: 508
+
+  mnist:
+    title: MNIST handwritten digits
+    source: http://yann.lecun.com/exdb/mnist/
+    attribution: Yann LeCun and Corinna Cortes, the MNIST database of handwritten digits.
+    license: CC-BY-SA-3.0
+    license_text: >-
+      Licensed under Creative Commons Attribution-ShareAlike 3.0,
+      https://creativecommons.org/licenses/by-sa/3.0/
+    license_status: cc-by-sa-3.0
+    public_release_status: public-ok-with-attribution
+    prepare: ../images/prepare/idx_images.py
+    files:
+      - name: train-images-idx3-ubyte
+        sha256: "ba891046e6505d7aadcbbe25680a0738ad16aec93bde7f9b65e87a2fc25776db"
+        bytes: 47040016
+        sources:
+          - url: https://ossci-datasets.s3.amazonaws.com/mnist/train-images-idx3-ubyte.gz
+            unpack: gzip
+            download_bytes: 9912422
+          - url: https://storage.googleapis.com/cvdf-datasets/mnist/train-images-idx3-ubyte.gz
+            unpack: gzip
+            download_bytes: 9912422
+      - name: train-labels-idx1-ubyte
+        sha256: "65a50cbbf4e906d70832878ad85ccda5333a97f0f4c3dd2ef09a8a9eef7101c5"
+        bytes: 60008
+        sources:
+          - url: https://ossci-datasets.s3.amazonaws.com/mnist/train-labels-idx1-ubyte.gz
+            unpack: gzip
+            download_bytes: 28881
+          - url: https://storage.googleapis.com/cvdf-datasets/mnist/train-labels-idx1-ubyte.gz
+            unpack: gzip
+            download_bytes: 28881
+      - name: t10k-images-idx3-ubyte
+        sha256: "0fa7898d509279e482958e8ce81c8e77db3f2f8254e26661ceb7762c4d494ce7"
+        bytes: 7840016
+        sources:
+          - url: https://ossci-datasets.s3.amazonaws.com/mnist/t10k-images-idx3-ubyte.gz
+            unpack: gzip
+            download_bytes: 1648877
+          - url: https://storage.googleapis.com/cvdf-datasets/mnist/t10k-images-idx3-ubyte.gz
+            unpack: gzip
+            download_bytes: 1648877
+      - name: t10k-labels-idx1-ubyte
+        sha256: "ff7bcfd416de33731a308c3f266cc351222c34898ecbeaf847f06e48f7ec33f2"
+        bytes: 10008
+        sources:
+          - url: https://ossci-datasets.s3.amazonaws.com/mnist/t10k-labels-idx1-ubyte.gz
+            unpack: gzip
+            download_bytes: 4542
+          - url: https://storage.googleapis.com/cvdf-datasets/mnist/t10k-labels-idx1-ubyte.gz
+            unpack: gzip
+            download_bytes: 4542
