@@ -135,3 +135,63 @@ datasets:
           - url: https://storage.googleapis.com/cvdf-datasets/mnist/t10k-labels-idx1-ubyte.gz
             unpack: gzip
             download_bytes: 4542
+
+  movielens-100k:
+    title: MovieLens 100K
+    source: https://grouplens.org/datasets/movielens/100k/
+    attribution: >-
+      F. Maxwell Harper and Joseph A. Konstan, The MovieLens Datasets: History and Context, 2015.
+      GroupLens Research, University of Minnesota.
+    license: GroupLens terms, for research use with no redistribution
+    license_status: noncommercial-research-education
+    public_release_status: restricted-needs-approval
+    fetch_policy: >-
+      Each user fetches it from GroupLens, or supplies their own copy through a mirror. It is never bundled
+      or packaged. A public score on it needs an explicit approval, and none is recorded.
+    prepare: ../images/prepare/ratings.py
+    files:
+      - name: u.data
+        sha256: "06416e597f82b7342361e41163890c81036900f418ad91315590814211dca490"
+        bytes: 1979173
+        sources:
+          - url: https://files.grouplens.org/datasets/movielens/ml-100k/u.data
+            download_bytes: 1979173
+          - url: https://files.grouplens.org/datasets/movielens/ml-100k.zip
+            unpack: zip
+            member: ml-100k/u.data
+
+  ratings-synthetic:
+    title: Synthetic ratings
+    source: registry/data/ratings-synthetic.py
+    attribution: Generated for this project.
+    license: Apache-2.0
+    license_status: bundled-project-asset
+    public_release_status: public-ok-bundled
+    derivation: >-
+      2,500 made-up ratings of 80 items by 50 users, printed by the source script from a fixed seed. They
+      have MovieLens's layout and none of its data.
+    path: data/ratings-synthetic
+    prepare: ../images/prepare/ratings.py
+    files:
+      - name: ratings.tsv
+        sha256: "110d348bd9d4735f561daf1d8c847a0931d4e6980df3b441b1ebc108e313aa0e"
+        bytes: 30653
+
+  cifar100:
+    title: CIFAR-100
+    source: https://www.cs.toronto.edu/~kriz/cifar.html
+    attribution: Alex Krizhevsky, Learning Multiple Layers of Features from Tiny Images, 2009.
+    license: None is stated; the source asks for a citation
+    license_status: source-citation-no-license
+    public_release_status: needs-release-decision
+    fetch_policy: >-
+      Each user fetches it from its source. It is never bundled or packaged, and carries no public score
+      until its terms are resolved.
+    prepare: ../images/prepare/cifar100.py
+    files:
+      - name: cifar-100-python.tar.gz
+        sha256: "85cd44d02ba6437773c5bbd22e183051d648de2e7d6b014e1ef29b855ba677a7"
+        bytes: 169001437
+        sources:
+          - url: https://www.cs.toronto.edu/~kriz/cifar-100-python.tar.gz
+            download_bytes: 169001437

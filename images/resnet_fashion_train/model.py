@@ -1,5 +1,8 @@
-"""A ResNet (He et al., 2016) of two blocks, sized to train in a minute on two cores."""
+"""A ResNet (He et al., 2016) of two blocks, sized to train in under a minute on two cores."""
 
+from pathlib import Path
+
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
 
@@ -21,14 +24,22 @@ class Block(nn.Module):
         return y.relu_()
 
 
-def resnet(width: int, channels: int = 1, side: int = 28, classes: int = 10) -> nn.Sequential:
+def resnet(width: int) -> nn.Sequential:
     return nn.Sequential(
-        nn.Conv2d(channels, width, 5, stride=2, padding=2, bias=False),  # (N, width, 14, 14)
+        nn.Conv2d(1, width, 5, stride=2, padding=2, bias=False),  # (N, width, 14, 14)
         nn.BatchNorm2d(width),
         nn.ReLU(inplace=True),
         Block(width, width, stride=1),  # (N, width, 14, 14)
         Block(width, 2 * width, stride=2),  # (N, 2 width, 7, 7)
         # No global pooling: the images are centred, so where a feature lies says much about the class.
         nn.Flatten(),
-        nn.Linear(2 * width * (side // 4) ** 2, classes),  # (N, classes)
+        nn.Linear(2 * width * 7 * 7, 10),  # (N, 10)
     )
+
+
+def load_resnet(path: Path) -> nn.Sequential:
+    """A trained ResNet of whatever width the file holds, ready for inference."""
+    weights = load_file(path)
+    model = resnet(width=len(weights["0.weight"]))
+    model.load_state_dict(weights)
+    return model.eval().requires_grad_(False)

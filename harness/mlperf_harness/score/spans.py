@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from mlperf_harness.registry.measures import Metric
-from mlperf_harness.score.events import Begin, End
+from mlperf_harness.score.events import Begin, End, Rank
 from mlperf_harness.score.model import RawOutputs, StepLog, UnscorableError
 
 # A line can reach the host late, when the machine is busy.
 _SLACK_SECONDS, _SLACK_SHARE = 1.0, 0.1
+_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 def timing_problems(step: StepLog) -> Iterator[str]:
@@ -35,6 +36,13 @@ def _totals(raw: RawOutputs, name: object) -> tuple[float, float]:
     return sum(end.seconds for end in ends), sum(end.items for end in ends)
 
 
+def _seconds_per_item(raw: RawOutputs, name: object) -> float:
+    spent, items = _totals(raw, name)
+    if not items or not spent / items:
+        raise UnscorableError(f"the spans named {name!r} give no time for an item")
+    return spent / items
+
+
 def seconds(metric: Metric, raw: RawOutputs) -> float:
     """The time in all spans named `key`."""
     return _totals(raw, metric.key)[0]
@@ -44,6 +52,18 @@ def rate(metric: Metric, raw: RawOutputs) -> float:
     """Items a second, over all spans named `key`."""
     spent, items = _totals(raw, metric.key)
     return items / spent
+
+
+def time_per_item(metric: Metric, raw: RawOutputs) -> float:
+    """The inverse of `rate`, in the metric's `unit`: s, ms, us or ns."""
+    if metric.unit not in _PER_SECOND:
+        raise UnscorableError(f"`unit` must be one of {', '.join(_PER_SECOND)}, not {metric.unit!r}")
+    return _PER_SECOND[metric.unit] * _seconds_per_item(raw, metric.key)
+
+
+def speedup(metric: Metric, raw: RawOutputs) -> float:
+    """The `rate` of the spans named `key`, over that of the spans named `options.over`."""
+    return _seconds_per_item(raw, metric.options.get("over")) / _seconds_per_item(raw, metric.key)
 
 
 def time_ratio(metric: Metric, raw: RawOutputs) -> float:
@@ -63,4 +83,9 @@ def file_bytes(metric: Metric, raw: RawOutputs) -> float:
     return sizes[0] / sizes[1] if len(sizes) == 2 else sizes[0]
 
 
-SCORERS = (seconds, rate, time_ratio, file_bytes)
+def ranks(metric: Metric, raw: RawOutputs) -> float:
+    """How many different ranks announced themselves."""
+    return len({event.rank for step in raw.steps for event in step.events if isinstance(event, Rank)})
+
+
+SCORERS = (seconds, rate, time_per_item, speedup, time_ratio, file_bytes, ranks)

@@ -1,0 +1,1 @@
+"""Data-parallel training in several processes, against the same training in one."""

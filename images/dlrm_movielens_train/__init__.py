@@ -1,0 +1,1 @@
+"""A recommender that predicts whether a user will like a film."""

@@ -1,0 +1,1 @@
+"""Matrix multiplication, convolution and attention, placed on a measured roofline."""

@@ -1,0 +1,1 @@
+"""A depthwise-separable network, trained on Fashion-MNIST."""

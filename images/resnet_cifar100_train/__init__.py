@@ -1,0 +1,1 @@
+"""A residual network, trained on CIFAR-100."""
