@@ -1,0 +1,63 @@
+"""The phrases that the terminal, the run's page and the overview share."""
+
+from collections.abc import Mapping
+
+from mlperf_harness.registry.workloads import DataMode
+from mlperf_harness.render.numbers import against, number
+from mlperf_harness.report.model import Report
+from mlperf_harness.score.model import Measurement
+
+Row = tuple[str, str]
+"""A label and its value."""
+
+DATA_CAVEATS: Mapping[DataMode, str] = {
+    "micro-shard": "This run used a small slice of the real dataset. Its quality is not a benchmark score.",
+    "tiny": "This run used tiny data. It checks the setup, and is not a benchmark score.",
+    "synthetic": "This run used generated data. It says nothing about quality on a real task.",
+    "random-weights": "This run used an untrained model. It says nothing about quality on a real task.",
+    "none": "This run used no dataset.",
+    "unspecified": "The workload does not say whether its data is real.",
+}
+
+
+def headline(report: Report) -> Measurement | None:
+    return next((metric for metric in report.metrics if metric.name == report.quality.metric), None)
+
+
+def leading(report: Report) -> list[Measurement]:
+    """The headline, and the first performance metric."""
+    first = headline(report)
+    speeds = [metric for metric in report.metrics if metric.kind == "performance" and metric is not first]
+    return [first, *speeds[:1]] if first else speeds[:2]
+
+
+def reading(metric: Measurement, report: Report) -> str:
+    """The value with its unit, never rounded onto a bound that it misses."""
+    if metric.value is None:
+        return "no value"
+    target = report.quality.target if metric.name == report.quality.metric else None
+    return f"{against(metric.value, metric.at_least, metric.at_most, target)} {metric.unit}".strip()
+
+
+def requirement(metric: Measurement, report: Report) -> str:
+    """The metric's bounds, tightened by the quality target if it is the headline."""
+    lows, highs, quality = [metric.at_least], [metric.at_most], report.quality
+    if metric.name == quality.metric:
+        (lows if quality.better == "higher" else highs).append(quality.target)
+    bounds = (
+        ("at least", max((low for low in lows if low is not None), default=None)),
+        ("at most", min((high for high in highs if high is not None), default=None)),
+    )
+    return " and ".join(f"{words} {number(bound, 12)}" for words, bound in bounds if bound is not None)
+
+
+def holds(metric: Measurement, report: Report) -> bool:
+    """A measurement's own verdict covers its bounds, and not the quality target."""
+    return metric.passed and not (metric.name == report.quality.metric and report.quality.passed is False)
+
+
+def outcome(metric: Measurement, report: Report) -> str:
+    """Such as `0.9052 (needs at least 0.9; self-reported)`."""
+    needs = requirement(metric, report)
+    remarks = "; ".join(filter(None, [needs and f"needs {needs}", "self-reported" * metric.self_reported]))
+    return reading(metric, report) + (f" ({remarks})" if remarks else "")
