@@ -1,0 +1,97 @@
+"""`mlperf storage`: check MLPerf Storage results, and size a dataset for them."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from mlperf_harness.cli.checks import finish_check
+from mlperf_harness.cli.options import Format, TableFormat
+from mlperf_harness.cli.output import print_json, print_table
+from mlperf_harness.console import human_bytes, say
+
+app = Typer(
+    name="storage",
+    help="Check MLPerf Storage training results, or size a dataset for a run."
+    "\n\nExample: `mlperf storage check closed/Acme`",
+)
+
+
+@app.command()
+def check(
+    path: Annotated[
+        Path,
+        Argument(metavar="PATH", help="A run, a workload, a submitter's folder or a results repository."),
+    ],
+    edition: Annotated[
+        str | None,
+        Option("--edition", metavar="1.0|2.0|3.0", help="In place of the one that the files show."),
+    ] = None,
+    rules: Annotated[
+        list[str] | None, Option("--rule", metavar="ID", help="Check only this rule. Repeat it for several.")
+    ] = None,
+    host_memory_limit: Annotated[
+        str | None,
+        Option("--host-memory-limit", metavar="SIZE", help="The cgroup limit of each host. GB means GiB."),
+    ] = None,
+    quiet: Annotated[bool, Option("--quiet", "-q", help="Leave passes out of the table.")] = False,
+    output_format: TableFormat = "table",
+) -> None:
+    """Check training results of editions 1.0, 2.0 and 3.0 against their rules.
+
+    Example: `mlperf storage check closed/Acme --rule 3.1.2`
+    """
+    from mlperf_harness.storage.check import check_results
+    from mlperf_harness.storage.recommend import memory_bytes
+
+    limit = None if host_memory_limit is None else memory_bytes(host_memory_limit)
+    finish_check(check_results(path, edition, rules or (), limit), output_format, show_passes=not quiet)
+
+
+@app.command()
+def size(
+    model: Annotated[
+        str, Option("--model", metavar="NAME", help="unet3d, resnet50, cosmoflow or retinanet.")
+    ],
+    accelerators: Annotated[int, Option("--accelerators", min=1, max=10**7, help="On all hosts together.")],
+    host_memory: Annotated[
+        list[str],
+        Option("--host-memory", metavar="SIZE", help="Of each host; repeat it if they differ. GB means GiB."),
+    ],
+    hosts: Annotated[
+        int | None, Option("--hosts", min=1, max=10**6, help="How many hosts have that one amount of memory.")
+    ] = None,
+    accelerator_type: Annotated[
+        str | None, Option("--accelerator-type", metavar="NAME", help="a100, h100, b200 or mi355.")
+    ] = None,
+    edition: Annotated[
+        str | None, Option("--edition", metavar="1.0|2.0|3.0", help="The latest with this model by default.")
+    ] = None,
+    output_format: Format = "table",
+) -> None:
+    """Recommend the smallest dataset that rule 3.1.2 accepts.
+
+    Example: `mlperf storage size --model unet3d --accelerators 30 --hosts 15 --host-memory 188GiB`
+    """
+    from mlperf_harness.storage.recommend import memory_bytes, recommend
+
+    amounts = [memory_bytes(amount) for amount in host_memory]
+    advice = recommend(model, accelerators, amounts, hosts, accelerator_type, edition)
+    for warning in advice.warnings:
+        say(f"warning: {warning}")
+    if output_format == "json":
+        print_json(advice)
+        return
+    print_table(
+        (),
+        [
+            ("Workload", f"{advice.model}, batch {advice.batch_size}, edition {advice.edition}"),
+            ("Accelerators", advice.accelerators),
+            ("Hosts", f"{advice.hosts}, with {advice.total_memory_gib:,.2f} GiB in all"),
+            ("By steps", f"{advice.files_by_steps:,} files"),
+            ("By memory", f"{advice.files_by_memory:,} files"),
+            ("Required", f"{advice.required_files:,} files (the {advice.binding} bound binds)"),
+            ("Disk", human_bytes(advice.dataset_bytes)),
+            ("Setting", f"dataset.num_files_train={advice.required_files}"),
+        ],
+    )
