@@ -78,7 +78,8 @@ def dataset_size(run: Run, edition: Edition, host_limit: int | None) -> Iterator
         )
     if (empty := slots.count(0)) or len(slots) < hosts:
         naive = slots[0] * hosts * GIB
-        values["first_entry_required_files"] = demanded = requirement(naive).files
+        demanded = required_files(shape, accelerators, naive, "down").files  # as upstream rounded it
+        values["first_entry_required_files"] = demanded
         sentences.append(
             f"host_memory_GB has merged or empty slots ({hosts} hosts in {len(slots) - empty}), so only its"
             f" sum counts; the first entry times the hosts, {_gib(naive):,.2f} GiB, would have demanded"

@@ -1,0 +1,1 @@
+"""storage-io: emulated accelerators that read real files from disk."""
