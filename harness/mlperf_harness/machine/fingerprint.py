@@ -74,4 +74,6 @@ def _power_source() -> str:
         battery = psutil.sensors_battery()
     except OSError:  # a container without /sys
         return "unknown"
-    return {True: "mains", False: "battery", None: "unknown"}[battery.power_plugged if battery else True]
+    if battery is None:
+        return "no battery"
+    return {True: "mains", False: "battery", None: "unknown"}[battery.power_plugged]

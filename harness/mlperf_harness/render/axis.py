@@ -91,7 +91,7 @@ def _labelled(ticks: Sequence[float]) -> tuple[tuple[float, str], ...]:
 
 
 def _short(value: float) -> str:
-    if not 1000 <= abs(value) < 1e15:
+    if not 1000 <= abs(value) < 9.99e14:
         return number(value, 12)
     thousands = int(math.log10(abs(value))) // 3
-    return number(value / 1000**thousands, 12) + "".join(_PREFIXES[thousands : thousands + 1])
+    return number(value / 1000**thousands, 12) + _PREFIXES[thousands]

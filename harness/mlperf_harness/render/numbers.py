@@ -11,8 +11,9 @@ def number(value: float | None, digits: int = 4) -> str:
     """So many significant digits, without rounding away whole ones: 0.9052, 12,346, 1.5e-7."""
     if value is None or not math.isfinite(value):
         return MISSING if value is None else str(value)
-    if 1000 <= abs(value) < 1e12:
-        decimals = digits - len(str(int(abs(value))))
+    rounded = abs(float(f"{value:.{digits}g}"))
+    if 1000 <= rounded < 1e12:
+        decimals = digits - len(str(int(rounded)))
         return f"{value:,.{decimals}f}".rstrip("0").rstrip(".") if decimals > 0 else f"{value:,.0f}"
     mantissa, _, exponent = f"{value + 0.0:.{digits}g}".partition("e")
     return f"{mantissa}e{int(exponent)}" if exponent else mantissa
@@ -36,7 +37,10 @@ def seconds(value: float | None) -> str:
         return number(value)
     if value >= 120:
         minutes, rest = divmod(round(value), 60)
-        return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60:,} h {minutes % 60} min"
+        parts = (
+            [(minutes, "min"), (rest, "s")] if minutes < 60 else [(minutes // 60, "h"), (minutes % 60, "min")]
+        )
+        return " ".join(f"{number(count)} {unit}" for count, unit in parts if count)
     for unit, scale in (("µs", 1e6), ("ms", 1e3)):
         if 0 < abs(value) * scale < 999.5:
             return f"{number(value * scale, 3)} {unit}"

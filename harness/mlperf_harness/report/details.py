@@ -74,7 +74,7 @@ def _baseline(baseline: Baseline | None) -> str:
     if baseline is None:
         return "none recorded"
     runs = ", ".join(f"seed {s}: {number(v)}" for s, v in zip(baseline.seeds, baseline.values, strict=False))
-    return f"{baseline.metric} {number(baseline.value)}, the {baseline.aggregation} of the reference runs ({runs})"
+    return f"{baseline.metric} {number(baseline.value)}, the {baseline.aggregation} of its runs ({runs})"
 
 
 def _text(value: object, separator: str = ", ") -> str:

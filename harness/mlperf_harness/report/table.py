@@ -10,6 +10,8 @@ HEADER = ("workload", "profile", "seed", "section", "item", "field", "value")
 
 # The lists of `report.json` that are shown: each one's section, and the key that names its items.
 _LISTS = {"metrics": ("metric", "name"), "steps": ("step", "name"), "datasets": ("dataset", "id")}
+# Their absence is a fact too, so they get a row even when empty.
+_ALWAYS = ("value", "license_status", "public_release_status")
 _Fact = tuple[str, str, str, Cell]
 
 
@@ -22,6 +24,9 @@ def report_csv(report: Report) -> str:
 def _facts(report: Report) -> Iterator[_Fact]:
     document = report.model_dump(mode="json", exclude={"plots", "weights", "workload", "profile", "seed"})
     hosts = document["machine"].pop("hosts")
+    for fields, dataset in zip(document["datasets"], report.datasets, strict=True):
+        if dataset.public_release_status:  # it overrides the author's declaration
+            del fields["redistributable"]
     nested = {
         key: document.pop(key) for key in list(document) if key in _LISTS or type(document[key]) is dict
     }
@@ -47,5 +52,5 @@ def _section(section: str, item: str, values: Mapping[str, Any], prefix: str = "
         elif isinstance(value, list):
             if value:
                 yield section, item, field, " | ".join(map(str, value))
-        elif key == "value" or value not in (None, ""):
+        elif key in _ALWAYS or value not in (None, ""):
             yield section, item, field, value

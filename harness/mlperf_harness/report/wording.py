@@ -32,11 +32,11 @@ def leading(report: Report) -> list[Measurement]:
 
 
 def reading(metric: Measurement, report: Report) -> str:
-    """The value with its unit, never rounded onto a bound that it misses."""
+    """The value, never rounded onto a bound that it misses."""
     if metric.value is None:
         return "no value"
     target = report.quality.target if metric.name == report.quality.metric else None
-    return f"{against(metric.value, metric.at_least, metric.at_most, target)} {metric.unit}".strip()
+    return against(metric.value, metric.at_least, metric.at_most, target)
 
 
 def requirement(metric: Measurement, report: Report) -> str:
@@ -60,4 +60,5 @@ def outcome(metric: Measurement, report: Report) -> str:
     """Such as `0.9052 (needs at least 0.9; self-reported)`."""
     needs = requirement(metric, report)
     remarks = "; ".join(filter(None, [needs and f"needs {needs}", "self-reported" * metric.self_reported]))
-    return reading(metric, report) + (f" ({remarks})" if remarks else "")
+    unit = "" if metric.value is None else metric.unit
+    return " ".join(filter(None, [reading(metric, report), unit, remarks and f"({remarks})"]))
