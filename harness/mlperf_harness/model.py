@@ -50,3 +50,10 @@ Hex256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 Digest = Annotated[str, StringConstraints(pattern=r"^sha256:[0-9a-f]{64}$")]
 RelativePath = Annotated[str, AfterValidator(relative_path)]
 Scalar = bool | int | float | str
+
+
+def as_word(value: Scalar | tuple[Scalar, ...]) -> str:
+    """A value as YAML spells it, for a command line or a variable."""
+    if isinstance(value, tuple):
+        return ",".join(map(as_word, value))
+    return str(value).lower() if isinstance(value, bool) else str(value).replace("\0", "")

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from mlperf_harness import __version__
+from mlperf_harness.cli import images, results, run, storage
 
 app = typer.Typer(
     name="mlperf",
@@ -31,3 +32,8 @@ def mlperf(
 
     Example: `mlperf run -w resnet-fashion-train`
     """
+
+
+for command in (images.lock, images.build, run.run, results.report, results.verify):
+    app.command()(command)
+app.add_typer(storage.app, name="storage")

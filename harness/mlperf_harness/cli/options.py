@@ -34,10 +34,15 @@ Mirrors = Annotated[
     Option("--mirror", metavar="DIR|URL", help="Holds DATASET/FILE, and is tried first. Also MLPERF_MIRROR."),
 ]
 KeyFile = Annotated[
-    Path | None,
+    str | None,
     Option("--key", envvar="MLPERF_KEY", metavar="FILE", help="An Ed25519 private key, PEM or OpenSSH."),
 ]
 Signers = Annotated[
     list[str] | None, Option("--signer", metavar="FINGERPRINT", help="Accept this signer, and no other.")
 ]
 ResultPath = Annotated[Path, Argument(metavar="PATH", help="A run folder, a folder of runs, or a package.")]
+PlatformName = Annotated[
+    Literal["linux-64", "linux-aarch64"] | None,
+    Option("--platform", help="Emulate another platform. Its timings are never compared."),
+]
+RESULTS = Path("results")

@@ -18,10 +18,10 @@ class FileDigest(Model):
     bytes: int
 
 
-def hash_stream(source: IO[bytes], copy_to: IO[bytes] | None = None) -> FileDigest:
-    """Both digests of a stream. A copy holds exactly the bytes that were hashed."""
+def hash_stream(source: IO[bytes], copy_to: IO[bytes] | None = None, most: int = 2**63) -> FileDigest:
+    """Both digests of a stream's first `most` bytes. A copy holds exactly the bytes that were hashed."""
     sha, blake, size = hashlib.sha256(), blake3(), 0
-    while chunk := source.read(CHUNK):
+    while chunk := source.read(min(CHUNK, most - size)):
         sha.update(chunk)
         blake.update(chunk)
         size += len(chunk)

@@ -15,7 +15,7 @@ ReleaseStatus = Literal[
     "restricted-needs-approval",
     "needs-release-decision",
 ]
-Url = Annotated[str, StringConstraints(pattern=r"^https?://[^\s/]+/\S+$", max_length=2000)]
+Url = Annotated[str, StringConstraints(pattern=r"^https?://[^\s/@]+/\S+$", max_length=2000)]
 Repository = Annotated[str, StringConstraints(pattern=r"^([A-Za-z0-9][\w.-]*/)?[A-Za-z0-9][\w.-]*$")]
 Commit = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{40}$")]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
@@ -76,7 +76,7 @@ class Source(Model):
     @property
     def file_name(self) -> str:
         """The upstream file name, under which a mirror keeps it."""
-        return unquote(urlsplit(self.url).path).rpartition("/")[2]
+        return unquote(urlsplit(self.url).path).rstrip("/").rpartition("/")[2].replace("\0", "")
 
     @model_validator(mode="after")
     def _member_goes_with_zip(self) -> Self:
@@ -104,6 +104,8 @@ class Dataset(Dossier):
     url: Url | None = None
     huggingface: Repository | None = None
     revision: str | None = None
+    include: tuple[str, ...] = ()
+    """Wildcards for the files to take from a Hugging Face repository."""
     prepare: str | None = None
     """The Python script that splits it into train/, heldout/ and labels/."""
     at: RelativePath | None = None

@@ -12,6 +12,8 @@ from mlperf_harness.registry.measures import Bound, Metric, QualityTarget, Serie
 
 ProfileName = Literal["min", "max", "pro"]
 PublicStatus = Literal["score-bearing", "performance-bearing", "systems-only", "experimental"]
+PUBLIC_STATUSES = ("score-bearing", "performance-bearing")
+PUBLIC_SCENARIOS = ("single_stream", "offline", "server")
 Numerics = Literal["portable", "native"]
 Device = Literal["cpu", "cuda"]
 DataMode = Literal["real", "micro-shard", "tiny", "synthetic", "random-weights", "none", "unspecified"]
@@ -184,6 +186,11 @@ class Workload(Model):
         if "max" in self.profiles and self.profiles["max"].target is not None:
             raise ValueError("the target of `max` is `quality_target.value`")
         return self
+
+    def all_datasets(self) -> tuple[str, ...]:
+        """Those of every profile."""
+        named = [name for profile in self.profiles.values() for name in profile.datasets or ()]
+        return tuple(dict.fromkeys([*self.datasets, *named]))
 
     def profile(self, name: ProfileName) -> Profile | None:
         """A profile with what it inherits. A `command` workload that declares none runs the same at each."""

@@ -84,6 +84,7 @@ class WeightsRecord(Model):
 class Baseline(Model):
     """Computed from signed reference evidence, never declared."""
 
+    profile: ProfileName = "max"
     metric: str
     aggregation: str
     value: float

@@ -1,0 +1,50 @@
+"""Print what a dry run found."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NoReturn
+
+import typer
+
+from mlperf_harness.cli.output import print_json, print_table, print_text
+from mlperf_harness.console import human_bytes
+
+if TYPE_CHECKING:
+    from mlperf_harness.plan.folder import Plan
+    from mlperf_harness.run.execute import Setting
+    from mlperf_harness.runner.forecast import DatasetForecast
+
+
+def print_datasets(datasets: Sequence["DatasetForecast"]) -> None:
+    for dataset in datasets:
+        terms = [dataset.license, dataset.license_status, dataset.public_release_status]
+        print_text(f"{dataset.id}: {'; '.join(filter(None, terms)) or 'no licence is stated'}")
+        rows = []
+        for file in dataset.files:
+            size = human_bytes(file.download_bytes or file.bytes)
+            rows.append([f"  {file.name}", file.state, size, file.addresses[0] if file.addresses else ""])
+            rows += [["", "", "or", address] for address in file.addresses[1:]]
+        print_table([], rows)
+
+
+def finish_forecast(
+    plans: Sequence["Plan"], setting: "Setting", output_format: str, **more: object
+) -> NoReturn:
+    """`more` goes into the JSON."""
+    from mlperf_harness.runner.forecast import make_forecast
+
+    forecast = make_forecast(plans, setting)
+    if output_format == "json":
+        print_json({"dry_run": True, **more, **dict(forecast)})
+        raise typer.Exit
+    print_datasets(forecast.datasets)
+    for image in forecast.images:
+        source = (
+            f", {human_bytes(image.download_bytes)} from {' and '.join(image.addresses)}"
+            if image.addresses
+            else ""
+        )
+        print_text(f"Environment of {image.workload}: {image.state}{source}")
+    print_text(
+        f"To download: {human_bytes(forecast.download_bytes)}. Disk: about {human_bytes(forecast.disk_bytes)} more."
+    )
+    raise typer.Exit

@@ -1,0 +1,88 @@
+"""`mlperf lock` and `mlperf build`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from mlperf_harness.cli import options as o
+from mlperf_harness.cli.checks import finish_check
+from mlperf_harness.cli.output import print_json, print_table
+from mlperf_harness.cli.session import open_session
+from mlperf_harness.errors import InputError
+from mlperf_harness.registry.load import load_registry
+
+
+def lock(
+    workloads: o.Workloads = None,
+    suite: o.Suite = None,
+    registry: o.RegistryDir = None,
+    check: Annotated[
+        bool, Option("--check", help="Only say whether the locks are fresh. Works offline.")
+    ] = False,
+    upgrade: Annotated[bool, Option("--upgrade", help="Resolve fresh locks again too.")] = False,
+    engine: o.EngineName = "auto",
+    output_format: o.Format = "table",
+) -> None:
+    """Pin every package of an environment, and the hashes of your own datasets.
+
+    Example: `mlperf lock --registry my-experiment`
+    """
+    loaded = load_registry(registry)
+    names = loaded.select(workloads or (), suite) if workloads or suite else list(loaded.workloads)
+    if check:
+        from mlperf_harness.findings.model import Check
+        from mlperf_harness.plan.freshness import lock_findings
+
+        finish_check(Check(title="Locks", findings=tuple(lock_findings(loaded, names))), output_format)
+    from mlperf_harness.resolve.registry import lock_registry
+
+    locks = list(lock_registry(loaded, names, engine, upgrade))
+    if output_format == "json":
+        print_json({"locks": locks})
+    else:
+        print_table([], [["written" if found.changed else "fresh", found.path] for found in locks])
+
+
+def build(
+    workloads: o.Workloads = None,
+    suite: o.Suite = None,
+    profile: o.Profile = "min",
+    registry: o.RegistryDir = None,
+    engine: o.EngineName = "auto",
+    device: o.DeviceName = None,
+    platform: o.PlatformName = None,
+    export: Annotated[
+        Path | None, Option("--export", metavar="FILE", help="Write an archive for `docker load` or skopeo.")
+    ] = None,
+    dry_run: o.DryRun = False,
+    output_format: o.Format = "table",
+) -> None:
+    """Build each workload's image from its lock and code, with no Dockerfile and no registry.
+
+    Example: `mlperf build -w resnet-fashion-train --export resnet.tar`
+    """
+    from mlperf_harness.cli.forecast import finish_forecast
+    from mlperf_harness.image.archive import export_image
+    from mlperf_harness.image.model import Image
+    from mlperf_harness.plan.from_registry import plan_workload
+    from mlperf_harness.run.build import build_plan
+
+    session = open_session(registry, engine=engine, platform=platform)
+    names = session.registry.select(workloads or (), suite)
+    if export and (len(names) > 1 or session.registry.workload(names[0]).image):
+        raise InputError("--export takes one workload that is built from a lock.", "Name it with -w.")
+    plans = [plan_workload(session.registry, name, profile, device or "cpu") for name in names]
+    if dry_run:
+        finish_forecast([plan.changed(inputs=()) for plan in plans], session.setting, output_format)
+    images = []
+    for name, plan in zip(names, plans, strict=True):
+        built = build_plan(plan, session.engine, platform)
+        tag = built.image.tag if isinstance(built.image, Image) else built.image.reference
+        images.append({"workload": name, **dict(built.record), "tag": tag})
+        if export and isinstance(built.image, Image):
+            export_image(built.image, export)
+    if output_format == "json":
+        print_json({"images": images, "export": export})
+    else:
+        print_table([], [[image["workload"], image["digest"]] for image in images])

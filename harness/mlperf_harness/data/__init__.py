@@ -1,0 +1,1 @@
+"""Get bytes by their hash: downloads, mirrors and the content-addressed cache."""

@@ -1,0 +1,60 @@
+"""Find a bubblewrap that works: the machine's own, or else our pinned package."""
+
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlperf_harness.engine.unpacked import unpacked
+from mlperf_harness.errors import MachineError
+from mlperf_harness.files.documents import read_model
+from mlperf_harness.home import bundled_dir
+from mlperf_harness.image.model import host_platform
+from mlperf_harness.image.package_layer import package_layer
+from mlperf_harness.lock.model import Lock
+
+_OLDEST = (0, 8)  # the first with --disable-userns
+_APPARMOR = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+ISOLATION = (
+    *("--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"),
+    *("--die-with-parent", "--new-session", "--clearenv"),
+)
+
+
+@dataclass(frozen=True)
+class Bubblewrap:
+    path: str
+    version: str
+
+
+def find_bubblewrap() -> Bubblewrap:
+    if sys.platform != "linux":
+        raise MachineError("The sandbox needs Linux.", "Install Docker or Podman.")
+    path = shutil.which("bwrap")
+    if path is None or _version(path) < _OLDEST:
+        path = _pinned()
+    trial = [path, *ISOLATION, "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", path, "--version"]
+    answer = subprocess.run(trial, capture_output=True, text=True, check=False)
+    if answer.returncode:
+        remedy = "Allow unprivileged user namespaces, or use Docker."
+        if _APPARMOR.exists() and _APPARMOR.read_text().strip() == "1":
+            remedy = (
+                "AppArmor forbids user namespaces here. An administrator can give bwrap an AppArmor profile"
+                " that allows `userns`, or set kernel.apparmor_restrict_unprivileged_userns=0. Or use Docker."
+            )
+        raise MachineError(f"The sandbox cannot start: {answer.stderr.strip()}.", remedy)
+    return Bubblewrap(path, answer.stdout.strip())
+
+
+def _version(path: str) -> tuple[int, ...]:
+    answer = subprocess.run([path, "--version"], capture_output=True, text=True, check=False)
+    return tuple(map(int, re.findall(r"\d+", answer.stdout)[:2]))
+
+
+def _pinned() -> str:
+    lock = bundled_dir() / "lockfiles" / f"sandbox.{host_platform()}.json"
+    if not lock.exists():
+        raise MachineError("bubblewrap 0.8 or later is not on PATH.", "Install the bubblewrap package.")
+    return str(unpacked(package_layer(read_model(Lock, lock), None)) / "opt/env/bin/bwrap")

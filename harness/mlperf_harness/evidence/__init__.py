@@ -1,0 +1,1 @@
+"""Signed reference runs, kept in a registry, and the baselines computed from them."""

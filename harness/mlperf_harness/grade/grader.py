@@ -1,0 +1,178 @@
+"""Apply the rules to one run. Only the grader's own registry supplies code, labels and targets."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from mlperf_harness.data.fetch import Origins, fetch_input
+from mlperf_harness.engine.base import Engine
+from mlperf_harness.errors import CheckError, HarnessError, InputError, MachineError
+from mlperf_harness.files.hashing import copy_file, sha256_file
+from mlperf_harness.files.scratch import scratch
+from mlperf_harness.files.tree import list_tree
+from mlperf_harness.findings.model import Check, Finding
+from mlperf_harness.grade import rules
+from mlperf_harness.image.model import host_platform
+from mlperf_harness.plan.folder import Plan
+from mlperf_harness.plan.from_registry import plan_workload, source_profile
+from mlperf_harness.recipe.model import LAYER_FORMAT, Input
+from mlperf_harness.registry.load import Registry
+from mlperf_harness.result.run import Run, matching
+from mlperf_harness.run.build import build_plan
+from mlperf_harness.run.execute import Setting, execute
+from mlperf_harness.run.prepare import prepared, run_prepare
+from mlperf_harness.score.judge import judge
+from mlperf_harness.score.model import Score
+
+PROVES = (
+    "This checks that the raw outputs earn the score, and not that the recipe produced them:"
+    " `mlperf reproduce` does that. Timings are the submitter's word."
+)
+
+
+@dataclass(frozen=True)
+class Graded:
+    findings: tuple[Finding, ...]
+    score: Score | None = None
+    """As the grader computed it."""
+    public: bool = False
+
+    def check(self) -> Check:
+        return Check(title="Grade", findings=self.findings, notes=(PROVES,))
+
+
+@dataclass
+class Grader:
+    registry: Registry
+    setting: Setting
+    engine: Callable[[], Engine]
+    """Called only to prepare labels that are not cached, and to recompute."""
+    recompute: bool = False
+    _plans: dict[tuple[str, str, str], Plan] = field(default_factory=dict)
+    _labels: dict[tuple[str, str], dict[str, Path]] = field(default_factory=dict)
+
+    def grade(self, run: Run, labels: Mapping[str, Path] | None = None) -> Graded:
+        """`labels` are for a run that this very command prepared and made."""
+        findings: list[Finding] = []
+        try:
+            findings += [rules.artifacts(run), rules.consistent(run)]
+            if findings[0].blocking:
+                return Graded(tuple(findings))
+        except (InputError, CheckError) as error:
+            return Graded((rules.ARTIFACTS.fails(run.path, error.message, error.remedy),))
+        try:
+            plan = self._expected(run)
+        except (InputError, CheckError) as error:
+            remedy = "Name the registry that it belongs to with --registry."
+            return Graded((*findings, rules.RECIPE.unchecked(run.path, error.message, remedy)))
+        expected = plan.recipe
+        findings += [rules.recipe(run, expected), rules.data(run, expected), rules.scenario(run, expected)]
+        if expected.locks:
+            lock = plan.lock(run.report.image.platform)
+            findings.append(rules.image(run, lock.layers.get(LAYER_FORMAT) if lock else None))
+        labels = self.held_out_labels(plan) if labels is None else labels
+        try:
+            score = judge(expected.metrics, expected.quality_target, run.raw(labels))
+        except InputError as error:
+            return Graded(
+                (*findings, rules.SCORE.fails(run.path, error.message.replace(f"{run.folder}/", "")))
+            )
+        absent = [
+            f"{name} is absent." for name in expected.deterministic if not matching(run.outputs, [name])
+        ]
+        score = score.replace(problems=(*score.problems, *absent))
+        findings += [
+            rules.score(run, score),
+            rules.target(run, score),
+            *self._lineage(run),
+            rules.public(run, expected),
+        ]
+        if self.recompute and not any(finding.blocking for finding in findings):
+            findings.append(self._recompute(run, plan, labels, score))
+        passed = not any(finding.blocking for finding in findings)
+        return Graded(tuple(findings), score, passed and rules.is_public(expected))
+
+    def _expected(self, run: Run) -> Plan:
+        claimed = run.recipe
+        device = claimed.device if claimed.profile == "pro" else "cpu"
+        if (key := (claimed.workload, claimed.profile, device)) not in self._plans:
+            self._plans[key] = plan_workload(self.registry, claimed.workload, claimed.profile, device)
+        takes_weights = self.registry.workload(claimed.workload).shared_checkpoint
+        return self._plans[key].changed(
+            seed=claimed.seed, checkpoint=claimed.checkpoint if takes_weights else None
+        )
+
+    def held_out_labels(self, plan: Plan) -> dict[str, Path]:
+        recipe = plan.recipe
+        if (key := (recipe.workload, recipe.profile)) not in self._labels:
+            lock = plan.lock(host_platform())
+            self._labels[key] = {
+                item.id: prepared(
+                    recipe, item, lock, partial(self._prepare, plan.changed(checkpoint=None), item)
+                )
+                / "labels"
+                for item in recipe.inputs
+                if item.prepare
+            }
+        return self._labels[key]
+
+    def _prepare(self, plan: Plan, item: Input, target: Path) -> None:
+        engine = self.engine()
+        fetch_input(item, Origins(self.setting.mirrors, plan.local_data))
+        run_prepare(plan.recipe, item, build_plan(plan, engine).image, engine, None, target)
+
+    def _lineage(self, run: Run) -> Iterator[Finding]:
+        if (wanted := self.registry.workload(run.recipe.workload).shared_checkpoint) is None:
+            return
+        try:
+            source, checkpoint, shown = run.upstream, run.recipe.checkpoint, run.report.checkpoint_provenance
+            if source is None or checkpoint is None or set(checkpoint.files) != set(wanted.files):
+                raise CheckError(f"It does not record the checkpoint files of {wanted.workload}.")
+            profile = source_profile(run.recipe.profile)
+            if (source.recipe.workload, source.recipe.profile) != (wanted.workload, profile):
+                raise CheckError(f"Its checkpoint is not from {wanted.workload} at {profile}.")
+            stated = shown and (shown.source_statement_digest, shown.source_quality_value, shown.files)
+            if stated != (checkpoint.statement, source.report.quality.value, checkpoint.files):
+                raise CheckError("Its report's checkpoint_provenance is not that of its source run.")
+            if fault := next((found for found in self.grade(source).findings if found.blocking), None):
+                raise CheckError(f"Its checkpoint's source run fails {fault.rule}: {fault.message}")
+        except (CheckError, InputError) as error:
+            yield rules.LINEAGE.fails(run.path, error.message)
+        else:
+            message = f"Its checkpoint is from a passing run of {wanted.workload}."
+            yield rules.LINEAGE.passes(run.path, message, statement=checkpoint.statement)
+
+    def _recompute(self, run: Run, plan: Plan, labels: Mapping[str, Path], submitted: Score) -> Finding:
+        recipe = plan.recipe.replace(
+            params=run.recipe.params, threads=run.recipe.threads, numerics=run.recipe.numerics
+        )
+        if not any(step.evaluation for step in recipe.steps):
+            return rules.RECOMPUTE.warns(
+                run.path, "It has no evaluation step to run again.", "Use `mlperf reproduce`."
+            )
+        plan = replace(plan, recipe=recipe.replace(device="cpu"))
+        if recipe.checkpoint:
+            plan = plan.with_checkpoint(recipe.checkpoint, run.folder / "recipe/upstream")
+        with scratch() as work:
+            try:
+                seen = execute(plan, self.engine(), self.setting, work, given=run.folder / "outputs")
+            except MachineError:
+                raise
+            except HarnessError as error:
+                return rules.RECOMPUTE.fails(
+                    run.path, f"The evaluation step failed on its checkpoint: {error.message}"
+                )
+            fresh = work / "run/outputs"
+            changed = [
+                name for name in list_tree(fresh).files if sha256_file(fresh / name) != run.outputs.get(name)
+            ]
+            for name in (name for name in run.outputs if not (fresh / name).exists()):
+                copy_file(run.folder / "outputs" / name, fresh / name)
+            again = judge(recipe.metrics, recipe.quality_target, replace(run.raw(labels), outputs=fresh))
+        # Portable numerics promise the same bits, which leaves no room for forging a few predictions.
+        exact = (recipe.numerics, recipe.device) == ("portable", "cpu")
+        exact &= seen.image.platform == run.report.image.platform == "linux-64"
+        return rules.recomputed(
+            run, submitted, again, list(matching(dict.fromkeys(changed, ""), recipe.deterministic)), exact
+        )

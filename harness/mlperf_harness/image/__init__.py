@@ -1,0 +1,1 @@
+"""OCI images as a pure function of a lock and some code."""

@@ -1,0 +1,58 @@
+"""A lock: every package of an environment on one platform, with no download address."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, StringConstraints
+
+from mlperf_harness.model import Digest, Hex256, Model, value_digest
+from mlperf_harness.recipe.model import Platform
+from mlperf_harness.registry.datasets import DataFile
+
+Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.+!-]*$", max_length=250)]
+
+
+class Package(Model):
+    name: Name
+    version: str
+    origin: Literal["conda-forge", "pypi", "built"]
+    """A built wheel came from a source distribution or a commit, and is kept beside the lock."""
+    subdir: Literal["linux-64", "linux-aarch64", "noarch"] | None = None
+    file: Name
+    sha256: Hex256
+    bytes: int = Field(ge=0)
+    built_from: str | None = None
+
+
+class Lock(Model):
+    schema_: Literal["mlperf-edu/lock/1"] = Field("mlperf-edu/lock/1", alias="schema")
+    platform: Platform
+    spec: Digest
+    """Of the parsed spec that it was resolved from."""
+    layers: dict[int, Digest] = {}
+    """The digest of the package layer, under each layer format."""
+    layer_bytes: int = 0
+    packages: tuple[Package, ...] = Field(min_length=1, max_length=5000)
+
+    @property
+    def digest(self) -> str:
+        """Covers all that the package layer is made from."""
+        pins = [[p.name, p.version, p.origin, p.file, p.sha256] for p in self.packages]
+        return value_digest([self.platform, pins])
+
+    @property
+    def python(self) -> str:
+        """Such as `3.12`."""
+        versions = [p.version for p in self.packages if p.name == "python" and p.origin == "conda-forge"]
+        return ".".join(versions[0].split(".")[:2]) if versions else "3"
+
+
+class DataLock(Model):
+    """The hashes of a dataset that its registry names by path, address or model revision."""
+
+    schema_: Literal["mlperf-edu/data-lock/1"] = Field("mlperf-edu/data-lock/1", alias="schema")
+    origin: str
+    commit: str | None = None
+    single_file: bool = False
+    files: tuple[DataFile, ...]
+    blake3: dict[str, Hex256] = {}
+    """By file name. It shows quickly whether a local file has changed since it was pinned."""

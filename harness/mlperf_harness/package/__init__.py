@@ -1,0 +1,1 @@
+"""Seal results into one file."""

@@ -1,0 +1,1 @@
+"""Keys, signed statements, and what their verification proves."""

@@ -1,0 +1,1 @@
+"""Resolve specs into locks, and pin datasets. This is the only part that chooses versions."""

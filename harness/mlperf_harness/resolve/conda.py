@@ -1,0 +1,52 @@
+"""The conda-forge half of a lock."""
+
+import json
+import re
+import subprocess
+import sys
+from collections.abc import Sequence
+
+from packaging.utils import canonicalize_name
+
+from mlperf_harness.data.download import shown_url
+from mlperf_harness.errors import CheckError, MachineError
+from mlperf_harness.home import cache_dir
+from mlperf_harness.image.environment import conda_info
+from mlperf_harness.image.packages import conda_channel, fetch_packages
+from mlperf_harness.lock.model import Package
+from mlperf_harness.recipe.model import Platform
+
+GLIBC = "2.34"
+
+
+def solve_conda(specs: Sequence[str], platform: Platform) -> list[Package]:
+    arguments = [f"{conda_channel()}/", str(cache_dir() / "indexes/conda"), platform, *specs]
+    command = [sys.executable, "-P", "-m", "mlperf_harness.resolve.solver", *arguments]
+    finished = subprocess.run(command, capture_output=True, text=True, check=False)
+    answer = json.loads(finished.stdout or "{}")
+    if answer.get("unsolvable"):
+        raise CheckError(f"conda-forge cannot satisfy the spec for {platform}: {answer['error'].strip()}")
+    if "packages" not in answer:
+        reason = shown_url(answer.get("error") or finished.stderr[-500:])
+        raise MachineError(
+            f"conda-forge's index cannot be read: {reason}", "Check the network, or set MLPERF_CONDA_CHANNEL."
+        )
+    return sorted((Package(**record) for record in answer["packages"]), key=lambda package: package.name)
+
+
+def base_system(platform: Platform) -> tuple[str, ...]:
+    """The C library, and the other libraries that manylinux wheels take for granted."""
+    return f"sysroot_{platform}={GLIBC}", "libstdcxx", "libzlib"
+
+
+def python_distributions(packages: Sequence[Package]) -> dict[str, str]:
+    """The versions that conda packages provide, under the names that PyPI knows them by."""
+    fetch_packages(packages, None)
+    found = {}
+    for package in packages:
+        for entry in conda_info(package)["info/paths.json"]["paths"]:
+            if match := re.search(
+                r"site-packages/([\w.]+)-([^/-]+)[^/]*\.(dist|egg)-info(/|$)", entry["_path"]
+            ):
+                found[str(canonicalize_name(match[1]))] = match[2]
+    return found

@@ -1,0 +1,75 @@
+"""Bring a registry's locks up to date, or say which are stale."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from mlperf_harness.console import say
+from mlperf_harness.engine.select import open_engine
+from mlperf_harness.errors import CheckError, InputError
+from mlperf_harness.files.documents import read_model
+from mlperf_harness.files.scratch import write_file
+from mlperf_harness.image.model import host_platform
+from mlperf_harness.lock.files import data_lock_path, lock_path, wheels_dir
+from mlperf_harness.lock.model import Lock
+from mlperf_harness.lock.spec import read_environment
+from mlperf_harness.plan.freshness import environments, unpinned_datasets
+from mlperf_harness.plan.inputs import pinned_input
+from mlperf_harness.registry.load import Registry
+from mlperf_harness.resolve.datasets import pin_dataset
+from mlperf_harness.resolve.environment import Resolver
+
+
+@dataclass(frozen=True)
+class Locked:
+    path: Path
+    changed: bool
+
+
+def lock_registry(
+    registry: Registry, workloads: Sequence[str], engine: str, upgrade: bool
+) -> Iterator[Locked]:
+    """A fresh lock is left as it is, unless `upgrade`."""
+    for environment in environments(registry, workloads):
+        yield from _lock_environment(registry, environment, engine, upgrade)
+    for name in unpinned_datasets(registry, workloads):
+        if changed := upgrade or not _is_pinned(registry, name):
+            write_file(data_lock_path(registry, name), pin_dataset(registry, name).to_json())
+        yield Locked(data_lock_path(registry, name), changed)
+
+
+def _is_pinned(registry: Registry, name: str) -> bool:
+    try:
+        pinned_input(registry, name)
+    except (CheckError, InputError):
+        return False
+    return True
+
+
+def _is_fresh(path: Path, spec: str) -> bool:
+    try:
+        return read_model(Lock, path).spec == spec
+    except InputError:
+        return False
+
+
+def _lock_environment(registry: Registry, environment: str, engine: str, upgrade: bool) -> Iterator[Locked]:
+    declared = read_environment(registry.path(environment))
+    resolver = Resolver(
+        registry.path(environment).parent, wheels_dir(registry), cache(lambda: open_engine(engine))
+    )
+    own = host_platform()
+    for platform in sorted(declared.specs, key=lambda platform: platform != own):
+        path, spec = lock_path(registry, environment, platform), declared.specs[platform]
+        if not upgrade and _is_fresh(path, spec.digest):
+            yield Locked(path, changed=False)
+            continue
+        try:
+            write_file(path, resolver.lock(spec, platform).to_json())
+            yield Locked(path, changed=True)
+        except CheckError as error:
+            if platform == own or platform in declared.required:
+                raise
+            path.unlink(missing_ok=True)
+            say(f"{environment} is not locked for {platform}, where reviewers will need --platform. {error}")

@@ -1,0 +1,1 @@
+"""Results on disk: writing a run folder, and opening results that someone else wrote."""

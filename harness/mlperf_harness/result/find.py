@@ -1,0 +1,131 @@
+"""Find and open the results at a path: a run folder, a folder of results, or a package."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlperf_harness.errors import CheckError, InputError
+from mlperf_harness.files.scratch import PREFIX, scratch
+from mlperf_harness.findings.model import Finding, Rule
+from mlperf_harness.provenance.seal import ENVELOPE, SIGNER, Sealed, check_seal
+from mlperf_harness.result.run import Run
+from mlperf_harness.result.unzip import is_litter, unzip_package
+
+READABLE = Rule("verify.readable", "The result is in a format that this version can read.")
+RUNS, INPUTS, IMAGES = "data/runs", "data/inputs", "data/images"
+"""The folders of a package."""
+
+# Any one of these makes a folder a result, so that removing another cannot hide it from a check.
+_SIGNS = (ENVELOPE, SIGNER, "report.json", "recipe/recipe.json")
+
+
+@dataclass(frozen=True)
+class Found:
+    path: str
+    """Relative to what the user named."""
+    location: Path
+    alone: bool
+    """Whether the user named this very result."""
+
+
+@dataclass(frozen=True)
+class Opened:
+    path: str
+    sealed: Sealed | None
+    """None unless it is intact, with every run inside it."""
+    findings: tuple[Finding, ...]
+    runs: tuple[Run, ...] = ()
+
+    def intact(self) -> Sealed:
+        if self.sealed is None:
+            faults = [f"\n  {finding.message}" for finding in self.findings if finding.blocking]
+            more = f"\n  and {len(faults) - 10} more" if len(faults) > 10 else ""
+            raise CheckError(f"{self.path} is not as it was signed.{''.join(faults[:10])}{more}")
+        return self.sealed
+
+
+def _is_result(folder: Path) -> bool:
+    return any(os.path.lexists(folder / name) for name in _SIGNS)
+
+
+def find_results(path: Path) -> list[Found]:
+    if not path.exists():
+        raise InputError(f"{path} does not exist.")
+    if path.is_file() or _is_result(path):
+        return [Found(path.resolve().name, path, alone=True)]
+    found = []
+    for parent, folders, files in os.walk(path):
+        children = [
+            Path(parent, name)
+            for name in sorted(folders)
+            if not name.startswith(PREFIX) and not is_litter(name)
+        ]
+        results = [child for child in children if _is_result(child)]
+        # A link may name a result, but the search never wanders off through one.
+        folders[:] = [child.name for child in children if not _is_result(child) and not child.is_symlink()]
+        results += [Path(parent, n) for n in sorted(files) if n.lower().endswith(".zip") and not is_litter(n)]
+        found += [Found(result.relative_to(path).as_posix(), result, alone=False) for result in results]
+    if not found:
+        raise InputError(f"{path} holds no run folder and no package.")
+    return found
+
+
+@contextmanager
+def open_result(found: Found) -> Iterator[Opened]:
+    """A package is unpacked for as long as the block lasts. One unreadable result among many is a finding."""
+    with ExitStack() as stack:
+        try:
+            folder = found.location
+            if not folder.is_dir():
+                if not folder.is_file():
+                    raise InputError(f"{found.path} is not a regular file.")
+                folder = stack.enter_context(scratch())
+                unzip_package(found.location, folder)
+            opened = _check(found.path, folder)
+        except (InputError, PermissionError) as error:
+            if found.alone:
+                raise
+            reason = (
+                error.message if isinstance(error, InputError) else "It cannot be read: permission denied."
+            )
+            opened = Opened(found.path, None, (READABLE.fails(found.path, reason),))
+        yield opened
+
+
+@contextmanager
+def open_results(path: Path) -> Iterator[list[Opened]]:
+    """Everything at once, which must all be intact."""
+    with ExitStack() as stack:
+        results = [stack.enter_context(open_result(found)) for found in find_results(path)]
+        for result in results:
+            result.intact()
+        yield results
+
+
+def distinct_runs(results: list[Opened]) -> list[Run]:
+    """A run that lies beside its own package counts once."""
+    runs: dict[str, Run] = {}
+    for run in (run for result in results for run in result.runs):
+        runs.setdefault(run.sealed.signed.digest, run)
+    return list(runs.values())
+
+
+def _check(path: str, folder: Path) -> Opened:
+    sealed, findings = check_seal(folder, path)
+    if sealed is None or sealed.kind != "package":
+        runs = (Run(path, sealed),) if sealed and sealed.kind == "run" else ()
+        return Opened(path, sealed, tuple(findings), runs)
+    inner = []
+    for name in sorted({name.split("/")[2] for name in sealed.files if name.startswith(f"{RUNS}/")}):
+        if not (folder / RUNS / name).is_dir():
+            raise InputError(f"{path} holds {RUNS}/{name}, which is not a run folder.")
+        run, more = check_seal(folder / RUNS / name, f"{path}/{name}")
+        if run and run.kind != "run":
+            raise InputError(f"{path} holds {RUNS}/{name}, which is not a run.")
+        findings += more
+        inner += [Run(f"{path}/{name}", run)] if run else []
+    if any(finding.blocking for finding in findings):
+        return Opened(path, None, tuple(findings))
+    return Opened(path, sealed, tuple(findings), tuple(inner))

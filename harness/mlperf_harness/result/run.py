@@ -1,0 +1,121 @@
+"""A run folder whose files are as they were signed."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+
+from mlperf_harness.errors import CheckError
+from mlperf_harness.plan.folder import Plan, pinned_files, stored_plan
+from mlperf_harness.provenance.seal import Sealed, check_seal
+from mlperf_harness.recipe.model import Recipe
+from mlperf_harness.report.model import Report, StepRecord
+from mlperf_harness.score.events import read_events
+from mlperf_harness.score.model import RawOutputs, StepLog
+
+
+@dataclass(frozen=True)
+class Run:
+    """Its signer said all this. Whether it is true is for `grade` and `reproduce` to find."""
+
+    path: str
+    """How findings and tables name it."""
+    sealed: Sealed
+
+    @property
+    def folder(self) -> Path:
+        return self.sealed.folder
+
+    @cached_property
+    def report(self) -> Report:
+        return self.sealed.read(Report, "report.json")
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        return self.sealed.read(Recipe, "recipe/recipe.json")
+
+    @cached_property
+    def outputs(self) -> dict[str, str]:
+        """The SHA-256 of each output, from the files and never from the report."""
+        files = self.sealed.files
+        return {name.removeprefix("outputs/"): files[name] for name in files if name.startswith("outputs/")}
+
+    @cached_property
+    def upstream(self) -> "Run | None":
+        """The run that trained this one's checkpoint. Raises CheckError unless it is the one named."""
+        if (checkpoint := self.recipe.checkpoint) is None:
+            return None
+        folder, path = self.folder / "recipe/upstream", f"{self.path}/recipe/upstream"
+        sealed = check_seal(folder, path)[0] if folder.is_dir() else None
+        if sealed is None or sealed.kind != "run":
+            raise CheckError("The checkpoint's source run is missing, or was changed after it was signed.")
+        source = Run(path, sealed)
+        named = (checkpoint.statement, checkpoint.workload, checkpoint.execution_digest)
+        if (sealed.signed.digest, source.recipe.workload, source.recipe.execution_digest) != named:
+            raise CheckError("The checkpoint's source run is not the one that the recipe names.")
+        if any(source.outputs.get(name) != sha256 for name, sha256 in checkpoint.files.items()):
+            raise CheckError("The checkpoint is not the one that its source run wrote.")
+        return source
+
+    def plan(self) -> Plan:
+        return stored_plan(self.recipe, self.folder / "recipe")
+
+    def raw(self, labels: Mapping[str, Path]) -> RawOutputs:
+        return raw_outputs(self.folder, self.report.steps, labels)
+
+    def contradictions(self) -> list[str]:
+        """Where the report, the recipe and the files disagree with one another."""
+        report, recipe = self.report, self.recipe
+        shared = (
+            "workload",
+            "profile",
+            "scenario",
+            "seed",
+            "threads",
+            "numerics",
+            "device",
+            "data_mode",
+            "params",
+        )
+        found = [
+            f"the report's {name} is {getattr(report, name)!r}, and the recipe's is {getattr(recipe, name)!r}"
+            for name in (*shared, "execution_digest")
+            if getattr(report, name) != getattr(recipe, name)
+        ]
+        if [step.name for step in report.steps] != [step.name for step in recipe.steps]:
+            found.append("the report's steps are not the recipe's")
+        used = [(data.id, {file.name: file.sha256 for file in data.files}) for data in report.datasets]
+        if used != [(item.id, {file.name: file.sha256 for file in item.files}) for item in recipe.inputs]:
+            found.append("the report's datasets are not the recipe's")
+        pinned = {f"recipe/{name}": sha256 for name, sha256 in pinned_files(recipe).items()}
+        stored = {name for name in self.sealed.files if name.startswith("recipe/code/")}
+        found += [
+            f"{name} is not the file that the recipe names"
+            for name in sorted(stored | pinned.keys())
+            if self.sealed.files.get(name) != pinned.get(name)
+        ]
+        if report.deterministic_outputs != matching(self.outputs, recipe.deterministic):
+            found.append("the outputs are not those that the report lists")
+        return found
+
+
+def matching(outputs: Mapping[str, str], patterns: Iterable[str]) -> dict[str, str]:
+    """The outputs that a pattern names, itself or as their folder."""
+    wanted = [form for pattern in patterns for form in (pattern, f"{pattern}/*")]
+    return {
+        n: sha256 for n, sha256 in outputs.items() if n in wanted or any(fnmatchcase(n, p) for p in wanted)
+    }
+
+
+def raw_outputs(folder: Path, steps: Iterable[StepRecord], labels: Mapping[str, Path]) -> RawOutputs:
+    logs = tuple(
+        StepLog(
+            name=step.name,
+            seconds=step.seconds,
+            events=read_events(folder / f"logs/{step.name}.events.jsonl"),
+            stdout=folder / f"logs/{step.name}.stdout.log",
+        )
+        for step in steps
+    )
+    return RawOutputs(folder / "outputs", labels, logs)

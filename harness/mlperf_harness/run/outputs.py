@@ -1,0 +1,48 @@
+"""Take in what a container left behind, trusting none of it."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from mlperf_harness import limits
+from mlperf_harness.console import human_bytes
+from mlperf_harness.errors import CheckError, InputError
+from mlperf_harness.files.scratch import open_up
+from mlperf_harness.files.tree import Tree, list_tree
+from mlperf_harness.model import relative_path
+
+
+def checked_outputs(out: Path, own_links: Collection[str] = (), most: int = limits.OUTPUT_FILES) -> Tree:
+    """Regular files with portable names, within the limits. `own_links` are links that the host put there."""
+    open_up(out)
+    try:
+        tree = list_tree(out, most)
+        for name in tree.files:
+            relative_path(name)
+    except InputError as error:
+        raise CheckError(
+            f"The outputs are refused: they are more than {most:,} files and folders."
+        ) from error
+    except ValueError as error:
+        raise CheckError(f"The outputs are refused: {error}.") from error
+    if irregular := [name for name in tree.irregular if name not in own_links]:
+        raise CheckError(
+            f"The output {irregular[0]!r} is refused: it is a symbolic link, FIFO, socket or device.",
+            "Outputs must be regular files.",
+        )
+    if tree.bytes > limits.OUTPUT_BYTES:
+        raise CheckError(
+            f"The outputs are refused: they exceed the limit of {human_bytes(limits.OUTPUT_BYTES)}."
+        )
+    for name in tree.files:
+        (out / name).chmod(0o644)  # drops any set-user-id bit
+    return tree
+
+
+def move_outputs(out: Path, names: Collection[str], outputs: Path) -> None:
+    for name in names:
+        if (outputs / name).exists():
+            raise CheckError(
+                f"Two steps wrote the output {name!r}.", "Give each step's files their own names."
+            )
+        (outputs / name).parent.mkdir(parents=True, exist_ok=True)
+        (out / name).rename(outputs / name)

@@ -1,0 +1,91 @@
+"""A dataset's cached `prepare` step, which splits it into train/, heldout/ and labels/."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from mlperf_harness.console import say
+from mlperf_harness.data.store import DATA
+from mlperf_harness.engine.base import Engine
+from mlperf_harness.errors import CheckError
+from mlperf_harness.files.hashing import blake3_file
+from mlperf_harness.files.scratch import cache_lock, scratch
+from mlperf_harness.files.tree import list_tree
+from mlperf_harness.home import cache_dir
+from mlperf_harness.image.model import CODE, ExistingImage, Image
+from mlperf_harness.lock.model import Lock
+from mlperf_harness.model import value_digest
+from mlperf_harness.recipe.model import Input, Recipe
+from mlperf_harness.registry.workloads import Step
+from mlperf_harness.run.job import step_container
+from mlperf_harness.run.outputs import checked_outputs
+from mlperf_harness.run.step import lay_out, run_container
+
+PARTS = ("train", "heldout", "labels")
+
+
+def prepared_dir() -> Path:
+    return cache_dir() / "prepared"
+
+
+def prepared(recipe: Recipe, item: Input, lock: Lock | None, make: Callable[[Path], None]) -> Path:
+    """The split dataset, rehashed just now. `make` fills a folder with it if the cache cannot.
+
+    The key covers all code that could have run, so one recipe can never plant labels for another.
+    """
+    environment = [lock.digest, lock.layers] if lock else recipe.image
+    key = value_digest(
+        [
+            recipe.layer_format,
+            environment,
+            recipe.code_digest,
+            recipe.env,
+            item.identity(),
+            recipe.prepare_params,
+        ]
+    )
+    entry = prepared_dir() / key.removeprefix("sha256:")
+    with cache_lock(key, f"preparing {item.id}"):
+        if entry.exists() and is_intact(entry):
+            return entry / "parts"
+        with scratch() as work:
+            if entry.exists():
+                say(f"The prepared copy of {item.id} is damaged: its hash changed. Preparing it again.")
+                entry.rename(work / "damaged")
+            (work / "new").mkdir()
+            make(work / "new/parts")
+            (work / "new/digest").write_text(_digest(work / "new/parts"))
+            entry.parent.mkdir(exist_ok=True)
+            (work / "new").rename(entry)
+    return entry / "parts"
+
+
+def is_intact(entry: Path) -> bool:
+    try:
+        return (entry / "digest").read_bytes() == _digest(entry / "parts").encode()
+    except OSError:
+        return False
+
+
+def _digest(parts: Path) -> str:
+    tree = list_tree(parts)
+    return value_digest([{name: blake3_file(parts / name) for name in tree.files}, tree.irregular])
+
+
+def run_prepare(
+    recipe: Recipe, item: Input, image: Image | ExistingImage, engine: Engine, logs: Path | None, target: Path
+) -> None:
+    """The dataset's files must be in the cache."""
+    step = Step(name="prepare", command=("python", f"{CODE}/{item.prepare}"))
+    fixed = recipe.replace(
+        inputs=(item,), params=recipe.prepare_params, seed=0, threads=1, numerics="portable", device="cpu"
+    )
+    with scratch() as folder:
+        lay_out(folder, {f"{item.id}/{file.name}": DATA.path(file.sha256) for file in item.files})
+        container = step_container(fixed, step, image, engine, folder)
+        run_container(
+            engine, container, f"Preparing {item.id}", logs or folder / "logs", f"prepare-{item.id}"
+        )
+        names = checked_outputs(folder / "out").files
+        if stray := [name for name in names if name.partition("/")[0] not in PARTS or "/" not in name]:
+            raise CheckError(f"{item.prepare} wrote {stray[0]!r}, outside train/, heldout/ and labels/.")
+        (folder / "out").rename(target)

@@ -1,0 +1,56 @@
+"""What the runs of one command share."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from mlperf_harness.engine.base import Engine
+from mlperf_harness.engine.select import open_engine
+from mlperf_harness.errors import HarnessError
+from mlperf_harness.grade.grader import Grader
+from mlperf_harness.plan.folder import Plan
+from mlperf_harness.provenance.keys import PrivateKey, signing_key
+from mlperf_harness.registry.load import Registry
+from mlperf_harness.report.model import SweepPoint
+from mlperf_harness.result.run import Run
+from mlperf_harness.run.execute import Setting
+
+
+@dataclass(frozen=True)
+class Session:
+    registry: Registry
+    output_dir: Path
+    setting: Setting
+    key_source: str | None = None
+    """What `--key` gave."""
+
+    @cached_property
+    def key(self) -> PrivateKey:
+        return signing_key(self.key_source)
+
+    @cached_property
+    def engine(self) -> Engine:
+        return open_engine(self.setting.engine)
+
+    @cached_property
+    def grader(self) -> Grader:
+        return Grader(self.registry, self.setting, lambda: self.engine)
+
+
+@dataclass(frozen=True)
+class Job:
+    plan: Plan
+    sweep: SweepPoint | None = None
+
+
+@dataclass(frozen=True)
+class Done:
+    """A job either has a run folder, which may say that it missed its target, or an error."""
+
+    job: Job
+    run: Run | None = None
+    error: HarnessError | None = None
+
+    @property
+    def passed(self) -> bool:
+        return self.run is not None and self.run.report.passed
