@@ -1,0 +1,1 @@
+"""Where the time of an agent goes: retrieval, the model or its tools."""

@@ -1,0 +1,1 @@
+"""Adapt the trained GPT to new text through low-rank adapters."""

@@ -1,0 +1,1 @@
+"""What the workloads that run the trained GPT share."""

@@ -1,0 +1,1 @@
+"""How fast the trained GPT reads prompts."""

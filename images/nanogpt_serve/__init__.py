@@ -1,0 +1,1 @@
+"""How much traffic the trained GPT can serve."""

@@ -1,0 +1,1 @@
+"""Train a small GPT to predict the next character."""

@@ -1,0 +1,1 @@
+"""How long one user waits for a pretrained chat model."""
