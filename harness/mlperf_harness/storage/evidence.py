@@ -19,7 +19,7 @@ class Summary:
     accelerators: int | None = None
     files: int | None = None
     samples_per_file: int | None = None
-    memory_slots: tuple[Fraction, ...] = ()
+    memory_slots: tuple[float, ...] = ()
     """`host_memory_GB`, in GiB; empty unless it is usable. Only the sum means anything: hosts share slots."""
     memory_problem: str = "host_memory_GB is missing"
     first_host_kib: int | None = None
@@ -95,13 +95,13 @@ def summary_of(document: Mapping[str, Any]) -> Summary:
     )
 
 
-def _memory(array: Any) -> tuple[tuple[Fraction, ...], str]:
+def _memory(array: Any) -> tuple[tuple[float, ...], str]:
     if not isinstance(array, list) or not array:
         state = "missing" if array is None else "empty" if array == [] else "not a list"
         return (), f"host_memory_GB is {state}"
     slots = []
     for entry in array:
-        if (slot := exact(entry)) is None:
+        if (slot := number(entry)) is None:
             return (), f"host_memory_GB holds {entry!a:.40}, which is no amount of memory"
         slots.append(slot)
     return (tuple(slots), "") if any(slots) else ((), "host_memory_GB is all zeros")
@@ -110,10 +110,10 @@ def _memory(array: Any) -> tuple[tuple[Fraction, ...], str]:
 def config_of(document: Mapping[str, Any]) -> Config:
     workload = document.get("workload", document)
     model, dataset = at(workload, "model"), at(workload, "dataset")
-    record = exact(at(dataset, "record_length_bytes")) or exact(at(dataset, "record_length"))
+    record = number(at(dataset, "record_length_bytes")) or number(at(dataset, "record_length"))
     return Config(
         model=word(model) or word(at(model, "name")),
-        record_bytes=record if record and record >= 1 else None,
+        record_bytes=exact(record) if record and record >= 1 else None,
         samples_per_file=count(at(dataset, "num_samples_per_file")),
         batch_size=count(at(workload, "reader", "batch_size")),
         files=whole(at(dataset, "num_files_train")),

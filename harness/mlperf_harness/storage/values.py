@@ -2,10 +2,13 @@
 
 import re
 from datetime import UTC, datetime
+from decimal import MAX_PREC, Context, Decimal
 from fractions import Fraction
+from functools import reduce
 from typing import Any
 
 _LARGEST = 2**63
+_UNROUNDED = Context(prec=MAX_PREC)
 _NUMERAL = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
 
@@ -22,10 +25,9 @@ def number(value: Any) -> float | None:
     return value if type(value) in (int, float) and 0 <= value < _LARGEST else None
 
 
-def exact(value: Any) -> Fraction | None:
-    """The decimal that was written: 114660.07, and not the float nearest to it."""
-    found = number(value)
-    return None if found is None else Fraction(repr(found))
+def exact(*terms: float) -> Fraction:
+    """The sum of the decimals that were written: 114660.07, and not the float nearest to it."""
+    return Fraction(reduce(_UNROUNDED.add, map(Decimal, map(repr, terms)), Decimal()))
 
 
 def whole(value: Any) -> int | None:

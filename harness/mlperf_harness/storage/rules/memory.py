@@ -10,6 +10,7 @@ from mlperf_harness.limits import GIB, KIB
 from mlperf_harness.storage.editions import Edition
 from mlperf_harness.storage.model import Run
 from mlperf_harness.storage.sizing import MEMORY_MULTIPLE, STEPS, Requirement, Shape, required_files
+from mlperf_harness.storage.values import exact
 
 DATASET_SIZE = Rule("3.1.2", "The dataset is too large to cache.")
 MEMORY_EVIDENCE = Rule("memory-evidence", "The memory array agrees with the run's other evidence.")
@@ -23,7 +24,7 @@ def dataset_size(run: Run, edition: Edition, host_limit: int | None) -> Iterator
     summary, config, actual = run.summary, run.config, run.dataset_files
     slots, accelerators = summary.memory_slots, summary.accelerators
     samples = summary.samples_per_file or config.samples_per_file
-    reported = sum(filter(None, slots), Fraction()) * GIB
+    reported = exact(*slots) * GIB
     if (
         not (slots and accelerators and samples and config.record_bytes and config.batch_size)
         or actual is None
@@ -77,7 +78,7 @@ def dataset_size(run: Run, edition: Edition, host_limit: int | None) -> Iterator
             f" files, which report {_gib(reported):,.2f} GiB in all."
         )
     if (empty := slots.count(0)) or len(slots) < hosts:
-        naive = slots[0] * hosts * GIB
+        naive = exact(slots[0]) * hosts * GIB
         demanded = required_files(shape, accelerators, naive, "down").files  # as upstream rounded it
         values["first_entry_required_files"] = demanded
         sentences.append(
@@ -110,7 +111,7 @@ def memory_evidence(run: Run, edition: Edition) -> Iterator[Finding]:
     summary = run.summary
     if not summary.memory_slots:
         return  # rule 3.1.2 says so
-    total, length = sum(map(float, summary.memory_slots)) * GIB, len(summary.memory_slots)
+    total, length = sum(summary.memory_slots) * GIB, len(summary.memory_slots)
     hosts = summary.hosts or length
     others = {
         f"rank 0's MemTotal times {hosts} hosts": (summary.first_host_kib or 0) * KIB * hosts,
