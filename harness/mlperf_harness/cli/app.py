@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from mlperf_harness import __version__
-from mlperf_harness.cli import images, results, run, storage
+from mlperf_harness.cli import catalogue, images, key, package, reproduce, results, run, storage, upkeep
 
 app = typer.Typer(
     name="mlperf",
@@ -34,6 +34,21 @@ def mlperf(
     """
 
 
-for command in (images.lock, images.build, run.run, results.report, results.verify):
-    app.command()(command)
-app.add_typer(storage.app, name="storage")
+app.command(rich_help_panel="Explore")(upkeep.doctor)
+app.command("list", rich_help_panel="Explore")(catalogue.list_workloads)
+app.command(rich_help_panel="Explore")(catalogue.info)
+for author in (
+    upkeep.init,
+    images.lock,
+    catalogue.fetch,
+    images.build,
+    run.run,
+    results.report,
+    package.package,
+):
+    app.command(rich_help_panel="Make results")(author)
+for reviewer in (results.verify, reproduce.reproduce, reproduce.compare):
+    app.command(rich_help_panel="Check results")(reviewer)
+app.add_typer(storage.app, name="storage", rich_help_panel="Check results")
+app.add_typer(key.app, name="key", rich_help_panel="Look after this machine")
+app.add_typer(upkeep.cache, name="cache", rich_help_panel="Look after this machine")

@@ -9,7 +9,9 @@ from mlperf_harness.cli.output import print_json, print_text
 from mlperf_harness.findings.model import Check
 
 
-def finish_check(check: Check, output_format: str, *, show_passes: bool = True) -> NoReturn:
+def finish_check(
+    check: Check, output_format: str, *, show_passes: bool = True, failure_code: int = 1
+) -> NoReturn:
     if output_format == "json":
         print_json(check)
     elif output_format == "table":
@@ -20,4 +22,4 @@ def finish_check(check: Check, output_format: str, *, show_passes: bool = True) 
         from mlperf_harness.findings.export import as_csv, as_html
 
         sys.stdout.write(as_csv(check) if output_format == "csv" else as_html(check))
-    raise typer.Exit(0 if check.passed else 1)
+    raise typer.Exit(0 if check.passed else failure_code)

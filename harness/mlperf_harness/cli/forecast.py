@@ -45,6 +45,7 @@ def finish_forecast(
         )
         print_text(f"Environment of {image.workload}: {image.state}{source}")
     print_text(
-        f"To download: {human_bytes(forecast.download_bytes)}. Disk: about {human_bytes(forecast.disk_bytes)} more."
+        f"To download: {human_bytes(forecast.download_bytes)}."
+        f" Disk: about {human_bytes(forecast.disk_bytes)} more."
     )
     raise typer.Exit

@@ -63,7 +63,7 @@ def build(
     Example: `mlperf build -w resnet-fashion-train --export resnet.tar`
     """
     from mlperf_harness.cli.forecast import finish_forecast
-    from mlperf_harness.image.archive import export_image
+    from mlperf_harness.image.archive import export_images
     from mlperf_harness.image.model import Image
     from mlperf_harness.plan.from_registry import plan_workload
     from mlperf_harness.run.build import build_plan
@@ -81,7 +81,7 @@ def build(
         tag = built.image.tag if isinstance(built.image, Image) else built.image.reference
         images.append({"workload": name, **dict(built.record), "tag": tag})
         if export and isinstance(built.image, Image):
-            export_image(built.image, export)
+            export_images([built.image], export)
     if output_format == "json":
         print_json({"images": images, "export": export})
     else:

@@ -45,4 +45,7 @@ PlatformName = Annotated[
     Literal["linux-64", "linux-aarch64"] | None,
     Option("--platform", help="Emulate another platform. Its timings are never compared."),
 ]
+Scheduler = Annotated[
+    str | None, Option("--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")
+]
 RESULTS = Path("results")

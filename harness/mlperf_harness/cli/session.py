@@ -27,9 +27,12 @@ def open_session(
     mirrors: list[str] | None = None,
     key: str | None = None,
     platform: "Platform | None" = None,
+    scheduler: str | None = None,
 ) -> "Session":
     from mlperf_harness.registry.load import load_registry
     from mlperf_harness.run.execute import Setting
     from mlperf_harness.runner.session import Session
 
-    return Session(load_registry(registry), output_dir, Setting(engine, mirrors_from(mirrors), platform), key)
+    return Session(
+        load_registry(registry), output_dir, Setting(engine, mirrors_from(mirrors), platform), key, scheduler
+    )

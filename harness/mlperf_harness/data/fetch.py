@@ -77,7 +77,8 @@ def obtain(
 ) -> FileDigest:
     from mlperf_harness.data.download import DownloadError, shown_url
 
-    failures, mismatch = [], False
+    failures: list[str] = []
+    mismatch = False
     with cache_lock(file.sha256, f"fetching {file.name}"), scratch() as work:
         if digest := store.checked(file.sha256):
             return digest
@@ -149,7 +150,7 @@ def _unpacked(raw: Path, source: Source | None) -> Iterator[IO[bytes]]:
             yield member
     else:
         openers: dict[str | None, Callable[..., object]] = {"gzip": gzip.open, "bzip2": bz2.open, None: open}
-        with openers[source and source.unpack](raw, "rb") as stream:  # type: ignore[attr-defined]
+        with openers[source.unpack if source else None](raw, "rb") as stream:  # type: ignore[attr-defined]
             yield stream
 
 

@@ -60,6 +60,3 @@ class Engine(Protocol):
         """Make an image ready to run, and check that what the engine holds is that image."""
 
     def run(self, container: Container, listener: Listener) -> Outcome: ...
-
-    def prune(self) -> int:
-        """Remove our images from the engine's storage, and return the bytes freed."""

@@ -7,6 +7,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from mlperf_harness.data.store import LAYERS
 from mlperf_harness.engine.unpacked import unpacked
 from mlperf_harness.errors import MachineError
 from mlperf_harness.files.documents import read_model
@@ -14,6 +15,7 @@ from mlperf_harness.home import bundled_dir
 from mlperf_harness.image.model import host_platform
 from mlperf_harness.image.package_layer import package_layer
 from mlperf_harness.lock.model import Lock
+from mlperf_harness.recipe.model import LAYER_FORMAT, Platform
 
 _OLDEST = (0, 8)  # the first with --disable-userns
 _APPARMOR = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
@@ -53,8 +55,15 @@ def _version(path: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", answer.stdout)[:2]))
 
 
+def pinned_lock(platform: Platform) -> Lock | None:
+    path = bundled_dir() / "lockfiles" / f"sandbox.{platform}.json"
+    return read_model(Lock, path) if path.exists() else None
+
+
 def _pinned() -> str:
-    lock = bundled_dir() / "lockfiles" / f"sandbox.{host_platform()}.json"
-    if not lock.exists():
+    if (lock := pinned_lock(host_platform())) is None:
         raise MachineError("bubblewrap 0.8 or later is not on PATH.", "Install the bubblewrap package.")
-    return str(unpacked(package_layer(read_model(Lock, lock), None)) / "opt/env/bin/bwrap")
+    layer = lock.layers[LAYER_FORMAT]
+    if not LAYERS.checked(layer.removeprefix("sha256:")):  # our own lock vouches for it, whoever brought it
+        package_layer(lock, None)
+    return str(unpacked(layer) / "opt/env/bin/bwrap")

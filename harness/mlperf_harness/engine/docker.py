@@ -102,14 +102,14 @@ class DockerEngine:
             # Docker needs only the layers that it lacks. An engine that insists gets them all.
             for omitted in dict.fromkeys([known, ()]):
                 with progress("Loading the image into Docker"):
-                    errors = self._send(archive_chunks(image, omitted))
+                    errors = self._send(archive_chunks([image], omitted))
                 if held := self._held(image):
                     return held
         raise MachineError(f"Docker did not take the image: {errors}", "Check its free disk space.")
 
     def _send(self, archive: Iterable[bytes]) -> str:
         try:
-            replies = self._api.load_image(archive, quiet=True)  # type: ignore[arg-type]
+            replies = self._api.load_image(archive, quiet=True)
             return " ".join(str(reply["error"]) for reply in replies or () if "error" in reply)
         except APIError as error:
             return str(error.explanation)
@@ -225,6 +225,7 @@ class DockerEngine:
         return sum(counters.get(key, 0) for key in ("rss", "mapped_file", "anon", "file_mapped"))
 
     def prune(self) -> int:
+        """Remove our images from the daemon's storage, and return the bytes freed."""
         with _daemon("removing images"):
             before = self._api.df().get("LayersSize") or 0
             for found in self._api.images(name=_REPOSITORY):

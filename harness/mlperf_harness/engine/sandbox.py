@@ -14,10 +14,8 @@ import psutil
 from mlperf_harness import limits
 from mlperf_harness.engine.base import DRIVER_LIBRARIES, HOSTNAME, Container, Ending, Listener, Outcome
 from mlperf_harness.engine.bubblewrap import ISOLATION, find_bubblewrap
-from mlperf_harness.engine.unpacked import unpacked, unpacked_dir
+from mlperf_harness.engine.unpacked import unpacked
 from mlperf_harness.errors import InputError, MachineError
-from mlperf_harness.files.scratch import remove_tree
-from mlperf_harness.files.tree import list_tree
 from mlperf_harness.image.model import VARIABLES, ExistingImage, Image, host_platform
 from mlperf_harness.report.model import Enforced, EngineRecord
 
@@ -83,11 +81,6 @@ class SandboxEngine:
         yield from ("--remount-ro", "/dev", "--remount-ro", "/", "--chdir", container.working_folder)
         for name, value in {**VARIABLES, **container.variables}.items():
             yield from ("--setenv", name, value)
-
-    def prune(self) -> int:
-        freed = list_tree(unpacked_dir(), most=10**8).bytes if unpacked_dir().exists() else 0
-        remove_tree(unpacked_dir())
-        return freed
 
 
 def _image_options(roots: list[Path]) -> Iterator[str]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from blake3 import blake3
 
 from mlperf_harness.console import say
+from mlperf_harness.data.store import LAYERS
 from mlperf_harness.files.hashing import blake3_file
 from mlperf_harness.files.scratch import cache_lock, scratch, write_file
 from mlperf_harness.files.tree import list_tree
@@ -62,6 +63,8 @@ def _times(root: Path) -> bytes:
 
 def has_layer_content(entry: Path) -> bool:
     """The thorough check: every file against a fresh copy of its layer."""
+    if not LAYERS.checked(entry.name):
+        return False
     with scratch() as fresh:
         unpack_layer(layer_file(entry.name), fresh)
         return _is_untouched(entry) and all(

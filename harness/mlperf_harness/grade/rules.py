@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from mlperf_harness.findings.model import Finding, Rule
 from mlperf_harness.image.model import Image
-from mlperf_harness.model import value_digest
 from mlperf_harness.recipe.model import Recipe
 from mlperf_harness.registry.workloads import PUBLIC_SCENARIOS, PUBLIC_STATUSES
 from mlperf_harness.report.model import Report
@@ -68,8 +67,7 @@ def consistent(run: Run) -> Finding:
 
 
 def recipe(run: Run, expected: Recipe) -> Finding:
-    ours, theirs = expected.execution(), run.recipe.execution()
-    changed = [name for name in ours if value_digest(ours[name]) != value_digest(theirs[name])]
+    changed = expected.differs_from(run.recipe)
     if not changed:
         return RECIPE.passes(
             run.path, f"It is the registry's {expected.profile} recipe, at seed {expected.seed}."

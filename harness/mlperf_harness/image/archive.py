@@ -3,7 +3,7 @@
 import hashlib
 import json
 import tarfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from mlperf_harness.data.store import LAYERS
@@ -14,15 +14,36 @@ from mlperf_harness.image.layer import header
 from mlperf_harness.image.model import Image, layer_file
 
 _OCI = "application/vnd.oci.image"
+_MANIFEST = f"{_OCI}.manifest.v1+json"
 
 
 def _blob(digest: str) -> str:
     return f"blobs/{digest.replace(':', '/')}"
 
 
-def archive_chunks(image: Image, omit: Collection[str] = ()) -> Iterator[bytes]:
-    """The same bytes every time. `omit` names layers that the receiver already has."""
-    files = {digest: layer_file(digest) for digest in image.layers if digest not in omit}
+def archive_chunks(images: Sequence[Image], omit: Collection[str] = ()) -> Iterator[bytes]:
+    """The same bytes every time. Shared layers go in once. `omit` names those that the receiver has."""
+    layers = dict.fromkeys(digest for image in images for digest in image.layers if digest not in omit)
+    files = {digest: layer_file(digest) for digest in layers}
+    blobs: dict[str, bytes] = {}
+    listed, for_docker = [], []
+    for image in images:
+        manifest = _manifest(image)
+        digest = f"sha256:{hashlib.sha256(manifest).hexdigest()}"
+        blobs |= {_blob(digest): manifest, _blob(image.digest): image.config}
+        names = {"io.containerd.image.name": image.tag, "org.opencontainers.image.ref.name": image.tag}
+        listed.append({"mediaType": _MANIFEST, "digest": digest, "size": len(manifest), "annotations": names})
+        paths = list(map(_blob, image.layers))
+        for_docker.append({"Config": _blob(image.digest), "RepoTags": [image.tag], "Layers": paths})
+    documents = {
+        "oci-layout": b'{"imageLayoutVersion": "1.0.0"}',
+        "index.json": json.dumps({"schemaVersion": 2, "manifests": listed}).encode(),
+        "manifest.json": json.dumps(for_docker).encode(),
+    }
+    return _chunks(documents | blobs, files)
+
+
+def _manifest(image: Image) -> bytes:
     layers = [
         {
             "mediaType": f"{_OCI}.layer.v1.tar",
@@ -32,26 +53,9 @@ def archive_chunks(image: Image, omit: Collection[str] = ()) -> Iterator[bytes]:
         for digest in image.layers
     ]
     config = {"mediaType": f"{_OCI}.config.v1+json", "digest": image.digest, "size": len(image.config)}
-    kind = f"{_OCI}.manifest.v1+json"
-    manifest = json.dumps(
-        {"schemaVersion": 2, "mediaType": kind, "config": config, "layers": layers}
+    return json.dumps(
+        {"schemaVersion": 2, "mediaType": _MANIFEST, "config": config, "layers": layers}
     ).encode()
-    digest = f"sha256:{hashlib.sha256(manifest).hexdigest()}"
-    names = {"io.containerd.image.name": image.tag, "org.opencontainers.image.ref.name": image.tag}
-    listed = {"mediaType": kind, "digest": digest, "size": len(manifest), "annotations": names}
-    docker = {
-        "Config": _blob(image.digest),
-        "RepoTags": [image.tag],
-        "Layers": list(map(_blob, image.layers)),
-    }
-    documents = {
-        "oci-layout": b'{"imageLayoutVersion": "1.0.0"}',
-        "index.json": json.dumps({"schemaVersion": 2, "manifests": [listed]}).encode(),
-        "manifest.json": json.dumps([docker]).encode(),
-        _blob(digest): manifest,
-        _blob(image.digest): image.config,
-    }
-    return _chunks(documents, files)
 
 
 def _chunks(documents: dict[str, bytes], files: dict[str, Path]) -> Iterator[bytes]:
@@ -67,9 +71,9 @@ def _chunks(documents: dict[str, bytes], files: dict[str, Path]) -> Iterator[byt
     yield bytes(1024)
 
 
-def export_image(image: Image, target: Path) -> None:
+def export_images(images: Sequence[Image], target: Path) -> None:
     with replacing(target) as draft, draft.open("wb") as file:
-        file.writelines(archive_chunks(image))
+        file.writelines(archive_chunks(images))
 
 
 def import_layer(archive: Path, digest: str) -> bool:

@@ -146,7 +146,8 @@ def _add_file(code: Code, path: Path, name: str) -> None:
     code.bytes += size
     if code.bytes > limits.CODE_BYTES or len(code.sources) > limits.CODE_FILES:
         raise InputError(
-            f"At {path}, the code passes the limit of {human_bytes(limits.CODE_BYTES)} or {limits.CODE_FILES:,} files.",
+            f"At {path}, the code passes the limit of {human_bytes(limits.CODE_BYTES)}"
+            f" or {limits.CODE_FILES:,} files.",
             "Declare large files in datasets.yaml, or add them to .gitignore.",
         )
 

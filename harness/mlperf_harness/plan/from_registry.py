@@ -170,3 +170,16 @@ def _sized(plan: Plan, workload: Workload) -> Plan:
 def source_profile(profile: ProfileName) -> ProfileName:
     """The profile of the run that a checkpoint must come from. `pro` builds on `max`."""
     return "max" if profile == "pro" else profile
+
+
+def needed_datasets(registry: Registry, names: Sequence[str], profile: ProfileName) -> list[str]:
+    """Those of some workloads, and of the workloads that they take weights from."""
+    runs = [(name, profile) for name in names]
+    for name, level in runs:  # which grows
+        source = registry.workload(name).shared_checkpoint
+        if source and (source.workload, source_profile(level)) not in runs:
+            runs.append((source.workload, source_profile(level)))
+    needs = (
+        dataset_names(registry.workload(name), profile_of(registry, name, level)) for name, level in runs
+    )
+    return list(dict.fromkeys(dataset for datasets in needs for dataset in datasets))

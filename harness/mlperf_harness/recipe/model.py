@@ -157,3 +157,8 @@ class Recipe(Model):
     @property
     def execution_digest(self) -> str:
         return value_digest(self.execution())
+
+    def differs_from(self, other: "Recipe") -> list[str]:
+        """The names of the execution values in which two recipes differ."""
+        ours, theirs = self.execution(), other.execution()
+        return [name for name in ours if value_digest(ours[name]) != value_digest(theirs[name])]

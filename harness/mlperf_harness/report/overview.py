@@ -1,8 +1,9 @@
-"""One page for a folder of runs."""
+"""One page, or one table, for a folder of runs."""
 
 from collections.abc import Sequence
 
 from mlperf_harness.render.html import render
+from mlperf_harness.render.spreadsheet import Cell, to_csv
 from mlperf_harness.report import wording
 from mlperf_harness.report.model import Report
 
@@ -20,3 +21,16 @@ def overview_page(runs: Sequence[tuple[str, Report]]) -> str:
         datasets=sorted(datasets.values(), key=lambda dataset: dataset.id),
         wording=wording,
     )
+
+
+def overview_csv(runs: Sequence[tuple[str, Report]]) -> str:
+    header = ["run", "workload", "profile", "seed", "data_mode", "passed", "metric", "value", "unit"]
+    rows: list[list[Cell]] = [
+        [folder, r.workload, r.profile, r.seed, r.data_mode, r.passed, name, value, unit]
+        for folder, r in runs
+        for name, value, unit in [
+            ("seconds", r.performance.seconds, "s"),
+            *((m.name, m.value, m.unit) for m in r.metrics),
+        ]
+    ]
+    return to_csv(header, rows)

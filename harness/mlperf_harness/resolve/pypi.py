@@ -149,9 +149,10 @@ def _require_compatible(
     markers |= {"sys_platform": "linux", "platform_system": "Linux", "platform_machine": _MACHINES[platform]}
     for text in needs:
         version = provided.get(canonicalize_name(re.split(r"[^\w.-]", text)[0]))
-        if version and not (need := Requirement(text)).specifier.contains(version, prereleases=True):
-            if need.marker is None or need.marker.evaluate(markers):
-                raise CheckError(
-                    f"A wheel needs {need.name}{need.specifier}, and conda-forge's packages bring {version}.",
-                    "Pin a version that suits both among the conda dependencies.",
-                )
+        if version is None or (need := Requirement(text)).specifier.contains(version, prereleases=True):
+            continue
+        if need.marker is None or need.marker.evaluate(markers):
+            raise CheckError(
+                f"A wheel needs {need.name}{need.specifier}, and conda-forge's packages bring {version}.",
+                "Pin a version that suits both among the conda dependencies.",
+            )

@@ -25,7 +25,7 @@ async def solve(channel: str, cache: str, platform: str, specs: list[str]) -> li
         # conda reads `name=*=build`, which py-rattler takes only with spaces.
         [rattler.MatchSpec(spec.replace("=*=", " * "), strict=False) for spec in specs],
         gateway=rattler.Gateway(cache_dir=Path(cache)),
-        platforms=[rattler.Subdir(platform), "noarch"],  # type: ignore[arg-type]
+        platforms=[rattler.Subdir(platform), "noarch"],
         virtual_packages=system,
     )
     return [

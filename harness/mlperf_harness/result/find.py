@@ -14,8 +14,8 @@ from mlperf_harness.result.run import Run
 from mlperf_harness.result.unzip import is_litter, unzip_package
 
 READABLE = Rule("verify.readable", "The result is in a format that this version can read.")
-RUNS, INPUTS, IMAGES = "data/runs", "data/inputs", "data/images"
-"""The folders of a package."""
+RUNS, INPUTS, IMAGES = "data/runs", "data/inputs", "data/images.tar"
+"""Where a package keeps its run folders, data files by SHA-256, and images."""
 
 # Any one of these makes a folder a result, so that removing another cannot hide it from a check.
 _SIGNS = (ENVELOPE, SIGNER, "report.json", "recipe/recipe.json")

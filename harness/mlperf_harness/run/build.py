@@ -44,7 +44,7 @@ def recipe_lock(recipe: Recipe, folder: Path, platform: Platform) -> Lock:
 def build_image(
     recipe: Recipe, folder: Path, engine: Engine, platform: Platform, archives: Sequence[Path] = ()
 ) -> Built:
-    """`folder` is the recipe's, as `write_recipe` checked it. `archives` are images that a package carries."""
+    """`folder` is the recipe's, as `write_recipe` checked it. `archives` are a package's own images."""
     emulated = platform != engine.platform
     if recipe.image:
         existing = ExistingImage(platform, recipe.image)

@@ -104,7 +104,8 @@ def _require_machine(recipe: Recipe, on_x86: bool, setting: Setting, work: Path)
     require_device(recipe.device)
     if (free := shutil.disk_usage(work).free) < recipe.limits.disk:
         raise MachineError(
-            f"{recipe.workload} needs {human_bytes(recipe.limits.disk)} of disk, and {human_bytes(free)} is free.",
+            f"{recipe.workload} needs {human_bytes(recipe.limits.disk)} of disk,"
+            f" and {human_bytes(free)} is free.",
             "Free some space, or point XDG_CACHE_HOME at a larger disk.",
         )
     if (

@@ -14,7 +14,7 @@ def step_inputs(
     recipe: Recipe, step: Step, prepared: Mapping[str, Path], run: Path, given: Path | None
 ) -> dict[str, Path]:
     """Files by their path below /inputs. Of a prepared dataset, never the raw files or the labels."""
-    found = {}
+    found: dict[str, Path] = {}
     for item in recipe.inputs:
         if item.id in prepared:
             names = (
@@ -32,7 +32,7 @@ def step_inputs(
 
 
 def add_hub_references(recipe: Recipe, inputs: Path) -> None:
-    """Complete the layout of Hugging Face's cache, so that `from_pretrained(name)` finds the pinned commit."""
+    """Complete Hugging Face's cache layout, so that `from_pretrained(name)` finds the pinned commit."""
     for hub in filter(None, (item.hub for item in recipe.inputs)):
         for revision in ("main", hub.revision):
             reference = inputs / _hub_folder(hub) / "refs" / revision

@@ -7,7 +7,7 @@ from pathlib import Path
 from mlperf_harness.engine.base import DRIVER_LIBRARIES, Container, Engine
 from mlperf_harness.files.hashing import copy_file
 from mlperf_harness.home import bundled_dir
-from mlperf_harness.image.model import CODE, VARIABLES, ExistingImage, Image
+from mlperf_harness.image.model import BYTECODE, CODE, VARIABLES, ExistingImage, Image
 from mlperf_harness.model import as_word
 from mlperf_harness.recipe.model import Recipe
 from mlperf_harness.registry.workloads import Step
@@ -22,7 +22,8 @@ PORTABLE = {
     "OPENBLAS_CORETYPE": "Haswell",
     "OPENBLAS_L2_SIZE": "256",
     "MKL_CBWR": "COMPATIBLE",
-    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512F AVX512CD AVX512_SKX AVX512_CLX AVX512_CNL AVX512_ICL AVX512_SPR",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512F AVX512CD AVX512_SKX AVX512_CLX AVX512_CNL"
+    " AVX512_ICL AVX512_SPR",
 }
 _THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LOKY_MAX_CPU_COUNT")
 
@@ -49,7 +50,14 @@ def step_container(
     command = tuple(_fill(word, recipe) for word in step.command)
     if isinstance(image, Image):
         copy_file(bundled_dir() / "images/launcher/launch.py", folder / "job/launch.py")
-        command = ("/opt/env/bin/python", "-S", "/job/launch.py", *command)
+        command = (
+            "/opt/env/bin/python",
+            "-IS",
+            "-X",
+            f"pycache_prefix={BYTECODE}",
+            "/job/launch.py",
+            *command,
+        )
     return Container(
         image=image,
         command=command,

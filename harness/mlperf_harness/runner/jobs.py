@@ -25,7 +25,7 @@ def run_jobs(session: Session, jobs: Iterable[Job]) -> Iterator[Done]:
                     with suppress(OSError):  # a full disk must not hide the first error
                         keep_logs(session, job, work / "run/logs")
                     raise
-                done = Done(job, record_run(session, job, seen, work))
+                done = record_run(session, job, seen, work)
         except CheckError as error:
             done = Done(job, error=error)
         yield done

@@ -1,11 +1,12 @@
 """Turn an executed recipe into a run folder: score, report, sign, verify, grade, publish."""
 
 import shutil
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from mlperf_harness.console import say
-from mlperf_harness.errors import CheckError
+from mlperf_harness.errors import CheckError, InputError
 from mlperf_harness.evidence.stored import verified_baseline
 from mlperf_harness.files.scratch import scratch
 from mlperf_harness.files.tree import list_tree
@@ -17,10 +18,12 @@ from mlperf_harness.result.output_dir import fresh_name, open_output_dir, publis
 from mlperf_harness.result.run import Run
 from mlperf_harness.result.sign import sign_run
 from mlperf_harness.run.execute import Observation
-from mlperf_harness.runner.session import Job, Session
+from mlperf_harness.runner.session import Done, Job, Session
+from mlperf_harness.score.judge import judge
+from mlperf_harness.score.model import RawOutputs, Score
 
 
-def record_run(session: Session, job: Job, seen: Observation, work: Path) -> Run:
+def record_run(session: Session, job: Job, seen: Observation, work: Path) -> Done:
     """`work` is as `execute` left it."""
     recipe = job.plan.recipe
     name = fresh_name(recipe.workload, recipe.profile)
@@ -42,7 +45,16 @@ def record_run(session: Session, job: Job, seen: Observation, work: Path) -> Run
         run = sign_run(draft, name, recipe, report, session.key)
         (draft / "grade.json").write_bytes(session.grader.grade(run, labels).check().to_json())
         publish(draft, session.output_dir / name)
-    return Run(name, replace(run.sealed, folder=session.output_dir / name))
+    published = Run(name, replace(run.sealed, folder=session.output_dir / name))
+    return Done(job, published, rescored=_rescored(job.rescore, labels) if job.rescore else None)
+
+
+def _rescored(run: Run, labels: Mapping[str, Path]) -> Score:
+    try:
+        raw = run.raw(labels)
+    except InputError:  # its logs are unreadable, so no metric that needs them can hold
+        raw = RawOutputs(run.folder / "outputs", labels, ())
+    return judge(run.recipe.metrics, run.recipe.quality_target, raw)
 
 
 def _baseline(session: Session, recipe: Recipe) -> Baseline | None:

@@ -14,6 +14,7 @@ from mlperf_harness.registry.load import Registry
 from mlperf_harness.report.model import SweepPoint
 from mlperf_harness.result.run import Run
 from mlperf_harness.run.execute import Setting
+from mlperf_harness.score.model import Score
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Session:
     setting: Setting
     key_source: str | None = None
     """What `--key` gave."""
+    scheduler: str | None = None
+    """A Dask scheduler's address, if jobs are to run on its workers."""
 
     @cached_property
     def key(self) -> PrivateKey:
@@ -37,10 +40,12 @@ class Session:
         return Grader(self.registry, self.setting, lambda: self.engine)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Job:
     plan: Plan
     sweep: SweepPoint | None = None
+    rescore: Run | None = None
+    """An earlier run of this recipe, to score again while the held-out labels are at hand."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,7 @@ class Done:
     job: Job
     run: Run | None = None
     error: HarnessError | None = None
+    rescored: Score | None = None
 
     @property
     def passed(self) -> bool:

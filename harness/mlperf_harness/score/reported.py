@@ -91,9 +91,8 @@ def stdout(metric: Metric, raw: RawOutputs) -> float:
     """The group of the last match of `pattern` on standard output."""
     import regex  # unlike `re`, it can give up on a stranger's pathological pattern
 
-    text = "".join(
-        read_bytes(step.stdout, 2 * limits.LOG_BYTES).decode(errors="replace") for step in raw.steps
-    )
+    logs = [step.stdout for step in raw.steps if step.stdout.is_file()]
+    text = "".join(read_bytes(log, 2 * limits.LOG_BYTES).decode(errors="replace") for log in logs)
     if _repeats(metric.pattern or "") > 10**5:
         raise UnscorableError("the counted repeats of `pattern` are too large")
     try:

@@ -1,0 +1,70 @@
+"""`mlperf package`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from mlperf_harness.cli import options as o
+from mlperf_harness.cli.output import print_json, print_table
+from mlperf_harness.cli.session import open_session
+from mlperf_harness.console import human_bytes, say
+
+
+def package(
+    path: o.ResultPath,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="The package's name.")
+    ] = None,
+    with_data: Annotated[bool, Option("--with-data", help="Add the datasets that may be passed on.")] = False,
+    with_image: Annotated[
+        bool, Option("--with-image", help="Add the images, for use with no network.")
+    ] = False,
+    anonymous: Annotated[bool, Option("--anonymous", help="Sign everything with a fresh key.")] = False,
+    accept_unobtainable: Annotated[
+        bool, Option("--accept-unobtainable", help="Seal it although a reviewer must ask you for an input.")
+    ] = False,
+    edition: Annotated[str | None, Option("--edition", help="For MLPerf Storage results.")] = None,
+    host_memory_limit: Annotated[
+        str | None, Option("--host-memory-limit", metavar="SIZE", help="For MLPerf Storage results.")
+    ] = None,
+    registry: o.RegistryDir = None,
+    output_dir: o.OutputDir = o.RESULTS,
+    engine: o.EngineName = "auto",
+    mirrors: o.Mirrors = None,
+    key: o.KeyFile = None,
+    output_format: o.Format = "table",
+) -> None:
+    """Seal runs into one signed file that holds all that a reviewer needs to rerun them.
+
+    A folder of MLPerf Storage results is sealed together with its findings.
+
+    Example: `mlperf package results -o paper.zip --anonymous`
+    """
+    from mlperf_harness.package.seal import Wishes, package_runs, package_storage
+    from mlperf_harness.result.find import find_results
+
+    session = open_session(registry, output_dir, engine, mirrors, key)
+    wishes = Wishes(output, with_data, with_image, anonymous, accept_unobtainable)
+    if path.is_dir() and not any(path.rglob("signer.pem")) and any(path.rglob("*summary.json")):
+        from mlperf_harness.findings.text import tally
+        from mlperf_harness.storage.check import check_results
+        from mlperf_harness.storage.recommend import memory_bytes
+
+        check = check_results(
+            path, edition, (), memory_bytes(host_memory_limit) if host_memory_limit else None
+        )
+        say(f"{check.title}: {tally(check)}. The findings are sealed with the results.")
+        sealed = package_storage(path, check, session, wishes)
+    else:
+        sealed = package_runs(find_results(path), session, wishes)
+    for item in sealed.left_out:
+        say(
+            f"Left out {item.name}: {item.reason}. A reviewer {'fetches it' if item.obtainable else 'must ask you'}."
+        )
+    if output_format == "json":
+        print_json(sealed)
+    else:
+        rows = [("Runs", ", ".join(sealed.runs)), ("Data", ", ".join(sealed.data)), ("Signer", sealed.signer)]
+        rows += [("Size", human_bytes(sealed.bytes)), ("Package", str(sealed.path))]
+        print_table([], [row for row in rows if row[1]])

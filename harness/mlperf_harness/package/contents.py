@@ -1,0 +1,94 @@
+"""Decide which data and images a package carries, and fetch or build them."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from mlperf_harness.data.fetch import Origins, fetch_input
+from mlperf_harness.data.store import DATA, LAYERS
+from mlperf_harness.engine.bubblewrap import pinned_lock
+from mlperf_harness.errors import CheckError, HarnessError
+from mlperf_harness.image.archive import export_images
+from mlperf_harness.image.model import Image
+from mlperf_harness.image.package_layer import package_layer
+from mlperf_harness.model import Model
+from mlperf_harness.plan.folder import Plan
+from mlperf_harness.plan.inputs import pinned_input
+from mlperf_harness.recipe.model import Input
+from mlperf_harness.registry.load import Registry
+from mlperf_harness.result.find import IMAGES, INPUTS, RUNS
+from mlperf_harness.result.run import Run
+from mlperf_harness.run.build import build_plan
+from mlperf_harness.runner.session import Session
+
+
+class LeftOut(Model):
+    name: str
+    reason: str
+    obtainable: bool
+    """Whether a reviewer can fetch it without the author."""
+
+
+def rerun_plan(run: Run, registry: Registry) -> Plan:
+    """A run's plan, with whatever data and images its package or the registry has at hand."""
+    local: dict[str, Path] = {}
+    for item in run.recipe.inputs:
+        with suppress(HarnessError):  # a registry's data is a convenience here, and is checked by hash
+            local |= pinned_input(registry, item.id).local
+    archives: tuple[Path, ...] = ()
+    if run.folder.parent.match(RUNS):
+        bag = run.folder.parents[2]
+        local |= {path.name: path for path in (bag / INPUTS).glob("*")}
+        archives = (bag / IMAGES,) if (bag / IMAGES).is_file() else ()
+    return replace(run.plan(), local_data=local, image_archives=archives)
+
+
+def has_address(item: Input) -> bool:
+    return all(any(source.url.startswith("https://") for source in file.sources) for file in item.files)
+
+
+def choose_data(runs: Sequence[Run], with_data: bool) -> tuple[dict[Input, Run], list[LeftOut]]:
+    """Data that may be passed on goes in if it was asked for, or if it has no address to be fetched from."""
+    carried, left_out = {}, []
+    users = {item: run for run in runs for item in run.recipe.inputs}
+    for item, run in users.items():
+        if item.dossier.may_redistribute and (with_data or not has_address(item)):
+            carried[item] = run
+        else:
+            status = item.dossier.public_release_status or "not declared redistributable"
+            reason = "--with-data was not given" if item.dossier.may_redistribute else f"it is {status}"
+            left_out.append(LeftOut(name=item.id, reason=reason, obtainable=has_address(item)))
+    for image in sorted({run.recipe.image for run in runs if run.recipe.image}):
+        left_out.append(LeftOut(name=image, reason="it is an existing image", obtainable="@" in image))
+    return carried, left_out
+
+
+def data_files(carried: dict[Input, Run], session: Session) -> dict[str, Path]:
+    files: dict[str, Path] = {}
+    for item, run in carried.items():
+        fetch_input(item, Origins(session.setting.mirrors, rerun_plan(run, session.registry).local_data))
+        files |= {f"{INPUTS}/{file.sha256}": DATA.path(file.sha256) for file in item.files}
+    return files
+
+
+def write_images(runs: Sequence[Run], session: Session, target: Path) -> bool:
+    """With the sandbox's own bubblewrap, which a machine with no network could not fetch either."""
+    images: dict[Image, None] = {}
+    for run in (run for run in runs if not run.recipe.image):
+        recorded = run.report.image
+        image = Image(recorded.platform, recorded.layers)
+        if image not in images and not all(
+            LAYERS.checked(layer.removeprefix("sha256:")) for layer in image.layers
+        ):
+            rebuilt = build_plan(rerun_plan(run, session.registry), session.engine, recorded.platform).record
+            if rebuilt.digest != recorded.digest:
+                raise CheckError(
+                    f"{run.path} ran in the image {recorded.digest}, and its recipe builds {rebuilt.digest}."
+                )
+        images[image] = None
+    for lock in filter(None, map(pinned_lock, sorted({image.platform for image in images}))):
+        images[Image(lock.platform, (package_layer(lock, None),))] = None
+    if images:
+        export_images(list(images), target)
+    return bool(images)

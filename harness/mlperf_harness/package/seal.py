@@ -1,0 +1,143 @@
+"""`package`: seal runs, or MLPerf Storage results, into one file."""
+
+import filecmp
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from mlperf_harness.errors import CheckError, InputError
+from mlperf_harness.files.scratch import flush, scratch
+from mlperf_harness.files.tree import list_tree
+from mlperf_harness.findings.export import as_csv, as_html
+from mlperf_harness.findings.model import Check
+from mlperf_harness.model import Model
+from mlperf_harness.package import pages
+from mlperf_harness.package.anonymous import anonymous_copy
+from mlperf_harness.package.bag import Content, write_bag
+from mlperf_harness.package.contents import LeftOut, choose_data, data_files, write_images
+from mlperf_harness.provenance.keys import PrivateKey
+from mlperf_harness.provenance.seal import Kind
+from mlperf_harness.result.find import IMAGES, RUNS, Found, distinct_runs, open_result
+from mlperf_harness.result.output_dir import open_output_dir, refuse_inside_result
+from mlperf_harness.result.run import Run
+from mlperf_harness.result.unzip import is_litter
+from mlperf_harness.runner.session import Session
+
+SUFFIX = ".mlperf.zip"
+
+
+@dataclass(frozen=True)
+class Wishes:
+    target: Path | None = None
+    with_data: bool = False
+    with_image: bool = False
+    anonymous: bool = False
+    accept_unobtainable: bool = False
+
+
+class Packaged(Model):
+    path: Path
+    bytes: int
+    signer: str
+    statement: str
+    runs: tuple[str, ...] = ()
+    data: tuple[str, ...] = ()
+    left_out: tuple[LeftOut, ...] = ()
+
+
+def package_runs(found: Sequence[Found], session: Session, wishes: Wishes) -> Packaged:
+    folders = [result for result in found if result.location.is_dir()]  # earlier packages may lie beside them
+    with ExitStack() as stack:
+        opened = [stack.enter_context(open_result(result)) for result in folders or found]
+        for result in opened:
+            result.intact()
+        if not (runs := distinct_runs(opened)):
+            raise InputError("There is no run to seal there.")
+        carried, left_out = choose_data(runs, wishes.with_data)
+        if (
+            lost := [item.name for item in left_out if not item.obtainable]
+        ) and not wishes.accept_unobtainable:
+            raise CheckError(
+                f"A reviewer could not obtain {', '.join(lost)}: it has no HTTPS address, and may not be passed on.",
+                "Give it a `url`, or declare it `redistributable: true`, and run again. Or pass --accept-unobtainable.",
+            )
+        work = stack.enter_context(scratch())
+        key = PrivateKey.generate() if wishes.anonymous else session.key
+        named = _named(runs)
+        if wishes.anonymous:
+            named = {name: anonymous_copy(run, work / name, key) for name, run in named.items()}
+        payload: dict[str, Content] = {**data_files(carried, session)}
+        for name, run in named.items():
+            payload |= {f"{RUNS}/{name}/{file}": run.folder / file for file in list_tree(run.folder).files}
+        if wishes.with_image and write_images(runs, session, work / "images.tar"):
+            payload[IMAGES] = work / "images.tar"
+        documents = {
+            "README.md": pages.instructions(named, left_out),
+            "ATTRIBUTION.md": pages.attribution(runs),
+        }
+        statements: JsonValue = {name: run.sealed.signed.digest for name, run in named.items()}
+        stem = runs[0].recipe.workload if len({run.recipe.workload for run in runs}) == 1 else "results"
+        sealed = _write(payload, documents, "package", key, {"runs": statements}, stem, session, wishes)
+    return sealed.replace(
+        runs=tuple(named), data=tuple(item.id for item in carried), left_out=tuple(left_out)
+    )
+
+
+def package_storage(path: Path, check: Check, session: Session, wishes: Wishes) -> Packaged:
+    tree = list_tree(path)
+    if tree.irregular:
+        raise InputError(
+            f"{path / tree.irregular[0]} is a link or a special file, which a package cannot hold."
+        )
+    names = [name for name in tree.files if not is_litter(name) and ".git" not in name.split("/")]
+    payload: dict[str, Content] = {f"data/storage/{name}": path / name for name in names}
+    payload["data/findings.json"] = check.to_json()
+    payload |= {"data/findings.csv": as_csv(check).encode(), "data/findings.html": as_html(check).encode()}
+    key = PrivateKey.generate() if wishes.anonymous else session.key
+    documents = {"README.md": pages.storage_instructions()}
+    return _write(payload, documents, "storage", key, {"passed": check.passed}, "storage", session, wishes)
+
+
+def _named(runs: Sequence[Run]) -> dict[str, Run]:
+    """Names come from the content, since an author's own folder names could say who they are."""
+    ordered = sorted(
+        runs, key=lambda run: (run.recipe.workload, run.report.started, run.sealed.signed.digest)
+    )
+    return {
+        f"{run.recipe.workload}-{run.recipe.profile}-{index}": run for index, run in enumerate(ordered, 1)
+    }
+
+
+def _write(
+    payload: Mapping[str, Content],
+    documents: Mapping[str, bytes],
+    kind: Kind,
+    key: PrivateKey,
+    parameters: Mapping[str, JsonValue],
+    stem: str,
+    session: Session,
+    wishes: Wishes,
+) -> Packaged:
+    """The package gets its name only after it has been read back and verified."""
+    folder = (
+        wishes.target.absolute().parent if wishes.target else open_output_dir(session.output_dir).absolute()
+    )
+    refuse_inside_result(folder)
+    with scratch(folder) as work:
+        draft = work / "package.zip"
+        write_bag(draft, payload, documents, kind, key, parameters)
+        flush(draft)
+        with open_result(Found("The new package", draft, alone=True)) as written:
+            signed = written.intact().signed
+        target = folder / (wishes.target.name if wishes.target else f"{stem}-{signed.digest[7:17]}{SUFFIX}")
+        if target.exists() and not filecmp.cmp(draft, target, shallow=False):
+            raise InputError(
+                f"{target} exists, and holds something else.", "Remove it, or choose another name."
+            )
+        draft.replace(target)
+    return Packaged(
+        path=target, bytes=target.stat().st_size, signer=signed.fingerprint, statement=signed.digest
+    )

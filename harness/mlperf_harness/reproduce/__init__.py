@@ -1,0 +1,1 @@
+"""Rerun a result, and say whether it reproduced and, if not, why."""

@@ -1,0 +1,91 @@
+"""`reproduction.json`."""
+
+from typing import Literal
+
+from pydantic import Field, computed_field
+
+from mlperf_harness.model import Digest, Model
+from mlperf_harness.report.model import NOTICE
+
+Verdict = Literal["identical", "within-tolerance", "outside-tolerance", "not-comparable"]
+
+
+class Difference(Model):
+    what: str
+    original: str
+    rerun: str
+
+
+class OutputComparison(Model):
+    name: str
+    original: str | None
+    rerun: str | None
+
+
+class MetricComparison(Model):
+    name: str
+    original: float | None
+    rerun: float | None
+    tolerance: float
+    """The one that was applied."""
+    signed_tolerance: float
+    self_reported: bool
+    equal: bool
+    within: bool
+
+
+class Speed(Model):
+    original_seconds: float
+    rerun_seconds: float
+    slowdown: float | None
+    """The rerun's time over the original's. None where the two cannot be compared."""
+    remark: str
+    metrics: dict[str, tuple[float | None, float | None]]
+
+
+class Side(Model):
+    """One of the two runs."""
+
+    path: str
+    statement: Digest
+    signer: str
+    trusted_as: str | None
+
+
+class Comparison(Model):
+    workload: str
+    profile: str = ""
+    verdict: Verdict
+    reason: str
+    original: Side | None = None
+    rerun: Side | None = None
+    differences: tuple[Difference, ...] = ()
+    """What differs between the two runs, where their results differ."""
+    despite: tuple[Difference, ...] = ()
+    """What differs between the two runs, where their results are identical."""
+    first_diverging_step: int | None = None
+    outputs: tuple[OutputComparison, ...] = ()
+    metrics: tuple[MetricComparison, ...] = ()
+    speed: Speed | None = None
+    notes: tuple[str, ...] = ()
+    unmet: tuple[str, ...] = ()
+    """The conditions of the gate that it did not meet."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def passed(self) -> bool:
+        return self.verdict in ("identical", "within-tolerance") and not self.unmet
+
+
+class Reproduction(Model):
+    schema_: Literal["mlperf-edu/reproduction/1"] = Field("mlperf-edu/reproduction/1", alias="schema")
+    notice: str = NOTICE
+    packages: tuple[Digest, ...] = ()
+    """The statements of the packages that the originals came in."""
+    overrides: dict[str, int | str] = {}
+    results: tuple[Comparison, ...]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def passed(self) -> bool:
+        return bool(self.results) and all(result.passed for result in self.results)

@@ -1,0 +1,221 @@
+"""The verdict on two runs. Nothing that the original claims is believed if its files can tell.
+
+`identical` needs at least one deterministic output, all of them equal, and equal quality metrics.
+For a workload that a registry knows, its tolerances are a ceiling, and its deterministic outputs a floor.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from mlperf_harness.grade.rules import claims, same_value
+from mlperf_harness.provenance.trust import Trust
+from mlperf_harness.registry.workloads import Workload
+from mlperf_harness.reproduce.differences import first_divergence, setup_differences, speed
+from mlperf_harness.reproduce.model import (
+    Comparison,
+    Difference,
+    MetricComparison,
+    OutputComparison,
+    Side,
+    Verdict,
+)
+from mlperf_harness.result.run import Run, matching
+from mlperf_harness.score.model import Score
+
+
+@dataclass(frozen=True)
+class Gate:
+    """What CI may demand beyond a passing verdict."""
+
+    identical: bool = False
+    max_slowdown: float | None = None
+
+    def applied(self, result: Comparison) -> Comparison:
+        unmet = []
+        if self.identical and result.verdict != "identical":
+            unmet.append(f"identical is required, and it is {result.verdict}.")
+        if self.max_slowdown is not None and result.speed:
+            if result.speed.slowdown is None:
+                unmet.append(f"--max-slowdown cannot be checked. {result.speed.remark}")
+            elif result.speed.slowdown > self.max_slowdown:
+                unmet.append(
+                    f"It took {result.speed.slowdown:.3f} times as long, and {self.max_slowdown:g} is allowed."
+                )
+        return result.replace(unmet=(*result.unmet, *unmet))
+
+
+def side(run: Run, trust: Trust) -> Side:
+    signed = run.sealed.signed
+    return Side(
+        path=run.path,
+        statement=signed.digest,
+        signer=signed.fingerprint,
+        trusted_as=trust.names.get(signed.fingerprint),
+    )
+
+
+def not_comparable(original: Run, trust: Trust, reason: str) -> Comparison:
+    recipe = original.recipe
+    return Comparison(
+        workload=recipe.workload,
+        profile=recipe.profile,
+        verdict="not-comparable",
+        reason=reason,
+        original=side(original, trust),
+    )
+
+
+def compare(
+    original: Run, rerun: Run, known: Sequence[Workload], trust: Trust, rescored: Score | None = None
+) -> Comparison:
+    """`known` are the registries' entries of this name. `rescored` is what the original's outputs really earn."""
+    names = [f"{run.recipe.workload} at {run.recipe.profile}" for run in (original, rerun)]
+    if names[0] != names[1]:
+        return not_comparable(original, trust, f"One is {names[0]}, and the other {names[1]}.")
+    patterns = [*original.recipe.deterministic, *rerun.recipe.deterministic]
+    patterns += [pattern for entry in known for pattern in entry.deterministic]
+    theirs, ours = matching(original.outputs, patterns), matching(rerun.outputs, patterns)
+    outputs = [
+        OutputComparison(name=n, original=theirs.get(n), rerun=ours.get(n)) for n in sorted({*theirs, *ours})
+    ]
+    metrics = list(_metrics(original, rerun, known))
+    differences = list(setup_differences(original, rerun))
+    verdict, reason = _decide(original, rerun, outputs, metrics, differences, rescored)
+    notes = [
+        f"The signed tolerance of {m.name}, {m.signed_tolerance:g}, is wider"
+        f" than the registry's {m.tolerance:g}, which applies."
+        for m in metrics
+        if m.signed_tolerance > m.tolerance
+    ]
+    if not original.report.passed:
+        notes.append(f"The original did not pass its own checks. {' '.join(original.report.problems)}")
+    elif not rerun.report.passed:
+        notes.append(f"The rerun did not pass the original's checks. {' '.join(rerun.report.problems)}")
+    if original.sealed.signed.digest == rerun.sealed.signed.digest:
+        notes.append("These are two copies of one run.")
+    return Comparison(
+        workload=original.recipe.workload,
+        profile=original.recipe.profile,
+        verdict=verdict,
+        reason=reason,
+        original=side(original, trust),
+        rerun=side(rerun, trust),
+        differences=() if verdict == "identical" else tuple(differences),
+        despite=tuple(differences) if verdict == "identical" else (),
+        first_diverging_step=None
+        if verdict == "identical"
+        else first_divergence(original.report, rerun.report),
+        outputs=tuple(outputs),
+        metrics=tuple(metrics),
+        speed=speed(original.report, rerun.report, differences),
+        notes=tuple(notes),
+    )
+
+
+def _quality_names(original: Run, known: Sequence[Workload]) -> list[str]:
+    """Calling a metric one of performance, or leaving it out of the recipe, does not excuse it."""
+    declared = original.recipe.metrics
+    claimed = [name for name, _ in claims(original.report)]
+    names = [name for name, metric in declared.items() if metric.kind == "quality"]
+    names += [name for name in claimed if name not in declared]
+    names += [n for entry in known for n, m in entry.metrics.items() if m.kind == "quality" and n in declared]
+    return list(dict.fromkeys(names))
+
+
+def _metrics(original: Run, rerun: Run, known: Sequence[Workload]) -> Iterator[MetricComparison]:
+    measured = {metric.name: metric for metric in rerun.report.metrics}
+    for name in _quality_names(original, known):
+        signed = original.recipe.metrics[name].tolerance if name in original.recipe.metrics else 0
+        tolerance = min([signed, *(e.metrics[name].tolerance if name in e.metrics else 0 for e in known)])
+        value = measured[name].value if name in measured else None
+        stated = [claim for claimed, claim in claims(original.report) if claimed == name] or [None]
+        # A report states a metric in more than one place, and the one furthest out counts.
+        claim = max(stated, key=lambda c: float("inf") if c is None or value is None else abs(c - value))
+        equal = claim is not None and same_value(claim, value)
+        near = claim is not None and value is not None and abs(claim - value) <= tolerance * (1 + 1e-9)
+        yield MetricComparison(
+            name=name,
+            original=claim,
+            rerun=value,
+            tolerance=tolerance,
+            signed_tolerance=signed,
+            self_reported=name in measured and measured[name].self_reported,
+            equal=equal,
+            within=equal or near,
+        )
+
+
+def _decide(
+    original: Run,
+    rerun: Run,
+    outputs: list[OutputComparison],
+    metrics: list[MetricComparison],
+    differences: list[Difference],
+    rescored: Score | None,
+) -> tuple[Verdict, str]:
+    changed = [output.name for output in outputs if output.original != output.rerun]
+    bits = _explain_bits(original, rerun, changed, differences) if changed else ""
+    if outside := [
+        f"{m.name} is {_value(m.rerun)} against the claimed {_value(m.original)}, with a tolerance of {m.tolerance:g}"
+        for m in metrics
+        if not m.within
+    ]:
+        return "outside-tolerance", f"{'; '.join(outside)}. {bits}".strip()
+    earned = {metric.name: metric.value for metric in rescored.metrics} if rescored else {}
+    for metric in (metric for metric in metrics if metric.name in earned):
+        if not same_value(metric.original, earned[metric.name]):
+            return "outside-tolerance", (
+                f"{metric.name} is claimed as {_value(metric.original)}, but the original's own outputs give"
+                f" {_value(earned[metric.name])}. A tolerance covers reruns, not claims."
+            )
+    held = {metric.name for metric in original.report.metrics if metric.passed and metric.kind == "quality"}
+    if broken := [m for m in rerun.report.metrics if m.name in held and not m.passed]:
+        return (
+            "outside-tolerance",
+            f"The rerun fails a check that the original passed: {broken[0].name}: {broken[0].problem}.",
+        )
+    for label, run in (("original", original), ("rerun", rerun)):
+        if found := run.contradictions():
+            return "not-comparable", f"The {label} contradicts itself: {'; '.join(found[:3])}. {bits}".strip()
+    differing = {difference.what for difference in differences}
+    if "image" in differing and not differing & {"platform", "environment", "code", "layer format"}:
+        return "not-comparable", (
+            f"The original names the image {original.report.image.digest}, but its lock and code"
+            f" build {rerun.report.image.digest}. {bits}"
+        ).strip()
+    if outputs and not changed and all(metric.equal for metric in metrics):
+        compared = f"{', '.join(output.name for output in outputs[:5])}{', ...' if outputs[5:] else ''}"
+        return "identical", f"The same bit for bit: {compared}." + (
+            " The quality metrics are equal." if metrics else ""
+        )
+    if not metrics:
+        return (
+            "not-comparable",
+            f"{bits or 'It names no deterministic output.'} It has no quality metric to compare.",
+        )
+    unproven = (
+        "The deterministic outputs are equal." if outputs else "It names no deterministic output to compare."
+    )
+    return "within-tolerance", f"Every quality metric is within its tolerance. {bits or unproven}"
+
+
+def _value(value: float | None) -> str:
+    return "missing" if value is None else f"{value:.10g}"
+
+
+def _explain_bits(original: Run, rerun: Run, changed: list[str], differences: list[Difference]) -> str:
+    text = f"The bits of {', '.join(changed[:5])} differ."
+    if (step := first_divergence(original.report, rerun.report)) is not None:
+        text += f" The weights first differ at logged step {step}."
+    # An engine never changes bits, and under portable numerics a CPU should not.
+    harmless = {"engine", *(("cpu", "instruction sets") if original.recipe.numerics == "portable" else ())}
+    if causes := [d for d in differences if d.what not in harmless]:
+        shown = (
+            d.what if len(d.original + d.rerun) > 60 else f"{d.what} ({d.original}, then {d.rerun})"
+            for d in causes
+        )
+        return f"{text} The runs differ in: {'; '.join(shown)}."
+    return (
+        f"{text} Nothing that should matter differs between the runs, so either the workload is not"
+        " deterministic, or the original's outputs did not come from this recipe."
+    )

@@ -1,0 +1,1 @@
+"""Looking after the machine: its health, its cache, and a first registry."""
