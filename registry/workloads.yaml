@@ -43,7 +43,13 @@ workloads:
         runtime_budget_seconds: 30
       max:
         data_mode: real
-        params: {width: 24, epochs: 2, batch_size: 128, learning_rate: 0.006, weight_decay: 0.05}
+        params:
+          width: 24
+          epochs: 2
+          batch_size: 128
+          learning_rate: 0.006
+          weight_decay: 0.05
+          onednn: true
         runtime_budget_seconds: 90
       pro:
         axes: {width: [24, 48], batch_size: [64, 128], numerics: [portable, native]}
@@ -76,13 +82,14 @@ workloads:
       reference_protocol: &fashion-protocol
         profile: max
         backend: &protocol-backend PyTorch on the CPU in float32, with portable numerics and 2 threads.
-        machine_class: &protocol-machine Any x86-64 CPU with AVX2 and 2 free cores. Each run records its fingerprint.
+        machine_class: &protocol-machine >-
+          Any x86-64 CPU with AVX2 and 2 free cores. Each run records its fingerprint.
         dataset_mode: >-
           All of Fashion-MNIST in its standard split of 60,000 and 10,000, with pixels scaled to [0, 1] and
           no augmentation. Missing data is an error; there is no fallback.
         seeds: [0, 1, 2, 3, 4]
         aggregation: median
-        artifact_policy: &protocol-artifacts Keep each run's report, recipe, raw outputs and signed statement.
+        artifact_policy: &protocol-artifacts Keep each run's report, recipe, outputs and signed statement.
         rerun_policy: &protocol-rerun >-
           Any change of the execution digest, which covers the code, lock, data, parameters, threads and
           numerics.
@@ -288,7 +295,13 @@ workloads:
         runtime_budget_seconds: 30
       max:
         data_mode: real
-        params: {table_rows: 2048, width: 16, epochs: 3, batch_size: 256, learning_rate: 0.005, weight_decay: 0.1}
+        params:
+          table_rows: 2048
+          width: 16
+          epochs: 3
+          batch_size: 256
+          learning_rate: 0.005
+          weight_decay: 0.1
         runtime_budget_seconds: 45
       pro:
         axes: {table_rows: [2048, 131072], batch_size: [256, 1024]}
@@ -332,7 +345,7 @@ workloads:
     datasets: [fashion-mnist]
     shared_checkpoint: &resnet-checkpoint
       workload: resnet-fashion-train
-      artifact_policy: The weights come from a verified, passing run at the same profile, kept with the result.
+      artifact_policy: From a verified, passing run at the same profile, which is kept with the result.
     quality_dependency: resnet-fashion-train
     numerics: native
     profiles:
@@ -584,7 +597,9 @@ workloads:
         params: {ranks: 2, hidden: 256, epochs: 3, batch_size: 256, learning_rate: 0.05}
         runtime_budget_seconds: 60
       pro:
-        axes: {ranks: [2, 4], batch_size: [256, 512], hidden: [256, 1024]}
+        axes: {ranks: [1, 2, 4], batch_size: [256, 512], hidden: [256, 1024]}
+        bounds:
+          ranks: {at_least: 1}
         repeat: 3
         runtime_budget_seconds: 180
     metrics:

@@ -1,5 +1,6 @@
 """Prune by each method at several sparsities, with no retraining, and time each pruned network."""
 
+import torch
 from torch import nn
 from torch.optim.swa_utils import update_bn
 
@@ -40,7 +41,7 @@ for done, sparsity in enumerate(sparsities, 1):
     for method, prune in METHODS.items():
         model = load_resnet(job.checkpoint / "model.safetensors")
         prune(model, sparsity)
-        update_bn(calibration.split(100), model)  # pruning shifts what each normalisation sees
+        update_bn(torch.split(calibration, 100), model)  # pruning shifts what each normalisation sees
         if sparsity == chosen:
             save_weights(model, job.output / f"{method}.safetensors")
         measure(model, method if sparsity == chosen else f"{method}-{sparsity}", sparsity, [method])

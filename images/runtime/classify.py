@@ -40,7 +40,9 @@ def train(job: Job, model: nn.Module) -> None:
 @torch.no_grad()
 def predict(model: nn.Module, images: Tensor, batch_size: int = 100) -> Tensor:
     """The likeliest class of each image."""
-    return torch.cat([model(batch).argmax(1) for batch in images.split(batch_size)]).to("cpu", torch.uint8)
+    return torch.cat([model(batch).argmax(1) for batch in torch.split(images, batch_size)]).to(
+        "cpu", torch.uint8
+    )
 
 
 def evaluate(job: Job, model: nn.Module) -> None:
