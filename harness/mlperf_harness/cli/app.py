@@ -5,7 +5,18 @@ from typing import Annotated
 import typer
 
 from mlperf_harness import __version__
-from mlperf_harness.cli import catalogue, images, key, package, reproduce, results, run, storage, upkeep
+from mlperf_harness.cli import (
+    catalogue,
+    images,
+    key,
+    package,
+    reference,
+    reproduce,
+    results,
+    run,
+    storage,
+    upkeep,
+)
 
 app = typer.Typer(
     name="mlperf",
@@ -50,5 +61,7 @@ for author in (
 for reviewer in (results.verify, reproduce.reproduce, reproduce.compare):
     app.command(rich_help_panel="Check results")(reviewer)
 app.add_typer(storage.app, name="storage", rich_help_panel="Check results")
+for maintainer in (reference.reference,):
+    app.command(rich_help_panel="Maintain a registry")(maintainer)
 app.add_typer(key.app, name="key", rich_help_panel="Look after this machine")
 app.add_typer(upkeep.cache, name="cache", rich_help_panel="Look after this machine")
