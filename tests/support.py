@@ -10,8 +10,10 @@ import textwrap
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import psutil
 import yaml
 
+from mlperf_harness.home import cache_dir
 from mlperf_harness.provenance.keys import PrivateKey
 from mlperf_harness.provenance.seal import check_seal, seal_folder
 from mlperf_harness.registry.load import load_registry
@@ -69,6 +71,26 @@ def mlperf(*arguments, env=None, **options):
 def run_folder(*arguments, **options):
     """Run one workload that must pass."""
     return Path(mlperf("run", *arguments, "--format", "json", **options).ok().json["runs"][-1]["path"])
+
+
+def processes_with(word):
+    return [
+        process for process in psutil.process_iter(["cmdline"]) if word in (process.info["cmdline"] or ())
+    ]
+
+
+def fresh_cache(folder, *kinds):
+    """Variables for a cache that starts with only the named parts of the shared one, such as `packages`."""
+    for kind in kinds:
+        shutil.copytree(cache_dir() / kind, folder / "mlperf-edu" / kind, copy_function=_link_or_copy)
+    return {"XDG_CACHE_HOME": folder}
+
+
+def _link_or_copy(source, target):
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copy(source, target)
 
 
 def read_json(path):

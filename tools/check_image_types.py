@@ -1,0 +1,32 @@
+"""Run strict mypy on images/, against the packages of the locked environment. None of them is executed."""
+
+import subprocess
+import sys
+import sysconfig
+import venv
+
+from mlperf_harness.engine.unpacked import unpacked
+from mlperf_harness.files.scratch import scratch
+from mlperf_harness.home import bundled_dir
+from mlperf_harness.image.model import host_platform
+from mlperf_harness.image.package_layer import package_layer
+from mlperf_harness.lock.files import fresh_locks
+from mlperf_harness.registry.load import load_registry
+
+# The language environment holds all that the shared one does, and transformers.
+lock = fresh_locks(load_registry(), "../images/environments/language.yml")[host_platform()].lock
+packages = unpacked(package_layer(lock, None)) / f"opt/env/lib/python{lock.python}/site-packages"
+root = bundled_dir()
+with scratch() as empty:
+    # mypy asks an interpreter for its search path, so give it one that has those packages and no others.
+    venv.create(empty, symlinks=True)
+    site = empty / sysconfig.get_path("purelib", "venv", {"base": str(empty)})
+    (site / "locked.pth").write_text(f"{packages}\n")
+    options = [
+        "--strict",
+        "--config-file=",
+        f"--cache-dir={root}/.mypy_cache/images",
+        "--explicit-package-bases",
+    ]
+    options += [f"--python-executable={empty}/bin/python", f"--python-version={lock.python}"]
+    sys.exit(subprocess.call([sys.executable, "-m", "mypy", *options, "."], cwd=root / "images"))

@@ -1,0 +1,16 @@
+"""Unpack some conda-forge programs into the cache, and print the folder to put on PATH."""
+
+import sys
+
+from mlperf_harness.engine.unpacked import unpacked
+from mlperf_harness.image.model import host_platform
+from mlperf_harness.image.package_layer import package_layer
+from mlperf_harness.lock.model import Lock
+from mlperf_harness.lock.spec import Spec
+from mlperf_harness.resolve.conda import solve_conda
+
+spec = Spec(conda=tuple(sys.argv[1:]))
+lock = Lock(
+    platform=host_platform(), spec=spec.digest, packages=tuple(solve_conda(spec.conda, host_platform()))
+)
+print(unpacked(package_layer(lock, None)) / "opt/env/bin")
