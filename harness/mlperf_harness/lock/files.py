@@ -5,7 +5,8 @@ from pathlib import Path
 
 from mlperf_harness.errors import CheckError
 from mlperf_harness.files.documents import read_model
-from mlperf_harness.lock.model import DataLock, Lock
+from mlperf_harness.files.hashing import sha256_file
+from mlperf_harness.lock.model import DataLock, Lock, Spec
 from mlperf_harness.lock.spec import read_environment
 from mlperf_harness.recipe.model import LAYER_FORMAT, Platform
 from mlperf_harness.registry.load import Registry
@@ -27,7 +28,19 @@ def lock_path(registry: Registry, environment: str, platform: Platform) -> Path:
 
 
 def wheels_dir(registry: Registry) -> Path:
-    return registry.lockfiles / "wheels"
+    return registry.lockfiles / "built"  # the usual .gitignore for Python hides any folder called wheels
+
+
+def fresh_lock(registry: Registry, environment: str, platform: Platform, spec: Spec) -> LockFile:
+    path = lock_path(registry, environment, platform)
+    lock = read_model(Lock, path)
+    if lock.spec != spec.digest or lock.platform != platform or LAYER_FORMAT not in lock.layers:
+        raise CheckError(f"{path.name} is stale: {environment} changed since it was made.", RELOCK)
+    for package in (package for package in lock.packages if package.origin == "built"):
+        wheel = wheels_dir(registry) / package.file
+        if not wheel.is_file() or sha256_file(wheel) != package.sha256:
+            raise CheckError(f"{path.name} needs the wheel {wheel}, which is missing or changed.", RELOCK)
+    return LockFile(path, lock)
 
 
 def fresh_locks(registry: Registry, environment: str) -> dict[Platform, LockFile]:
@@ -35,12 +48,8 @@ def fresh_locks(registry: Registry, environment: str) -> dict[Platform, LockFile
     declared = read_environment(registry.path(environment))
     locks = {}
     for platform, spec in declared.specs.items():
-        path = lock_path(registry, environment, platform)
-        if path.exists():
-            lock = read_model(Lock, path)
-            if lock.spec != spec.digest or lock.platform != platform or LAYER_FORMAT not in lock.layers:
-                raise CheckError(f"{path.name} is stale: {environment} changed since it was made.", RELOCK)
-            locks[platform] = LockFile(path, lock)
+        if lock_path(registry, environment, platform).exists():
+            locks[platform] = fresh_lock(registry, environment, platform, spec)
         elif platform in declared.required:
             raise CheckError(f"{environment} has no lock for {platform}.", RELOCK)
     if not locks:
@@ -54,7 +63,7 @@ def data_lock_path(registry: Registry, dataset: str) -> Path:
 
 def data_origin(registry: Registry, dataset: str) -> str:
     entry = registry.dataset(dataset)
-    return entry.path or entry.url or f"{entry.huggingface}@{entry.revision}"
+    return entry.path or entry.url or " ".join([f"{entry.huggingface}@{entry.revision}", *entry.include])
 
 
 def fresh_data_lock(registry: Registry, dataset: str) -> DataLock:

@@ -1,4 +1,4 @@
-"""A lock: every package of an environment on one platform, with no download address."""
+"""A spec, and its lock: every package of an environment on one platform, with no download address."""
 
 from typing import Annotated, Literal
 
@@ -9,6 +9,36 @@ from mlperf_harness.recipe.model import Platform
 from mlperf_harness.registry.datasets import DataFile
 
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.+!-]*$", max_length=250)]
+
+
+class Source(Model):
+    """A requirement that is an archive or a git commit, and not a project on an index."""
+
+    marker: str = ""
+    extras: tuple[str, ...] = ()
+    subfolder: str = "."
+    hashes: tuple[str, ...] = ()
+    """If there are any, the archive's SHA-256 must be among them."""
+    content: str = ""
+    """A local archive's SHA-256, so that replacing the file makes the lock stale."""
+
+
+class Spec(Model):
+    """One platform's wishes."""
+
+    conda: tuple[str, ...] = ()
+    pypi: tuple[str, ...] = ()
+    constraints: tuple[str, ...] = ()
+    sources: dict[str, Source] = {}
+    """By address or path."""
+    hashes: dict[str, tuple[str, ...]] = {}
+    """For some projects, the SHA-256 of each file that may be taken."""
+
+    @property
+    def digest(self) -> str:
+        sources = {address: source.model_dump() for address, source in self.sources.items()}
+        wishes = [sorted(self.conda), sorted(self.pypi), sorted(self.constraints), sources]
+        return value_digest([*wishes, self.hashes] if self.hashes else wishes)
 
 
 class Package(Model):

@@ -66,6 +66,7 @@ _Ignores = tuple[tuple[Path, GitIgnoreSpec], ...]
 
 @dataclass
 class Code:
+    outputs: Sequence[str] = ()
     sources: dict[str, Path] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
     """The reason, by name, for all that an author might have expected to go in."""
@@ -78,13 +79,19 @@ class Code:
         }
 
 
-def select_code(paths: Sequence[Path], excluded: Collection[Path]) -> Code:
-    """One folder gives its content. Several paths each go under their own name."""
-    code = Code()
+def select_code(paths: Sequence[Path], excluded: Collection[Path], outputs: Sequence[str] = ()) -> Code:
+    """One folder gives its content. Several paths each go under their own name.
+
+    Files that match `outputs` stay out, or a script could resume from them and seem to reproduce them.
+    """
+    # A bare wildcard would take the code with it.
+    code = Code(outputs=[form for name in outputs if name.strip("*/") for form in (name, f"{name}/*")])
     for path in paths:
         if not path.exists():
             raise InputError(f"The code {path} does not exist.")
-        if not path.is_dir():
+        if path.is_file() and _matches(path.name, _SECRET_NAMES):
+            code.left_out[path.name] = "may hold secrets"
+        elif not path.is_dir():
             _add_file(code, path, path.name)
         else:
             links: dict[str, Path] = {}
@@ -111,9 +118,9 @@ def _add_folder(
     ignores = (*ignores, *_read_ignores(folder, folder / ".gitignore"))
     for path in sorted(folder.iterdir()):
         name = prefix + path.name
-        if path in excluded or any(fnmatchcase(path.name, pattern) for pattern in _CLUTTER_NAMES):
+        if path in excluded or _matches(path.name, _CLUTTER_NAMES):
             continue
-        if any(fnmatchcase(path.name, pattern) for pattern in _SECRET_NAMES):
+        if _matches(path.name, _SECRET_NAMES):
             code.left_out[name] = "may hold secrets"
         elif _is_ignored(path, ignores):
             code.left_out[name] = "ignored by git"
@@ -128,7 +135,14 @@ def _add_folder(
                 _add_folder(code, path, f"{name}/", ignores, excluded, links)
 
 
+def _matches(name: str, patterns: Collection[str]) -> bool:
+    return name in patterns or any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
 def _add_file(code: Code, path: Path, name: str) -> None:
+    if _matches(name, code.outputs) and not path.name.startswith("."):  # a .gitkeep keeps its folder
+        code.left_out[name] = "declared as an output"
+        return
     size = path.stat().st_size
     with path.open("rb") as file:
         start = file.read(limits.MIB)

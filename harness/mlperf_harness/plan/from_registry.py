@@ -49,13 +49,14 @@ def dataset_names(workload: Workload, profile: Profile) -> tuple[str, ...]:
 
 
 def workload_code(registry: Registry, name: str, datasets: Sequence[str]) -> Code:
-    entries = [registry.dataset(dataset) for dataset in datasets]
+    workload, entries = registry.workload(name), [registry.dataset(dataset) for dataset in datasets]
     excluded = {registry.lockfiles, *(registry.root / file for file in _REGISTRY_FILES)}
     excluded |= {registry.path(entry.path) for entry in registry.datasets.values() if entry.path}
     # The author's own download of a dataset often lies just where the script expects it.
-    roots = [registry.path(path) for path in registry.workload(name).code]
+    roots = [registry.path(path) for path in workload.code]
     excluded |= {roots[0] / entry.at for entry in entries if entry.at and roots}
-    code = select_code(roots, excluded)
+    outputs = [*workload.deterministic, *(metric.file for metric in workload.metrics.values() if metric.file)]
+    code = select_code(roots, excluded, outputs if workload.command else ())
     for script in (registry.path(entry.prepare) for entry in entries if entry.prepare):
         if not script.is_file():
             raise InputError(f"The prepare script {script} does not exist.")
@@ -66,6 +67,7 @@ def workload_code(registry: Registry, name: str, datasets: Sequence[str]) -> Cod
 def plan_workload(registry: Registry, name: str, profile_name: ProfileName, device: Device = "cpu") -> Plan:
     """A workload that takes trained weights gets them afterwards, through `Plan.with_checkpoint`."""
     workload, profile = registry.workload(name), profile_of(registry, name, profile_name)
+    _require_scorable(registry, name)
     datasets = dataset_names(workload, profile)
     pinned = [pinned_input(registry, dataset) for dataset in datasets]
     code = workload_code(registry, name, datasets)
@@ -133,6 +135,20 @@ def overridden(plan: Plan, overrides: Overrides, workload: Workload | None = Non
         problem = error.errors()[0]
         raise InputError(f"{problem['loc'][0]} cannot be {problem['input']!r}: {problem['msg']}.") from error
     return _sized(changed, workload) if workload else changed
+
+
+def _require_scorable(registry: Registry, name: str) -> None:
+    """A misspelled scorer should not cost an author the hours of a run."""
+    from mlperf_harness.score.judge import SCORERS
+    from mlperf_harness.score.reported import declaration_problem
+
+    for key, metric in registry.workload(name).metrics.items():
+        problem = declaration_problem(metric)
+        if metric.scorer not in SCORERS:
+            problem = f"there is no scorer named {metric.scorer!r}. There are: {', '.join(sorted(SCORERS))}"
+        if problem:
+            place = registry.place("workloads", name, "metrics", key)
+            raise InputError(f"{place}: workloads.{name}.metrics.{key}: {problem}.")
 
 
 def _environment(workload: Workload, name: str, device: Device) -> str | None:

@@ -1,9 +1,10 @@
 """Pin a registry's dataset for a recipe."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlperf_harness.errors import CheckError
+from mlperf_harness.errors import CheckError, InputError
 from mlperf_harness.files.hashing import blake3_file
 from mlperf_harness.lock.files import RELOCK, fresh_data_lock
 from mlperf_harness.lock.model import DataLock
@@ -22,8 +23,18 @@ def local_files(path: Path) -> dict[str, Path]:
     """The files of a local dataset. Hidden files are no part of it."""
     if not path.is_dir():
         return {path.name: path}
-    found = {file.relative_to(path).as_posix(): file for file in sorted(path.rglob("*")) if file.is_file()}
-    return {name: file for name, file in found.items() if not any(p.startswith(".") for p in name.split("/"))}
+    return {file.relative_to(path).as_posix(): file for file in _walk(path, ())}
+
+
+def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+    """Links are followed, since large splits often lie on another disk."""
+    if folder.resolve() in above:
+        raise InputError(f"{folder} is a link to a folder that holds it.")
+    for path in sorted(path for path in folder.iterdir() if not path.name.startswith(".")):
+        if path.is_dir():
+            yield from _walk(path, (*above, folder.resolve()))
+        elif path.is_file():
+            yield path
 
 
 def pinned_input(registry: Registry, name: str) -> PinnedInput:

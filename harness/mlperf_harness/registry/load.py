@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from mlperf_harness.errors import InputError
-from mlperf_harness.files.yamlfile import YamlFile, read_yaml
+from mlperf_harness.files.yamlfile import Location, YamlFile, read_yaml
 from mlperf_harness.home import bundled_dir
 from mlperf_harness.registry.datasets import Dataset, DatasetsFile
 from mlperf_harness.registry.workloads import Suite, Workload, WorkloadsFile
@@ -60,14 +60,24 @@ def load_registry(folder: Path | None = None) -> Registry:
     root = (folder or bundled_dir() / "registry").resolve()
     if not (root / "workloads.yaml").is_file():
         raise InputError(f"{root} holds no workloads.yaml.", "Make a registry with `mlperf init DIR`.")
-    documents = {"workloads": read_yaml(root / "workloads.yaml")}
+    documents = {"workloads": read_yaml(root / "workloads.yaml", _is_word)}
     declared = documents["workloads"].validate(WorkloadsFile)
     datasets: Mapping[str, Dataset] = {}
     if (root / "datasets.yaml").exists():
-        documents["datasets"] = read_yaml(root / "datasets.yaml")
+        documents["datasets"] = read_yaml(root / "datasets.yaml", _is_word)
         datasets = documents["datasets"].validate(DatasetsFile).datasets
     lockfiles = (root / declared.lockfiles).resolve()
     return Registry(root, lockfiles, declared.suites, declared.workloads, datasets, documents)
+
+
+def _is_word(at: Location) -> bool:
+    """What is handed on to another program must reach it as it was spelled."""
+    match at:
+        case ("workloads", _, "command" | "env", _) | ("datasets", _, "revision"):
+            return True
+        case ("workloads", _, "steps", _, "command", _) | ("workloads", _, "profiles", _, "args", *_):
+            return True
+    return False
 
 
 def _look_up(kind: str, name: str, known: Mapping[str, T]) -> T:

@@ -49,11 +49,12 @@ def parse_size(value: Any) -> Any:
 def _words(value: Any) -> Any:
     """A command line, as one string or a list in which numbers are words too."""
     if isinstance(value, str):
-        words = shlex.shlex(value, posix=True, punctuation_chars=True)
-        words.whitespace_split, words.commenters = True, ""
-        if any(word in ("&&", "||", "|", ";", ">", ">>", "<") for word in words):
-            raise ValueError("a command is not run by a shell; write it as: bash -c '...'")
-        return tuple(shlex.split(value))
+        line = value.replace("\\\n", "").strip()
+        unquoted = re.sub(r"""\\.|'[^']*'|"(\\.|[^"\\])*\"""", "_", line, flags=re.DOTALL)
+        words = tuple(shlex.split(line))
+        if re.search(r"[&|;<>\n]", unquoted):
+            raise ValueError("a command is one line, and is not run by a shell; write it as: bash -c '...'")
+        return words
     if isinstance(value, list):
         return tuple(str(word) if type(word) in (int, float) else word for word in value)
     return value
@@ -64,6 +65,7 @@ def _one_or_many(value: Any) -> Any:
 
 
 Size = Annotated[int, BeforeValidator(parse_size)]
+Many = BeforeValidator(_one_or_many)
 Words = Annotated[tuple[Word, ...], BeforeValidator(_words)]
 
 
@@ -147,13 +149,13 @@ class Workload(Model):
     environment: str | None = None
     cuda_environment: str | None = None
     image: ImageReference | None = None
-    code: Annotated[tuple[str, ...], BeforeValidator(_one_or_many)] = (".",)
+    code: Annotated[tuple[str, ...], Many] = (".",)
     """One folder, whose content is the code; or several files and folders, each under its own name."""
     command: Words | None = None
     """One step that runs in a writable copy of the code. Files that it writes there are its outputs."""
     steps: tuple[Step, ...] = ()
     env: dict[VariableName, Scalar] = {}
-    datasets: tuple[Identifier, ...] = ()
+    datasets: Annotated[tuple[Identifier, ...], Many] = ()
     prepare_params: dict[VariableName, Scalar | tuple[Scalar, ...]] = {}
     outgrow_memory: bool = False
     """Set `params.files` by the MLPerf Storage sizing rule, from the memory limit and the params
@@ -166,7 +168,7 @@ class Workload(Model):
 
     metrics: dict[Identifier, Metric] = {}
     quality_target: QualityTarget | None = None
-    deterministic: tuple[RelativePath, ...] = ()
+    deterministic: Annotated[tuple[RelativePath, ...], Many] = ()
     """Outputs that should be the same bit for bit. Shell wildcards are allowed."""
     series: dict[Identifier, Series] = {}
 
@@ -176,6 +178,10 @@ class Workload(Model):
             raise ValueError("give either `environment` or `image`")
         if bool(self.command) == bool(self.steps):
             raise ValueError("give either `command` or `steps`")
+        if self.command and re.match(r"[A-Za-z_]\w*=", self.command[0]):
+            raise ValueError("a command is not run by a shell; set its variables under `env`")
+        if self.steps and any(profile.args for profile in self.profiles.values()):
+            raise ValueError("`args` go with `command`; steps take `params`")
         if len({step.name for step in self.steps}) < len(self.steps):
             raise ValueError("two steps have one name")
         named = [name for profile in self.profiles.values() for name in profile.bounds]

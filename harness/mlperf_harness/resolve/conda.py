@@ -25,7 +25,11 @@ def solve_conda(specs: Sequence[str], platform: Platform) -> list[Package]:
     finished = subprocess.run(command, capture_output=True, text=True, check=False)
     answer = json.loads(finished.stdout or "{}")
     if answer.get("unsolvable"):
-        raise CheckError(f"conda-forge cannot satisfy the spec for {platform}: {answer['error'].strip()}")
+        exported = any(re.fullmatch(r"[\w.-]+=[^=*]+=[^=*]+", spec) for spec in specs)
+        raise CheckError(
+            f"conda-forge cannot satisfy the spec for {platform}: {answer['error'].strip()}",
+            "Exact builds hold for one platform and channel: export with --from-history." if exported else "",
+        )
     if "packages" not in answer:
         reason = shown_url(answer.get("error") or finished.stderr[-500:])
         raise MachineError(

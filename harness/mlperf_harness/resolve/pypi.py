@@ -8,11 +8,11 @@ import tomllib
 import zipfile
 from collections.abc import Mapping, Sequence
 from email.parser import BytesHeaderParser
-from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from packaging import tags
+from packaging.markers import Marker
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from uv import find_uv_bin
@@ -20,11 +20,12 @@ from uv import find_uv_bin
 from mlperf_harness.data.download import shown_url
 from mlperf_harness.data.store import PACKAGES
 from mlperf_harness.errors import CheckError, MachineError
-from mlperf_harness.files.hashing import hash_file
+from mlperf_harness.files.hashing import copy_file
 from mlperf_harness.files.scratch import scratch
 from mlperf_harness.home import cache_dir
 from mlperf_harness.image.packages import fetch_packages, pypi_index
-from mlperf_harness.lock.model import Package
+from mlperf_harness.lock.model import Lock, Package, Spec
+from mlperf_harness.lock.requirements import CPU_TORCH
 from mlperf_harness.recipe.model import Platform
 from mlperf_harness.resolve.conda import GLIBC
 
@@ -47,44 +48,42 @@ def wheel_tags(python: str, platform: Platform) -> list[tags.Tag]:
     return [*tags.cpython_tags(version, [abi], systems), *tags.compatible_tags(version, abi, systems)]
 
 
+def applies(marker: str, lock: Lock) -> bool:
+    """Whether an environment marker holds in a lock's image."""
+    full = next((p.version for p in lock.packages if p.name == "python"), lock.python)
+    image = {"python_version": lock.python, "python_full_version": full, "implementation_version": full}
+    image |= {"implementation_name": "cpython", "platform_python_implementation": "CPython", "extra": ""}
+    image |= {"os_name": "posix", "sys_platform": "linux", "platform_system": "Linux"}
+    return not marker or Marker(marker).evaluate(image | {"platform_machine": _MACHINES[lock.platform]})
+
+
 def solve_pypi(
-    requirements: Sequence[str],
-    constraints: Sequence[str],
-    local: Mapping[Path, str],
-    provided: Mapping[str, str],
-    python: str,
-    platform: Platform,
+    spec: Spec, built: Mapping[str, Package], provided: Mapping[str, str], lock: Lock
 ) -> list[Package]:
-    """`local` gives wheels that we built, with their origin. `provided` is what conda already installs."""
-    direct = {parse_wheel_filename(path.name)[0]: path for path in local}
-    lines = [*requirements, *(f"{name} @ {path.as_uri()}" for name, path in direct.items())]
-    if not lines:
+    """`built` are our own wheels, by project. `provided` is what `lock`'s conda packages already install."""
+    if not spec.pypi:
         return []
-    ranks = {tag: rank for rank, tag in reversed(list(enumerate(wheel_tags(python, platform))))}
-    packages = []
-    for entry in _compile(lines, constraints, list(provided), python, platform):
-        if path := direct.get(entry["name"]):
-            digest = hash_file(path)
-            pin: dict[str, Any] = {"file": path.name, "sha256": digest.sha256, "bytes": digest.bytes}
-            pin |= {"origin": "built", "built_from": local[path]}
-        else:
-            pin = _best_wheel(entry, ranks, platform)
-        packages.append(Package(name=entry["name"], version=entry["version"], **pin))
-    fetch_packages(packages, next((path.parent for path in local), None))
+    packages = [
+        built.get(entry["name"]) or _best_wheel(entry, spec.hashes.get(entry["name"], ()), lock)
+        for entry in _compile(spec, built, list(provided), lock)
+    ]
+    fetch_packages(packages, None)
     packages = [p.replace(bytes=PACKAGES.path(p.sha256).stat().st_size) for p in packages]
-    _require_compatible(
-        [*requirements, *(r for p in packages for r in _requires(p))], provided, python, platform
-    )
+    needs = [*spec.pypi, *spec.constraints, *(need for package in packages for need in _requires(package))]
+    _require_compatible(needs, provided, lock)
     return packages
 
 
 def _compile(
-    lines: Sequence[str], constraints: Sequence[str], excluded: Sequence[str], python: str, platform: Platform
+    spec: Spec, built: Mapping[str, Package], excluded: Sequence[str], lock: Lock
 ) -> list[dict[str, Any]]:
+    python, platform = lock.python, lock.platform
     with scratch() as work:
+        for wheel in built.values():
+            copy_file(PACKAGES.path(wheel.sha256), work / wheel.file)
         for name, content in {
-            "wanted.txt": lines,
-            "constraints.txt": constraints,
+            "wanted.txt": [*spec.pypi, *(f"{name} @ ./{wheel.file}" for name, wheel in built.items())],
+            "constraints.txt": spec.constraints,
             "excluded.txt": excluded,
         }.items():
             (work / name).write_text("".join(f"{line}\n" for line in content))
@@ -110,24 +109,31 @@ def _compile(
         error.project = sourced[1]
         raise error
     if "No solution found" in reason:
-        raise CheckError(f"The requirements cannot be met for {platform}: {reason}")
+        remedy = f"PyPI has no such local versions. {CPU_TORCH}" if re.search(r"\+(cpu|cu\d)", reason) else ""
+        raise CheckError(f"The requirements cannot be met for {platform}: {reason}", remedy)
     raise MachineError(
         f"The package index cannot be read: {reason}", "Check the network, or set MLPERF_PYPI_INDEX."
     )
 
 
-def _best_wheel(entry: dict[str, Any], ranks: Mapping[tags.Tag, int], platform: Platform) -> dict[str, Any]:
+def _best_wheel(entry: dict[str, Any], hashes: Sequence[str], lock: Lock) -> Package:
+    order = wheel_tags(lock.python, lock.platform)
     usable = []
     for wheel in entry.get("wheels", ()):
         file = wheel.get("name") or unquote(urlsplit(wheel["url"]).path).rpartition("/")[2]
-        if fitting := [ranks[tag] for tag in parse_wheel_filename(file)[3] if tag in ranks]:
-            usable.append((min(fitting), file, wheel.get("hashes", {}).get("sha256"), wheel.get("size")))
-    if not usable or not min(usable)[2]:
+        sha256 = wheel.get("hashes", {}).get("sha256")
+        fitting = [order.index(tag) for tag in parse_wheel_filename(file)[3] if tag in order]
+        if fitting and sha256 and (not hashes or sha256 in hashes):
+            usable.append((min(fitting), file, sha256, wheel.get("size") or _UNKNOWN_SIZE))
+    if not usable:
+        wanted = "one of the hashes that --hash gives" if hashes else "a SHA-256"
         raise CheckError(
-            f"{entry['name']} {entry.get('version')} has no wheel with a SHA-256 for {platform}."
+            f"{entry['name']} {entry.get('version')} has no wheel for {lock.platform} with {wanted}."
         )
     _, file, sha256, size = min(usable)
-    return {"origin": "pypi", "file": file, "sha256": sha256, "bytes": size or _UNKNOWN_SIZE}
+    return Package(
+        name=entry["name"], version=entry["version"], origin="pypi", file=file, sha256=sha256, bytes=size
+    )
 
 
 def _requires(package: Package) -> list[str]:
@@ -136,23 +142,14 @@ def _requires(package: Package) -> list[str]:
         return BytesHeaderParser().parsebytes(wheel.read(name)).get_all("Requires-Dist", [])
 
 
-def _require_compatible(
-    needs: Sequence[str], provided: Mapping[str, str], python: str, platform: Platform
-) -> None:
+def _require_compatible(needs: Sequence[str], provided: Mapping[str, str], lock: Lock) -> None:
     """uv was told to leave out what conda provides, so nobody has yet compared those versions."""
-    markers = {
-        "python_version": python,
-        "python_full_version": f"{python}.0",
-        "extra": "",
-        "os_name": "posix",
-    }
-    markers |= {"sys_platform": "linux", "platform_system": "Linux", "platform_machine": _MACHINES[platform]}
     for text in needs:
         version = provided.get(canonicalize_name(re.split(r"[^\w.-]", text)[0]))
         if version is None or (need := Requirement(text)).specifier.contains(version, prereleases=True):
             continue
-        if need.marker is None or need.marker.evaluate(markers):
+        if applies(str(need.marker or ""), lock):
             raise CheckError(
-                f"A wheel needs {need.name}{need.specifier}, and conda-forge's packages bring {version}.",
+                f"The PyPI requirements need {need.name}{need.specifier}, and conda-forge's packages bring {version}.",
                 "Pin a version that suits both among the conda dependencies.",
             )

@@ -1,18 +1,16 @@
 """Bring a registry's locks up to date, or say which are stale."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from mlperf_harness.console import say
 from mlperf_harness.engine.select import open_engine
 from mlperf_harness.errors import CheckError, InputError
-from mlperf_harness.files.documents import read_model
 from mlperf_harness.files.scratch import write_file
 from mlperf_harness.image.model import host_platform
-from mlperf_harness.lock.files import data_lock_path, lock_path, wheels_dir
-from mlperf_harness.lock.model import Lock
+from mlperf_harness.lock.files import data_lock_path, fresh_lock, lock_path, wheels_dir
 from mlperf_harness.lock.spec import read_environment
 from mlperf_harness.plan.freshness import environments, unpinned_datasets
 from mlperf_harness.plan.inputs import pinned_input
@@ -34,24 +32,17 @@ def lock_registry(
     for environment in environments(registry, workloads):
         yield from _lock_environment(registry, environment, engine, upgrade)
     for name in unpinned_datasets(registry, workloads):
-        if changed := upgrade or not _is_pinned(registry, name):
+        if changed := upgrade or not _is_fresh(partial(pinned_input, registry, name)):
             write_file(data_lock_path(registry, name), pin_dataset(registry, name).to_json())
         yield Locked(data_lock_path(registry, name), changed)
 
 
-def _is_pinned(registry: Registry, name: str) -> bool:
+def _is_fresh(check: Callable[[], object]) -> bool:
     try:
-        pinned_input(registry, name)
+        check()
     except (CheckError, InputError):
         return False
     return True
-
-
-def _is_fresh(path: Path, spec: str) -> bool:
-    try:
-        return read_model(Lock, path).spec == spec
-    except InputError:
-        return False
 
 
 def _lock_environment(registry: Registry, environment: str, engine: str, upgrade: bool) -> Iterator[Locked]:
@@ -62,7 +53,7 @@ def _lock_environment(registry: Registry, environment: str, engine: str, upgrade
     own = host_platform()
     for platform in sorted(declared.specs, key=lambda platform: platform != own):
         path, spec = lock_path(registry, environment, platform), declared.specs[platform]
-        if not upgrade and _is_fresh(path, spec.digest):
+        if not upgrade and _is_fresh(partial(fresh_lock, registry, environment, platform, spec)):
             yield Locked(path, changed=False)
             continue
         try:

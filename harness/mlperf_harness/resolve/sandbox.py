@@ -3,8 +3,7 @@
 from mlperf_harness.files.scratch import write_file
 from mlperf_harness.home import bundled_dir
 from mlperf_harness.image.package_layer import package_layer
-from mlperf_harness.lock.model import Lock
-from mlperf_harness.lock.spec import Spec
+from mlperf_harness.lock.model import Lock, Spec
 from mlperf_harness.recipe.model import LAYER_FORMAT
 from mlperf_harness.resolve.conda import solve_conda
 

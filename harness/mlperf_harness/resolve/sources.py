@@ -6,14 +6,21 @@ import subprocess
 import tarfile
 import tomllib
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from packaging.specifiers import SpecifierSet
-from packaging.utils import InvalidSdistFilename, parse_sdist_filename
+from packaging.utils import (
+    InvalidSdistFilename,
+    InvalidWheelFilename,
+    parse_sdist_filename,
+    parse_wheel_filename,
+)
 
 from mlperf_harness.data.download import DownloadError, download, shown_url
+from mlperf_harness.data.store import PACKAGES
 from mlperf_harness.engine.base import Container, Engine
 from mlperf_harness.errors import CheckError, InputError, MachineError
 from mlperf_harness.files.documents import read_text
@@ -23,9 +30,10 @@ from mlperf_harness.image.model import Image
 from mlperf_harness.image.package_layer import package_layer
 from mlperf_harness.image.packages import index_files
 from mlperf_harness.limits import GIB
-from mlperf_harness.lock.model import Lock
-from mlperf_harness.lock.spec import SHELL, Spec
+from mlperf_harness.lock.model import Lock, Package, Source, Spec
+from mlperf_harness.lock.spec import SHELL
 from mlperf_harness.registry.workloads import Limits
+from mlperf_harness.resolve.pypi import wheel_tags
 from mlperf_harness.run.outputs import checked_outputs
 from mlperf_harness.run.step import lay_out, run_container
 
@@ -33,60 +41,92 @@ _NEEDS_COMPILER = (".c", ".cc", ".cpp", ".cxx", ".pyx")
 _BUILD = 'cp -r /inputs/source /tmp/source && python -m build -nxw -o /out "/tmp/source/$0"'
 
 
-def sdist_address(project: str, wanted: SpecifierSet) -> str:
-    versions = {}
-    for file, url in index_files(project).items():
-        try:
+def sdist_address(project: str, wanted: SpecifierSet, lock: Lock) -> str:
+    files, versions = index_files(project), {}
+    for file, url in files.items():
+        with suppress(InvalidSdistFilename):
             versions[parse_sdist_filename(file)[1]] = url
-        except InvalidSdistFilename:
-            continue
-    if not (fitting := list(wanted.filter(versions))):
+    version = max(wanted.filter(versions), default=None)
+    # Old pins of large projects are the usual case here. Compiling one takes an hour, and then fails.
+    if pythons := _pythons_with_wheels(files, SpecifierSet(f"=={version}") if version else wanted, lock):
+        raise CheckError(
+            f"{project}{wanted} has wheels for Python {', '.join(pythons)}, and the environment has {lock.python}.",
+            "Choose one of those in a .python-version file beside the requirements (or as `python=` in an"
+            " environment.yml), or allow another release.",
+        )
+    if version is None:
         raise CheckError(f"{project}{wanted} has neither a wheel that fits nor a source distribution.")
-    return versions[max(fitting)]
+    return versions[version]
+
+
+def _pythons_with_wheels(files: Iterable[str], wanted: SpecifierSet, lock: Lock) -> list[str]:
+    systems = {tag.platform for tag in wheel_tags(lock.python, lock.platform)} - {"any"}
+    minors: set[int] = set()
+    for file in files:
+        with suppress(InvalidWheelFilename):
+            _, version, _, tags = parse_wheel_filename(file)
+            found = (re.fullmatch(r"cp3(\d+)", tag.interpreter) for tag in tags if tag.platform in systems)
+            minors |= {int(match[1]) for match in found if match and version in wanted}
+    return [f"3.{minor}" for minor in sorted(minors)]
 
 
 def wheel_from(
-    source: str,
+    address: str,
+    source: Source,
     root: Path,
     python: str,
     engine: Callable[[], Engine],
     lock_for: Callable[[Spec], Lock],
-    into: Path,
-) -> tuple[Path, str]:
-    """The wheel, in `into`, and a description of its origin that holds no address."""
+) -> Package:
+    """The wheel goes into the package cache. The description of its origin holds no address."""
     with scratch() as folder:
         lay_out(folder, {})
         tree = folder / "inputs/source"
-        address, _, fragment = source.partition("#")
         if address.startswith("git+"):
             origin = f"git commit {_clone(address.removeprefix('git+'), tree)}"
         else:
             archive = _download(address, folder) if "://" in address else root / address
-            origin = f"{archive.name} sha256:{sha256_file(archive)}"
-            if (pinned := re.search(r"sha256=(\w+)", fragment)) and not origin.endswith(pinned[1]):
-                raise CheckError(f"The download is {origin}, and should have the SHA-256 {pinned[1]}.")
+            sha256 = sha256_file(archive)
+            if source.hashes and sha256 not in source.hashes:
+                raise CheckError(
+                    f"{archive.name} has the SHA-256 {sha256}, which its requirement does not allow."
+                )
+            origin = f"{archive.name} sha256:{sha256}"
             if archive.suffix == ".whl":
-                copy_file(archive, into / archive.name)
-                return into / archive.name, origin
+                return _keep(archive, origin, folder)
             _unpack(archive, folder / "unpacked", tree)
-        subfolder = match[1] if (match := re.search(r"subdirectory=([^&]+)", fragment)) else "."
-        lock = lock_for(_build_spec(tree / subfolder, python))
-        image = Image(lock.platform, (package_layer(lock, into),))
+        lock = lock_for(_build_spec(tree / source.subfolder, python))
+        image = Image(lock.platform, (package_layer(lock, None),))
         engine().load(image)
         variables = {"SOURCE_DATE_EPOCH": "946684800", "CC": "gcc", "CXX": "g++"}
-        container = Container(image, ("bash", "-c", _BUILD, subfolder), variables, "/tmp", folder, Limits())
-        run_container(
-            engine(),
-            container,
-            f"Building a wheel from {origin.split(' sha256')[0]}",
-            folder / "logs",
-            "build",
-        )
+        command = ("bash", "-c", _BUILD, source.subfolder)
+        container = Container(image, command, variables, "/tmp", folder, Limits())
+        label = f"Building a wheel from {origin.split(' sha256')[0]}"
+        run_container(engine(), container, label, folder / "logs", "build")
         wheels = [name for name in checked_outputs(folder / "out").files if re.fullmatch(r"[^/]+\.whl", name)]
         if len(wheels) != 1:
             raise CheckError(f"Building {origin} gave {len(wheels)} wheels, not one.")
-        copy_file(folder / "out" / wheels[0], into / wheels[0])
-        return into / wheels[0], origin
+        return _keep(folder / "out" / wheels[0], origin, folder)
+
+
+def _keep(wheel: Path, origin: str, work: Path) -> Package:
+    try:
+        project, version, _, _ = parse_wheel_filename(wheel.name)
+    except InvalidWheelFilename as error:
+        raise InputError(f"{error}.") from error
+    digest = copy_file(wheel, work / "wheel")
+    PACKAGES.add(work / "wheel", digest)
+    # Two commits can give wheels of one name, so the hash goes into the name as its build tag.
+    parts = wheel.name.split("-")
+    return Package(
+        name=project,
+        version=str(version),
+        origin="built",
+        file="-".join([*parts[:2], f"0{digest.sha256[:12]}", *parts[-3:]]),
+        sha256=digest.sha256,
+        bytes=digest.bytes,
+        built_from=origin,
+    )
 
 
 def _download(url: str, folder: Path) -> Path:
