@@ -1,5 +1,6 @@
 """`mlperf storage`: check MLPerf Storage results, and size a dataset for them."""
 
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -45,7 +46,11 @@ def check(
     from mlperf_harness.storage.recommend import memory_bytes
 
     limit = None if host_memory_limit is None else memory_bytes(host_memory_limit)
-    finish_check(check_results(path, edition, rules or (), limit), output_format, show_passes=not quiet)
+    gc.disable()  # a check keeps nearly all that it allocates, so searching it for cycles only costs time
+    try:
+        finish_check(check_results(path, edition, rules or (), limit), output_format, show_passes=not quiet)
+    finally:
+        gc.enable()
 
 
 @app.command()
