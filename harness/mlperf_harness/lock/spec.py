@@ -76,9 +76,9 @@ class _Pyproject(BaseModel):
 
 
 def read_environment(path: Path) -> Environment:
-    if path.suffix in (".yml", ".yaml"):
+    if path.suffix.lower() in (".yml", ".yaml"):
         return _from_conda_file(path)
-    lines, python = _pyproject(path) if path.suffix == ".toml" else (list(file_lines(path)), "")
+    lines, python = _pyproject(path) if path.suffix.lower() == ".toml" else (list(file_lines(path)), "")
     spec = read_requirements(lines, path.parent).replace(conda=(f"python={_python(path, python)}", *SHELL))
     return Environment(specs=dict.fromkeys(PLATFORMS, spec), required=())
 

@@ -1,0 +1,7 @@
+name: char-lstm
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - pytorch=*=cpu_generic*
+  - numpy
