@@ -13,6 +13,7 @@ from mlperf_harness.cli import options as o
 from mlperf_harness.cli.forecast import finish_forecast
 from mlperf_harness.cli.output import print_json, print_table, print_text
 from mlperf_harness.cli.session import open_session
+from mlperf_harness.cli.sweep import Points
 from mlperf_harness.console import human_bytes
 from mlperf_harness.errors import CheckError
 
@@ -39,6 +40,7 @@ Summary = Annotated[Path | None, Option("--summary", metavar="FILE", help="Appen
 def reproduce(
     path: o.ResultPath,
     workloads: o.Workloads = None,
+    points: Points = None,
     require: Require = "within-tolerance",
     signers: o.Signers = None,
     max_slowdown: MaxSlowdown = None,
@@ -51,6 +53,7 @@ def reproduce(
     registry: o.RegistryDir = None,
     output_dir: o.OutputDir = o.RESULTS,
     engine: o.EngineName = "auto",
+    scheduler: o.Scheduler = None,
     mirrors: o.Mirrors = None,
     key: o.KeyFile = None,
     dry_run: o.DryRun = False,
@@ -62,21 +65,23 @@ def reproduce(
     """
     from mlperf_harness.plan.from_registry import Overrides
     from mlperf_harness.provenance.trust import load_trust
-    from mlperf_harness.reproduce.command import admit, gated, select_workloads, write_statement
+    from mlperf_harness.reproduce.command import admit, gated, select_runs, write_statement
     from mlperf_harness.reproduce.model import Reproduction
+    from mlperf_harness.reproduce.repetitions import with_repetitions
     from mlperf_harness.reproduce.rerun import rerun_all
     from mlperf_harness.reproduce.verdict import Gate
     from mlperf_harness.result.find import find_results, open_result
 
-    session = open_session(registry, output_dir, engine, mirrors, key, platform)
+    session = open_session(registry, output_dir, engine, mirrors, key, platform, scheduler)
     overrides, trust = Overrides(seed, threads, numerics), load_trust(signers or (), key)
     with ExitStack() as stack:
         opened = [stack.enter_context(open_result(found)) for found in find_results(path)]
         originals, refused = admit(opened, trust)
-        originals = select_workloads(originals, workloads or ()) if originals else []
+        originals = select_runs(originals, workloads or (), points or ()) if originals else []
         if dry_run:
             _dry_run(session, originals, refused, overrides, output_format)
         compared = [*refused, *rerun_all(session, originals, overrides, trust)]
+        compared = with_repetitions(compared, [entry.rerun for entry in compared if entry.rerun])
         compared = gated(compared, Gate(require == "identical", max_slowdown))
         reproduction = Reproduction(
             packages=tuple(r.sealed.signed.digest for r in opened if r.sealed and r.sealed.kind == "package"),

@@ -1,8 +1,9 @@
 """`mlperf verify` and `mlperf report`."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -11,6 +12,9 @@ from mlperf_harness.cli.checks import finish_check
 from mlperf_harness.cli.output import print_json, print_table, print_text
 from mlperf_harness.console import say
 from mlperf_harness.errors import InputError
+
+if TYPE_CHECKING:
+    from mlperf_harness.result.run import Run
 
 
 def verify(
@@ -34,7 +38,7 @@ def report(
     show: Annotated[bool, Option("--open", help="Show the page in a browser.")] = False,
     output_format: o.TableFormat = "table",
 ) -> None:
-    """Print a result's report, or an overview of several. Pages are drawn afresh from the signed data.
+    """Print a result's report, or that of several runs or a sweep. Pages are drawn afresh from the signed data.
 
     Example: `mlperf report results --format html > overview.html`
     """
@@ -45,7 +49,11 @@ def report(
     from mlperf_harness.result.find import distinct_runs, open_results
 
     with open_results(path) as results:
-        runs = [(run.path, run.report) for run in distinct_runs(results)]
+        held = distinct_runs(results)
+        if len(held) > 1 and any(run.report.sweep for run in held):
+            _report_sweeps(held, show, output_format)
+            return
+        runs = [(run.path, run.report) for run in held]
     if not runs:
         raise InputError(f"{path} holds no run.")
     single = runs[0][1] if len(runs) == 1 else None
@@ -63,6 +71,26 @@ def report(
         for name, found in runs:
             print_table([], [("Run", name), *summary_rows(found)])
             print_text()
+
+
+def _report_sweeps(runs: Sequence["Run"], show: bool, output_format: str) -> None:
+    from mlperf_harness.cli.sweep import print_report
+    from mlperf_harness.report.summary import summary_rows
+    from mlperf_harness.sweep.export import sweep_csv, sweep_page
+    from mlperf_harness.sweep.summary import sweep_report
+
+    found = sweep_report(runs)
+    if show:
+        _open_page(sweep_page(found))
+    if output_format == "json":
+        print_json(found)
+    elif output_format == "table":
+        print_report(found)
+        for run in (run for run in runs if not run.report.sweep):
+            print_table([], [("Run", run.path), *summary_rows(run.report)])
+            print_text()
+    else:
+        sys.stdout.write(sweep_page(found) if output_format == "html" else sweep_csv(found))
 
 
 def _open_page(page: str) -> None:

@@ -1,11 +1,12 @@
 """`mlperf run`."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 import typer
 
 from mlperf_harness.cli import options as o
+from mlperf_harness.cli import sweep
 from mlperf_harness.cli.forecast import finish_forecast
 from mlperf_harness.cli.output import print_json, print_table, print_text
 from mlperf_harness.cli.session import open_session
@@ -14,6 +15,7 @@ from mlperf_harness.console import human_bytes, say
 if TYPE_CHECKING:
     from mlperf_harness.plan.folder import Plan
     from mlperf_harness.runner.session import Done, Session
+    from mlperf_harness.sweep.plan import Sweep
 
 
 def run(
@@ -27,6 +29,10 @@ def run(
     threads: o.Threads = None,
     numerics: o.NumericsName = None,
     device: o.DeviceName = None,
+    axes: sweep.Axes = None,
+    seeds: sweep.Seeds = None,
+    repeat: sweep.Repeat = None,
+    scheduler: o.Scheduler = None,
     mirrors: o.Mirrors = None,
     key: o.KeyFile = None,
     dry_run: o.DryRun = False,
@@ -34,17 +40,23 @@ def run(
 ) -> None:
     """Run workloads in isolated containers, then score, sign and verify each result.
 
+    A sweep (`--profile pro`, `--sweep`, `--seeds` or `--repeat`) resumes when you run it again.
+
     Example: `mlperf run -w resnet-fashion-train --profile max`
     """
     from mlperf_harness.plan.from_registry import Overrides
-    from mlperf_harness.run.execute import require_device
     from mlperf_harness.runner.workloads import plan_workloads, run_plans
+    from mlperf_harness.sweep.plan import parse_wishes, plan_sweeps
 
-    session = open_session(registry, output_dir, engine, mirrors, key)
+    session = open_session(registry, output_dir, engine, mirrors, key, scheduler=scheduler)
     names = session.registry.select(workloads or (), suite)
-    if not dry_run:
-        require_device(device or "cpu")
-    plans = plan_workloads(session.registry, names, profile, Overrides(seed, threads, numerics, device))
+    wishes = parse_wishes(axes or (), seeds, repeat, Overrides(seed, threads, numerics, device))
+    if not dry_run and "cuda" in wishes.axes.get("device", (device,)):
+        session.require_device("cuda")
+    if sweeps := plan_sweeps(session.registry, names, profile, wishes):
+        show_code(session, [planned.base for planned in sweeps], every_file=dry_run)
+        _sweep(session, sweeps, dry_run, output_format)
+    plans = plan_workloads(session.registry, names, profile, wishes.pinned)
     show_code(session, plans, every_file=dry_run)
     if dry_run:
         _dry_run(session, plans, output_format)
@@ -52,11 +64,40 @@ def run(
         finish_runs(run_plans(session, plans), output_format)
 
 
+def _sweep(session: "Session", sweeps: Sequence["Sweep"], dry_run: bool, output_format: str) -> NoReturn:
+    if dry_run:
+        sweep.finish_dry_run(session, sweeps, output_format)
+    from mlperf_harness.sweep.export import write_report
+    from mlperf_harness.sweep.run import run_sweeps
+    from mlperf_harness.sweep.summary import sweep_report
+
+    swept = run_sweeps(session, sweeps)
+    report = sweep_report(swept.runs)
+    page = write_report(report, session.output_dir) if swept.runs else None
+    passed = sum(done.passed for done in swept.outcomes)
+    if output_format == "json":
+        runs = [
+            run_entry(done) | {"sweep": done.job.sweep, "resumed": done.job in swept.resumed}
+            for done in swept.outcomes
+        ]
+        summary = {"left_out": swept.left_out, "page": page, "sweeps": report.sweeps}
+        print_json({"passed": passed == len(runs), "runs": runs, **summary})
+    else:
+        sweep.print_report(report)
+        left_out = f" Left out, for want of a GPU: {swept.left_out}." if swept.left_out else ""
+        print_text(f"{passed} of {len(swept.outcomes)} runs passed.{left_out}")
+        if page:
+            print_text(f"Report: {page}, with sweep.csv and sweep.json beside it.")
+    raise typer.Exit(0 if passed == len(swept.outcomes) else 1)
+
+
 def show_code(session: "Session", plans: Sequence["Plan"], *, every_file: bool) -> None:
     """An author's folder is about to be signed and shared, so say what goes in."""
     from mlperf_harness.plan.from_registry import workload_code
 
     for recipe in (plan.recipe for plan in plans if plan.recipe.writable_code):
+        if recipe.device == "cuda":
+            say(f"{recipe.workload} gets the GPU, and must use it itself: MLPERF_DEVICE tells it to.")
         code = workload_code(session.registry, recipe.workload, [item.id for item in recipe.inputs])
         names = sorted(code.sources)
         shown = names if every_file or len(names) <= 20 else [*names[:20], "... (--dry-run lists all)"]

@@ -1,6 +1,6 @@
 """`reproduce` and `compare`, from a path to a statement."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from mlperf_harness.provenance.trust import Trust
 from mlperf_harness.registry.load import Registry
 from mlperf_harness.reproduce import export
 from mlperf_harness.reproduce.model import Comparison, Reproduction
+from mlperf_harness.reproduce.repetitions import counterparts, with_repetitions
 from mlperf_harness.reproduce.rerun import Compared, known_entries
 from mlperf_harness.reproduce.verdict import Gate, compare, not_comparable
 from mlperf_harness.result.find import Opened, distinct_runs
@@ -19,6 +20,7 @@ from mlperf_harness.result.output_dir import fresh_name, open_output_dir, publis
 from mlperf_harness.result.run import Run
 from mlperf_harness.result.verify import signers
 from mlperf_harness.runner.session import Session
+from mlperf_harness.sweep.select import select_points
 
 
 def admit(results: Sequence[Opened], trust: Trust) -> tuple[list[Run], list[Compared]]:
@@ -49,41 +51,37 @@ def _refusal(result: Opened, trust: Trust) -> str:
     return "MLPerf Storage results hold no recipe that could be rerun." if sealed.kind == "storage" else ""
 
 
-def select_workloads(runs: Sequence[Run], workloads: Sequence[str]) -> list[Run]:
+def select_runs(runs: Sequence[Run], workloads: Sequence[str], points: Sequence[str]) -> list[Run]:
+    """A sweep's repetitions come in rounds, as they did when it first ran."""
     held = dict.fromkeys(run.recipe.workload for run in runs)
     if absent := [name for name in workloads if name not in held]:
         raise InputError(f"There is no run of {absent[0]} there.", f"It holds: {', '.join(held) or 'none'}.")
-    return [run for run in runs if not workloads or run.recipe.workload in workloads]
+    chosen = select_points([run for run in runs if not workloads or run.recipe.workload in workloads], points)
+    return sorted(chosen, key=lambda run: run.report.sweep.repetition if run.report.sweep else 0)
 
 
 def compare_runs(
     first: Sequence[Run], second: Sequence[Run], registry: Registry, trust: Trust
-) -> Iterator[Compared]:
-    """Each of the first against its counterpart: the same recipe if there is one, else the same workload."""
-    waiting = list(second)
-    for original in first:
-        recipe = original.recipe
-        alike = [
-            run
-            for run in waiting
-            if (run.recipe.workload, run.recipe.profile) == (recipe.workload, recipe.profile)
-        ]
-        same = [run for run in alike if run.report.execution_digest == original.report.execution_digest]
-        if rerun := next(iter(same or alike or (waiting if len(first) == len(second) == 1 else ())), None):
-            waiting.remove(rerun)
-            yield Compared(
-                compare(original, rerun, known_entries(registry, recipe.workload), trust), original, rerun
-            )
+) -> list[Compared]:
+    compared = []
+    known = {name: known_entries(registry, name) for name in {run.recipe.workload for run in first}}
+    for original, rerun in zip(first, counterparts(first, second), strict=True):
+        if rerun:
+            comparison = compare(original, rerun, known[original.recipe.workload], trust)
         else:
-            yield Compared(
-                not_comparable(original, trust, "The other result holds no run to compare it with."), original
-            )
+            comparison = not_comparable(original, trust, "The other result holds no run to compare it with.")
+        compared.append(Compared(comparison, original, rerun))
+    return with_repetitions(compared, second)
 
 
 def gated(compared: Sequence[Compared], gate: Gate) -> list[Compared]:
     if not compared:
         raise InputError("There is no run to compare there.")
-    return [replace(entry, comparison=gate.applied(entry.comparison)) for entry in compared]
+    return [replace(entry, comparison=gate.applied(_placed(entry))) for entry in compared]
+
+
+def _placed(entry: Compared) -> Comparison:
+    return entry.comparison.replace(sweep=entry.original.report.sweep if entry.original else None)
 
 
 def write_statement(session: Session, reproduction: Reproduction, compared: Sequence[Compared]) -> Path:

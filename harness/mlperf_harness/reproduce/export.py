@@ -11,15 +11,29 @@ from mlperf_harness.render.chart import Chart
 from mlperf_harness.render.html import render
 from mlperf_harness.render.numbers import against, number, seconds
 from mlperf_harness.report.charts import chart_of
-from mlperf_harness.reproduce.model import Comparison, Reproduction, Side
+from mlperf_harness.report.model import SweepPoint
+from mlperf_harness.reproduce.model import Comparison, Reproduction, Side, Speed
+from mlperf_harness.reproduce.repetitions import judgement
 from mlperf_harness.reproduce.rerun import Compared
+from mlperf_harness.sweep.axes import label
 
 
 def signer_text(side: Side) -> str:
     return f"{side.signer} ({f'trusted: {side.trusted_as}' if side.trusted_as else 'an unknown key, not trusted'})"
 
 
+def point_text(point: SweepPoint) -> str:
+    return label({**point.axes, "repetition": point.repetition})
+
+
+def ratio_text(timing: Speed, metric: str) -> str:
+    found = timing.metric_ratios.get(metric)
+    return f"{found.value:.2f} times as much. {judgement(found)}" if found else ""
+
+
 def detail_rows(result: Comparison) -> Iterator[tuple[str, str]]:
+    if result.sweep:
+        yield "Point", point_text(result.sweep)
     yield "Verdict", result.verdict
     yield "Why", result.reason
     if result.original:
@@ -30,8 +44,8 @@ def detail_rows(result: Comparison) -> Iterator[tuple[str, str]]:
             metric.name,
             f"{values} (tolerance {metric.tolerance:g}{', self-reported' if metric.self_reported else ''})",
         )
-    for label, found in (("Differs", result.differences), ("Despite", result.despite)):
-        yield from ((f"{label}: {d.what}", f"{d.original}, then {d.rerun}") for d in found)
+    for kind, found in (("Differs", result.differences), ("Despite", result.despite)):
+        yield from ((f"{kind}: {d.what}", f"{d.original}, then {d.rerun}") for d in found)
     if result.first_diverging_step is not None:
         yield "First diverging step", str(result.first_diverging_step)
     if timing := result.speed:
@@ -40,7 +54,8 @@ def detail_rows(result: Comparison) -> Iterator[tuple[str, str]]:
             "Time",
             f"{seconds(timing.original_seconds)}, then {seconds(timing.rerun_seconds)}{ratio}. {timing.remark}",
         )
-        yield from ((name, f"{number(a)}, then {number(b)}") for name, (a, b) in timing.metrics.items())
+        for name, (a, b) in timing.metrics.items():
+            yield name, ": ".join(filter(None, [f"{number(a)}, then {number(b)}", ratio_text(timing, name)]))
     yield from (("Note", note) for note in result.notes)
     yield from (("Gate not met", condition) for condition in result.unmet)
 
@@ -72,14 +87,15 @@ def as_junit(reproduction: Reproduction) -> str:
         if not result.passed:
             message = text(" ".join([result.reason, *result.unmet]))
             ElementTree.SubElement(case, "failure", type=result.verdict, message=message)
-        details = "\n".join(f"{label}: {value}" for label, value in detail_rows(result))
+        details = "\n".join(f"{what}: {value}" for what, value in detail_rows(result))
         ElementTree.SubElement(case, "system-out").text = text(details)
     return ElementTree.tostring(root, "unicode", xml_declaration=False) + "\n"
 
 
 def as_html(reproduction: Reproduction, compared: Sequence[Compared]) -> str:
     sections = [(entry, list(_both_curves(entry))) for entry in compared]
-    return render("reproduction.html", reproduction=reproduction, sections=sections, signer_text=signer_text)
+    phrases = {"signer_text": signer_text, "point_text": point_text, "ratio_text": ratio_text}
+    return render("reproduction.html", reproduction=reproduction, sections=sections, **phrases)
 
 
 def _both_curves(entry: Compared) -> Iterator[Chart]:

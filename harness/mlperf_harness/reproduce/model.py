@@ -5,7 +5,8 @@ from typing import Literal
 from pydantic import Field, computed_field
 
 from mlperf_harness.model import Digest, Model
-from mlperf_harness.report.model import NOTICE
+from mlperf_harness.report.model import NOTICE, SweepPoint
+from mlperf_harness.sweep.statistics import Ratio
 
 Verdict = Literal["identical", "within-tolerance", "outside-tolerance", "not-comparable"]
 
@@ -35,12 +36,20 @@ class MetricComparison(Model):
 
 
 class Speed(Model):
+    """With repetitions, its times and metrics are medians."""
+
     original_seconds: float
     rerun_seconds: float
     slowdown: float | None
     """The rerun's time over the original's. None where the two cannot be compared."""
     remark: str
     metrics: dict[str, tuple[float | None, float | None]]
+    runs: tuple[int, int] = (1, 1)
+    interval: tuple[float, float] | None = None
+    """The 95% interval of `slowdown`, if there are enough repetitions for one."""
+    real: bool = False
+    """Whether that interval excludes 1."""
+    metric_ratios: dict[str, Ratio] = {}
 
 
 class Side(Model):
@@ -55,6 +64,8 @@ class Side(Model):
 class Comparison(Model):
     workload: str
     profile: str = ""
+    sweep: SweepPoint | None = None
+    """The original's place in its sweep."""
     verdict: Verdict
     reason: str
     original: Side | None = None

@@ -1,0 +1,1 @@
+"""Execute recipes on the workers of a Dask scheduler. Scoring and signing stay with the submitter."""

@@ -1,0 +1,113 @@
+"""A sweep's report as a page, a tidy table and terminal rows, and the folder that holds the three files."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlperf_harness.files.scratch import write_file
+from mlperf_harness.model import as_word, value_digest
+from mlperf_harness.render.chart import Chart
+from mlperf_harness.render.html import render
+from mlperf_harness.render.numbers import MISSING, number
+from mlperf_harness.render.spreadsheet import Cell, to_csv
+from mlperf_harness.report.wording import DATA_CAVEATS
+from mlperf_harness.sweep.charts import charts
+from mlperf_harness.sweep.model import Measure, Observed, Point, SweepReport, SweepResult
+from mlperf_harness.sweep.statistics import Summary
+
+_MEASURES_A_TABLE = 4
+_RUN_COLUMNS = ("workload", "profile", "seed", "repetition", "machine_class", "engine", "path", "passed")
+_SUMMARY_COLUMNS = ("n", "median", "low", "high", "confidence", "variation")
+_COLUMNS = ("sweep", "point", *_RUN_COLUMNS, "metric", "unit", "value", *_SUMMARY_COLUMNS, "noisy")
+
+
+def write_report(report: SweepReport, output_dir: Path) -> Path:
+    """The page's path. A resumed sweep replaces its own report, and no other."""
+    ids = [sweep.id for sweep in report.sweeps]
+    folder = output_dir.absolute() / f"sweep-{ids[0] if len(ids) == 1 else value_digest(ids)[-16:]}"
+    write_file(folder / "sweep.json", report.to_json())
+    write_file(folder / "sweep.csv", sweep_csv(report))
+    write_file(folder / "sweep.html", sweep_page(report))
+    return folder / "sweep.html"
+
+
+def by_machine(sweep: SweepResult) -> dict[str, list[Point]]:
+    groups = defaultdict(list)
+    for point in sweep.points:
+        groups[f"{point.machine_class}; {point.engine}"].append(point)
+    return dict(sorted(groups.items()))
+
+
+def interval_text(summary: Summary | None) -> str:
+    if summary is None or summary.low is None:
+        return ""
+    return f"{number(summary.low)} to {number(summary.high)} ({summary.confidence:.0%})"
+
+
+def heading(measure: Measure) -> str:
+    return f"{measure.name} ({measure.unit})" if measure.unit else measure.name
+
+
+@dataclass(frozen=True)
+class _Panel:
+    measures: Sequence[Measure]
+    charts: Sequence[Chart]
+
+
+def _panels(sweep: SweepResult, points: Sequence[Point]) -> Iterator[_Panel]:
+    for start in range(0, len(sweep.measures), _MEASURES_A_TABLE):
+        measures = sweep.measures[start : start + _MEASURES_A_TABLE]
+        yield _Panel(measures, list(charts(sweep, points, measures)) if len(points) > 1 else [])
+
+
+def sweep_page(report: SweepReport) -> str:
+    runs = [run for sweep in report.sweeps for point in sweep.points for run in point.runs]
+    return render(
+        "sweep.html",
+        report=report,
+        runs=[*runs, *report.other_runs],
+        by_machine=by_machine,
+        panels=_panels,
+        heading=heading,
+        interval_text=interval_text,
+        as_word=as_word,
+        caveats=DATA_CAVEATS,
+    )
+
+
+def sweep_csv(report: SweepReport) -> str:
+    """A row for each run and measure. The columns after `value` describe the run's whole point."""
+    axes = list(dict.fromkeys(name for sweep in report.sweeps for name in sweep.axes))
+    rows: list[list[Cell]] = []
+    for sweep in report.sweeps:
+        for point in sweep.points:
+            place = [sweep.id, point.number, *map(point.axes.get, axes)]
+            for run in point.runs:
+                for measure in sweep.measures:
+                    summary = point.summaries.get(measure.name)
+                    value = [measure.name, measure.unit, run.values.get(measure.name)]
+                    pooled = [getattr(summary, column, None) for column in _SUMMARY_COLUMNS]
+                    rows.append([*place, *_cells(run), *value, *pooled, measure.name in point.noisy_measures])
+    no_place, no_summary = [None] * (2 + len(axes)), [None] * (len(_SUMMARY_COLUMNS) + 1)
+    for run in report.other_runs:
+        rows += [[*no_place, *_cells(run), name, None, v, *no_summary] for name, v in run.values.items()]
+    named = [f"axis.{name}" if name in _COLUMNS else name for name in axes]
+    return to_csv([*_COLUMNS[:2], *named, *_COLUMNS[2:]], rows)
+
+
+def _cells(run: Observed) -> list[Cell]:
+    return [getattr(run, column) for column in _RUN_COLUMNS]
+
+
+def terminal_table(sweep: SweepResult, points: Sequence[Point]) -> tuple[list[str], list[list[object]]]:
+    time, *metrics = sweep.measures[:3]
+    header = ["point", *sweep.axes, "runs", heading(time), "interval", *map(heading, metrics), ""]
+    rows: list[list[object]] = []
+    for point in points:
+        timing = point.summaries[time.name]
+        medians = (number(s.median) if (s := point.summaries.get(m.name)) else MISSING for m in metrics)
+        remarks = ", ".join(filter(None, ["NOT PASSED" * (not point.passed), "noisy" * point.noisy]))
+        place = [point.number, *map(as_word, point.axes.values()), len(point.runs)]
+        rows.append([*place, number(timing.median), interval_text(timing), *medians, remarks])
+    return header, rows
