@@ -10,7 +10,7 @@ from hypothesis import settings
 
 from mlperf_harness.engine.select import open_engine
 from mlperf_harness.errors import MachineError
-from support import ROOT, TEST_REGISTRY, run_folder
+from support import ROOT, TEST_REGISTRY, mlperf, run_folder, small_registry
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
 settings.load_profile("seeded")
@@ -75,3 +75,42 @@ def min_run(tmp_path_factory, _private_home):
     return functools.cache(
         lambda name: run_folder("-w", name, "--registry", TEST_REGISTRY, "--output-dir", results)
     )
+
+
+@pytest.fixture(scope="session")
+def quick_registry(tmp_path_factory, _private_home):
+    """A workload whose weights depend on its seed, and from step 20 on its threads."""
+    folder = small_registry(
+        tmp_path_factory.mktemp("quick") / "my cöde",
+        """
+        import json, os, random
+        random.seed(os.environ["MLPERF_SEED"])
+        weight = float(open("données.txt").read())
+        for step in range(0, 50, 10):
+            weight += random.random() + (step >= 20) * int(os.environ["MLPERF_THREADS"]) * 1e-6
+            print(json.dumps({"mlperf": "weights", "step": step, "digest": weight.hex()}))
+            print(json.dumps({"mlperf": "point", "series": "curve", "x": step, "y": weight}))
+        open("weights.bin", "w").write(weight.hex())
+        json.dump({"accuracy": weight / 10}, open("metrics.json", "w"))
+        """,
+        metrics={
+            "accuracy": {"scorer": "json", "file": "metrics.json", "key": "accuracy", "tolerance": 0.001}
+        },
+        deterministic=["weights.bin"],
+        series={"curve": {"title": "Curve", "x": "step", "y": "weight"}},
+    )
+    (folder / "données.txt").write_text("1.5")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def quick_run(quick_registry):
+    """Shared. Copy it before changing it."""
+    return run_folder("--registry", quick_registry, "--output-dir", quick_registry.parent / "results")
+
+
+@pytest.fixture(scope="session")
+def quick_package(quick_run):
+    target = quick_run.parents[1] / "quick.zip"
+    mlperf("package", quick_run, "-o", target).ok()
+    return target

@@ -198,7 +198,8 @@ def test_a_crash_shows_its_exit_code_and_last_lines(engine, tmp_path):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_command_leaves_no_container(engine, tmp_path, stop):
     token = f"token-{tmp_path.name}-{os.getpid()}"
-    script = "import subprocess, sys; print('started'); subprocess.run(['bash', '-c', 'sleep 600; :', sys.argv[1] + '!'])"
+    script = "import subprocess, sys; print('started')\n"
+    script += "subprocess.run(['bash', '-c', 'sleep 600; :', sys.argv[1] + '!'])"
     registry = small_registry(tmp_path / "registry", script, command=f"python main.py {token}")
     options = ["--registry", registry, "--engine", engine, "--output-dir", tmp_path / "results"]
     with subprocess.Popen([*COMMAND, "run", *options], env=environment(), stderr=subprocess.PIPE) as command:

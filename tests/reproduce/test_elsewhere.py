@@ -1,0 +1,95 @@
+"""A package must work for someone else: another user, key and engine, empty caches, and no network."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from support import ROOT, mlperf, read_json, run_folder
+
+NOBODY = 65534
+
+
+@pytest.fixture
+def as_reviewer(need, need_engine, tool):
+    """Runs `mlperf` as an unprivileged user, who has no Docker, no bubblewrap on PATH, and an empty home."""
+    need(os.getuid() == 0, "root, to become another user")
+    need_engine("sandbox")
+    become = [tool("unshare"), f"--setuid={NOBODY}", f"--setgid={NOBODY}"]
+    pythons = [sys.executable, f"/usr/bin/python3.{sys.version_info.minor}"]
+    readable = f"import os; os.listdir({str(ROOT)!r})"
+    usable = [
+        p
+        for p in pythons
+        if subprocess.run([*become, p, "-c", readable], capture_output=True).returncode == 0
+    ]
+    python = need(usable, "a Python and a checkout that another user can read")[0]
+    with tempfile.TemporaryDirectory() as home:
+        os.chown(home, NOBODY, NOBODY)
+        variables = {
+            name: value for name, value in os.environ.items() if name.endswith(("CA_BUNDLE", "CERT_FILE"))
+        }
+        variables |= {
+            "HOME": home,
+            "PATH": home,
+            "PYTHONPATH": f"{sysconfig.get_path('purelib')}:{ROOT / 'harness'}",
+        }
+
+        def reproduce(package, *options, offline):
+            copy = shutil.copy(package, home)
+            command = [
+                *become,
+                *(["--net"] if offline else []),
+                python,
+                "-m",
+                "mlperf_harness",
+                "reproduce",
+                copy,
+            ]
+            finished = subprocess.run(
+                [*command, *options, "--format", "json"], cwd=home, env=variables, capture_output=True
+            )
+            assert finished.returncode == 0, finished.stdout.decode() + finished.stderr.decode()
+            (result,) = json.loads(finished.stdout)["results"]
+            assert {path.stat().st_uid for path in Path(result["path"]).rglob("*")} == {NOBODY}
+            return result, read_json(Path(result["path"]) / "report.json")
+
+        yield reproduce
+
+
+def test_with_its_image_a_package_reproduces_with_no_network(as_reviewer, quick_run, tmp_path):
+    mlperf("package", quick_run, "--with-image", "--with-data", "-o", tmp_path / "p.zip").ok()
+    result, report = as_reviewer(tmp_path / "p.zip", offline=True)
+    assert (result["verdict"], report["image"]["origin"]) == ("identical", "package")
+
+
+def test_a_max_package_from_docker_is_identical_in_another_users_sandbox(
+    as_reviewer, need_engine, mirror, tmp_path
+):
+    options = (
+        "--profile",
+        "max",
+        "--engine",
+        need_engine("docker"),
+        "--mirror",
+        mirror,
+        "--output-dir",
+        tmp_path,
+    )
+    folder = run_folder("-w", "resnet-fashion-train", *options)
+    assert read_json(folder / "report.json")["quality"]["value"] >= 0.90
+    mlperf("package", folder, "--with-data", "-o", tmp_path / "p.zip").ok()
+    result, report = as_reviewer(tmp_path / "p.zip", offline=False)
+    assert (result["verdict"], report["engine"]["name"], report["image"]["origin"]) == (
+        "identical",
+        "sandbox",
+        "built",
+    )
+    assert result["original"]["trusted_as"] is None
+    assert "model.safetensors" in [output["name"] for output in result["outputs"]]
