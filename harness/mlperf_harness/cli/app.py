@@ -6,7 +6,9 @@ import typer
 
 from mlperf_harness import __version__
 from mlperf_harness.cli import (
+    audit,
     catalogue,
+    grade,
     images,
     key,
     package,
@@ -16,6 +18,7 @@ from mlperf_harness.cli import (
     run,
     storage,
     upkeep,
+    validate,
 )
 
 app = typer.Typer(
@@ -58,10 +61,10 @@ for author in (
     package.package,
 ):
     app.command(rich_help_panel="Make results")(author)
-for reviewer in (results.verify, reproduce.reproduce, reproduce.compare):
+for reviewer in (results.verify, grade.grade, reproduce.reproduce, reproduce.compare):
     app.command(rich_help_panel="Check results")(reviewer)
 app.add_typer(storage.app, name="storage", rich_help_panel="Check results")
-for maintainer in (reference.reference,):
+for maintainer in (audit.audit, reference.reference, validate.validate):
     app.command(rich_help_panel="Maintain a registry")(maintainer)
 app.add_typer(key.app, name="key", rich_help_panel="Look after this machine")
 app.add_typer(upkeep.cache, name="cache", rich_help_panel="Look after this machine")

@@ -74,9 +74,9 @@ def read_protocol(registry: Registry, name: str) -> Protocol:
     place = registry.place("workloads", name, "quality_target", "reference_protocol")
     if not target or not target.metric or not (declared := target.reference_protocol):
         raise InputError(f"{place}: {name} needs a quality_target with a metric and a reference_protocol.")
-    if declared.profile not in PROFILES:
+    if not declared.profile or declared.profile not in PROFILES:
         raise InputError(f"{place}: the protocol's profile must be one of: {', '.join(PROFILES)}.")
-    if declared.aggregation not in AGGREGATIONS:
+    if not declared.aggregation or declared.aggregation not in AGGREGATIONS:
         raise InputError(f"{place}: the protocol's aggregation must be one of: {', '.join(AGGREGATIONS)}.")
     if problem := seeds_problem(declared.seeds or ()):
         raise InputError(f"{place}: the protocol {problem}.")

@@ -1,18 +1,32 @@
 """What makes a run fit to be evidence, and when two runs are the same."""
 
-from collections.abc import Sequence
+import math
+from pathlib import Path
 
-from mlperf_harness.grade.rules import same_value
+from mlperf_harness.errors import CheckError, InputError
+from mlperf_harness.provenance.keys import PrivateKey, key_fingerprint
+from mlperf_harness.provenance.seal import check_seal
 from mlperf_harness.report.model import Report
-from mlperf_harness.score.model import Measurement, Quality
+from mlperf_harness.result.run import Run
+from mlperf_harness.score.model import Score
 
 
-def functional_problems(
-    problems: Sequence[str], quality: Quality, metrics: Sequence[Measurement]
-) -> list[str]:
+def own_run(folder: Path, key: PrivateKey) -> Run | None:
+    """An earlier run, if it is intact and this key signed it: nobody vouches for another's run."""
+    try:
+        sealed = check_seal(folder, folder.name)[0] if folder.is_dir() else None
+        if sealed and sealed.kind == "run" and sealed.signed.fingerprint == key_fingerprint(key.public_key()):
+            run = Run(folder.name, sealed)
+            return None if run.contradictions() else run
+    except (CheckError, InputError):
+        pass
+    return None
+
+
+def functional_problems(judged: Report | Score) -> list[str]:
     """All but a missed target, which reference runs are there to set."""
-    only_missed = quality.passed is False and len(problems) == 1 and all(metric.passed for metric in metrics)
-    return [] if only_missed else list(problems)
+    only_missed = judged.quality.passed is False and len(judged.problems) == 1
+    return [] if only_missed and all(metric.passed for metric in judged.metrics) else list(judged.problems)
 
 
 def value_of(report: Report, metric: str) -> float | None:
@@ -25,5 +39,5 @@ def same_bits(first: Report, second: Report) -> bool:
         bool(first.deterministic_outputs)
         and first.deterministic_outputs == second.deterministic_outputs
         and first.quality.metric == second.quality.metric
-        and same_value(first.quality.value, second.quality.value)
+        and math.isclose(first.quality.value or 0, second.quality.value or 0, rel_tol=1e-12)
     )

@@ -126,7 +126,7 @@ def _report(sealed: Sealed, name: str, workload: str, seed: int) -> Report:
         raise CheckError(f"The report of seed {seed} is not the one that its run signed.")
     if (report.workload, report.seed) != (workload, seed):
         raise CheckError(f"The evidence for seed {seed} is a run of {report.workload} at seed {report.seed}.")
-    if problems := functional_problems(report.problems, report.quality, report.metrics):
+    if problems := functional_problems(report):
         raise CheckError(f"The reference run of seed {seed} failed its checks: {' '.join(problems)}")
     return report
 

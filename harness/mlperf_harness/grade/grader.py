@@ -8,6 +8,7 @@ from pathlib import Path
 from mlperf_harness.data.fetch import Origins, fetch_input
 from mlperf_harness.engine.base import Engine
 from mlperf_harness.errors import CheckError, HarnessError, InputError, MachineError
+from mlperf_harness.evidence.stored import verified_baseline
 from mlperf_harness.files.hashing import copy_file, sha256_file
 from mlperf_harness.files.scratch import scratch
 from mlperf_harness.files.tree import list_tree
@@ -16,8 +17,9 @@ from mlperf_harness.grade import rules
 from mlperf_harness.image.model import host_platform
 from mlperf_harness.plan.folder import Plan
 from mlperf_harness.plan.from_registry import plan_workload, source_profile
-from mlperf_harness.recipe.model import LAYER_FORMAT, Input
+from mlperf_harness.recipe.model import LAYER_FORMAT, Input, Platform, Recipe
 from mlperf_harness.registry.load import Registry
+from mlperf_harness.report.model import Baseline
 from mlperf_harness.result.run import Run, matching
 from mlperf_harness.run.build import build_plan
 from mlperf_harness.run.execute import Setting, execute
@@ -50,7 +52,9 @@ class Grader:
     """Called only to prepare labels that are not cached, and to recompute."""
     recompute: bool = False
     _plans: dict[tuple[str, str, str], Plan] = field(default_factory=dict)
-    _labels: dict[tuple[str, str], dict[str, Path]] = field(default_factory=dict)
+    _labels: dict[tuple[str, str], dict[str, Path] | MachineError] = field(default_factory=dict)
+    _layers: dict[str, str | None] = field(default_factory=dict)
+    _baselines: dict[str, Baseline | None] = field(default_factory=dict)
 
     def grade(self, run: Run, labels: Mapping[str, Path] | None = None) -> Graded:
         """`labels` are for a run that this very command prepared and made."""
@@ -59,39 +63,38 @@ class Grader:
             findings += [rules.artifacts(run), rules.consistent(run)]
             if findings[0].blocking:
                 return Graded(tuple(findings))
+            findings.append(rules.pages(run))
         except (InputError, CheckError) as error:
-            return Graded((rules.ARTIFACTS.fails(run.path, error.message, error.remedy),))
+            return Graded((rules.ARTIFACTS.fails(run.path, _without_folder(run, error), error.remedy),))
         try:
             plan = self._expected(run)
         except (InputError, CheckError) as error:
-            remedy = "Name the registry that it belongs to with --registry."
+            remedy = error.remedy or "Name the registry that it belongs to with --registry."
             return Graded((*findings, rules.RECIPE.unchecked(run.path, error.message, remedy)))
         expected = plan.recipe
         findings += [rules.recipe(run, expected), rules.data(run, expected), rules.scenario(run, expected)]
-        if expected.locks:
-            lock = plan.lock(run.report.image.platform)
-            findings.append(rules.image(run, lock.layers.get(LAYER_FORMAT) if lock else None))
+        findings.append(rules.image(run, expected, self._package_layer(plan, run.report.image.platform)))
         labels = self.held_out_labels(plan) if labels is None else labels
         try:
             score = judge(expected.metrics, expected.quality_target, run.raw(labels))
         except InputError as error:
-            return Graded(
-                (*findings, rules.SCORE.fails(run.path, error.message.replace(f"{run.folder}/", "")))
-            )
+            return Graded((*findings, rules.SCORE.fails(run.path, _without_folder(run, error))))
         absent = [
             f"{name} is absent." for name in expected.deterministic if not matching(run.outputs, [name])
         ]
         score = score.replace(problems=(*score.problems, *absent))
+        public = rules.public(run, expected)
         findings += [
             rules.score(run, score),
             rules.target(run, score),
+            rules.terms(run, expected, self._baseline(expected)),
             *self._lineage(run),
-            rules.public(run, expected),
+            public,
         ]
         if self.recompute and not any(finding.blocking for finding in findings):
             findings.append(self._recompute(run, plan, labels, score))
         passed = not any(finding.blocking for finding in findings)
-        return Graded(tuple(findings), score, passed and rules.is_public(expected))
+        return Graded(tuple(findings), score, passed and public.status == "pass")
 
     def _expected(self, run: Run) -> Plan:
         claimed = run.recipe
@@ -103,19 +106,36 @@ class Grader:
             seed=claimed.seed, checkpoint=claimed.checkpoint if takes_weights else None
         )
 
+    def _package_layer(self, plan: Plan, platform: Platform) -> str | None:
+        if (digest := plan.recipe.locks.get(platform)) is None:
+            return None
+        if digest not in self._layers:
+            lock = plan.lock(platform)
+            self._layers[digest] = lock.layers.get(LAYER_FORMAT) if lock else None
+        return self._layers[digest]
+
+    def _baseline(self, expected: Recipe) -> Baseline | None:
+        """The one that a report shows: its checkpoint's source's, or else its own."""
+        source = self.registry.workload(expected.workload).shared_checkpoint
+        if (name := source.workload if source else expected.workload) not in self._baselines:
+            self._baselines[name] = verified_baseline(self.registry, name)
+        return self._baselines[name]
+
     def held_out_labels(self, plan: Plan) -> dict[str, Path]:
         recipe = plan.recipe
         if (key := (recipe.workload, recipe.profile)) not in self._labels:
-            lock = plan.lock(host_platform())
-            self._labels[key] = {
-                item.id: prepared(
-                    recipe, item, lock, partial(self._prepare, plan.changed(checkpoint=None), item)
-                )
-                / "labels"
-                for item in recipe.inputs
-                if item.prepare
-            }
-        return self._labels[key]
+            lock, plain = plan.lock(host_platform()), plan.changed(checkpoint=None)
+            try:
+                self._labels[key] = {
+                    item.id: prepared(recipe, item, lock, partial(self._prepare, plain, item)) / "labels"
+                    for item in recipe.inputs
+                    if item.prepare
+                }
+            except MachineError as error:  # kept, so that a class does not wait for one download 200 times
+                self._labels[key] = error
+        if isinstance(labels := self._labels[key], MachineError):
+            raise labels
+        return labels
 
     def _prepare(self, plan: Plan, item: Input, target: Path) -> None:
         engine = self.engine()
@@ -135,13 +155,15 @@ class Grader:
             stated = shown and (shown.source_statement_digest, shown.source_quality_value, shown.files)
             if stated != (checkpoint.statement, source.report.quality.value, checkpoint.files):
                 raise CheckError("Its report's checkpoint_provenance is not that of its source run.")
-            if fault := next((found for found in self.grade(source).findings if found.blocking), None):
+            graded = self.grade(source)
+            if fault := next((found for found in graded.findings if found.blocking), None):
                 raise CheckError(f"Its checkpoint's source run fails {fault.rule}: {fault.message}")
         except (CheckError, InputError) as error:
             yield rules.LINEAGE.fails(run.path, error.message)
         else:
             message = f"Its checkpoint is from a passing run of {wanted.workload}."
             yield rules.LINEAGE.passes(run.path, message, statement=checkpoint.statement)
+            yield from (found for found in graded.findings if found.rule == rules.RECOMPUTE.id)
 
     def _recompute(self, run: Run, plan: Plan, labels: Mapping[str, Path], submitted: Score) -> Finding:
         recipe = plan.recipe.replace(
@@ -173,6 +195,10 @@ class Grader:
         # Portable numerics promise the same bits, which leaves no room for forging a few predictions.
         exact = (recipe.numerics, recipe.device) == ("portable", "cpu")
         exact &= seen.image.platform == run.report.image.platform == "linux-64"
-        return rules.recomputed(
-            run, submitted, again, list(matching(dict.fromkeys(changed, ""), recipe.deterministic)), exact
-        )
+        scored = [m.file for m in recipe.metrics.values() if m.file and m.kind == "quality"]
+        watched = matching(dict.fromkeys(changed, ""), [*recipe.deterministic, *([] if exact else scored)])
+        return rules.recomputed(run, submitted, again, list(watched), exact)
+
+
+def _without_folder(run: Run, error: HarnessError) -> str:
+    return error.message.replace(f"{run.folder}/", "")

@@ -1,19 +1,29 @@
 """The grading rules: pure functions from a run, and what the grader's registry expects, to findings."""
 
+import csv
+import hashlib
+import io
 import math
 from collections.abc import Iterator
 
+from mlperf_harness.files.documents import read_text
 from mlperf_harness.findings.model import Finding, Rule
-from mlperf_harness.image.model import Image
+from mlperf_harness.image.model import ExistingImage, Image
 from mlperf_harness.recipe.model import Recipe
+from mlperf_harness.registry.datasets import Dossier
 from mlperf_harness.registry.workloads import PUBLIC_SCENARIOS, PUBLIC_STATUSES
-from mlperf_harness.report.model import Report
+from mlperf_harness.report.model import NOTICE, Baseline, Report
+from mlperf_harness.report.page import run_page
+from mlperf_harness.report.table import report_csv
+from mlperf_harness.report.wording import headline, reading
 from mlperf_harness.result.run import Run
 from mlperf_harness.score.model import Score
 
+GRADABLE = Rule("grade.gradable", "The submission holds a run, which could be read and scored.")
 SIGNER = Rule("grade.signer", "The signer is known or, with a roster, is on it.")
 ARTIFACTS = Rule("grade.artifacts", "The result has JSON, HTML and CSV reports, a recipe and logs.")
 CONSISTENT = Rule("grade.consistent", "The report, the recipe and the files agree with one another.")
+PAGES = Rule("grade.pages", "report.csv and report.html show what report.json says.")
 RECIPE = Rule("grade.recipe", "The recipe is the registry's, unmodified but for its seed.")
 IMAGE = Rule("grade.image", "The image's packages are those of the registry's lock.")
 DATA = Rule(
@@ -22,31 +32,23 @@ DATA = Rule(
 SCENARIO = Rule("grade.scenario", "The scenario is the registry's, and a public one for a public result.")
 SCORE = Rule("grade.score", "Every claimed metric follows from the raw outputs.")
 TARGET = Rule("grade.target", "The outputs meet the registry's target and checks, and claim no easier ones.")
+TERMS = Rule("grade.terms", "The run states the registry's metrics, limits, licences and baseline.")
 LINEAGE = Rule("grade.lineage", "A checkpoint comes from an intact, passing run of its source workload.")
 PUBLIC = Rule("grade.public", "Only a max result of a score- or performance-bearing workload is public.")
 RECOMPUTE = Rule("grade.recompute", "The checkpoint really gives these raw outputs.")
 COPY = Rule("grade.copy", "No two submissions are one run.")
-RULES = (
-    SIGNER,
-    ARTIFACTS,
-    CONSISTENT,
-    RECIPE,
-    IMAGE,
-    DATA,
-    SCENARIO,
-    SCORE,
-    TARGET,
-    LINEAGE,
-    PUBLIC,
-    RECOMPUTE,
-    COPY,
-)
 
-_SWEPT = {"parameters", "threads", "numerics", "device"}
+_SWEPT = {"parameters", "memory limit", "threads", "numerics", "device"}
 
 
 def is_public(expected: Recipe) -> bool:
     return expected.profile == "max" and expected.public.status in PUBLIC_STATUSES
+
+
+def needs_approval(dossier: Dossier) -> bool:
+    """Whether the release table keeps this data out of public results."""
+    unsettled = dossier.public_release_status in ("restricted-needs-approval", "needs-release-decision")
+    return unsettled and not dossier.approvals
 
 
 def artifacts(run: Run) -> Finding:
@@ -66,8 +68,43 @@ def consistent(run: Run) -> Finding:
     return CONSISTENT.passes(run.path, "The report, the recipe and the files agree.")
 
 
+def pages(run: Run) -> Finding:
+    """Another version may draw a page differently, so only a score that disagrees can fail."""
+    table = read_text(run.folder / "report.csv")
+    if _scores(table) != _scores(report_csv(run.report)):
+        return PAGES.fails(run.path, "report.csv states other scores than report.json.")
+    if hashlib.sha256(run_page(run.report).encode()).hexdigest() != run.sealed.files["report.html"]:
+        shown = headline(run.report)
+        if shown and reading(shown, run.report) not in read_text(run.folder / "report.html"):
+            return PAGES.fails(run.path, f"report.html does not show the {shown.name} of report.json.")
+        return PAGES.warns(
+            run.path,
+            "report.html is not the page that this version draws from report.json.",
+            "Do not rely on it. `mlperf report --open` draws it afresh.",
+        )
+    return PAGES.passes(run.path, "The table and the page are those of report.json.")
+
+
+def _scores(table: str) -> list[list[str]] | None:
+    try:
+        rows = csv.reader(io.StringIO(table, newline=""))
+        return sorted(
+            row
+            for row in rows
+            if row[3:4] == ["performance"] or row[5:6] in (["value"], ["target"], ["passed"])
+        )
+    except csv.Error:
+        return None
+
+
 def recipe(run: Run, expected: Recipe) -> Finding:
     changed = expected.differs_from(run.recipe)
+    # A dataset that was sized to outgrow the memory limit would fit in a larger one.
+    if (
+        expected.limits.disk
+        and max(run.recipe.limits.memory, run.report.limits.memory) > expected.limits.memory
+    ):
+        changed.append("memory limit")
     if not changed:
         return RECIPE.passes(
             run.path, f"It is the registry's {expected.profile} recipe, at seed {expected.seed}."
@@ -80,8 +117,12 @@ def recipe(run: Run, expected: Recipe) -> Finding:
     )
 
 
-def image(run: Run, package_layer: str | None) -> Finding:
+def image(run: Run, expected: Recipe, package_layer: str | None) -> Finding:
     claimed = run.report.image
+    if expected.image:
+        if claimed.digest != ExistingImage(claimed.platform, expected.image).digest:
+            return IMAGE.fails(run.path, "Its image is not the one that the registry pins.")
+        return IMAGE.passes(run.path, "Its image is the one that the registry pins.")
     if package_layer is None or claimed.layers[:1] != (package_layer,):
         return IMAGE.fails(
             run.path, f"Its package layer is not that of the registry's lock for {claimed.platform}."
@@ -155,6 +196,8 @@ def target(run: Run, actual: Score) -> Finding:
         return TARGET.fails(run.path, " ".join(actual.problems), value=quality.value, target=quality.target)
     if not run.report.passed:
         return TARGET.fails(run.path, f"The run itself says that it failed. {' '.join(run.report.problems)}")
+    if eased := sorted(set(_eased_bounds(run, actual))):
+        return TARGET.fails(run.path, f"It claims easier bounds than the registry's for: {', '.join(eased)}.")
     if quality.target is None:
         return TARGET.passes(run.path, "It has no quality target, and breaks none of its bounds.")
     declared = run.recipe.quality_target.value if run.recipe.quality_target else None
@@ -168,20 +211,59 @@ def target(run: Run, actual: Score) -> Finding:
     return TARGET.passes(run.path, message, value=quality.value, target=quality.target)
 
 
+def _eased_bounds(run: Run, actual: Score) -> Iterator[str]:
+    bounds = {metric.name: metric for metric in actual.metrics}
+    for name, claimed in (*run.recipe.metrics.items(), *((m.name, m) for m in run.report.metrics)):
+        if wanted := bounds.get(name):
+            for sign, ours, theirs in (
+                (1, wanted.at_least, claimed.at_least),
+                (-1, wanted.at_most, claimed.at_most),
+            ):
+                if ours is not None and (theirs is None or sign * theirs < sign * ours):
+                    yield name
+
+
+def terms(run: Run, expected: Recipe, baseline: Baseline | None) -> Finding:
+    """None of these enters the grade, and an honest run from an older registry may differ in them."""
+    report = run.report
+    licence = {"attribution", "license", "license_text", "license_status", "public_release_status"}
+    lineage = report.checkpoint_provenance
+    stated_baseline = lineage.verified_baseline if lineage else report.verified_baseline
+    same = {
+        "metrics and tolerances": run.recipe.metrics == expected.metrics,
+        "deterministic outputs": run.recipe.deterministic == expected.deterministic,
+        "limits": run.recipe.limits == report.limits == expected.limits,
+        "licences": [data.model_dump(include=licence) for data in report.datasets]
+        == [item.dossier.model_dump(include=licence) for item in expected.inputs],
+        "verified baseline": stated_baseline in (None, baseline),
+        "notice": report.notice == NOTICE,
+    }
+    if differing := [name for name, holds in same.items() if not holds]:
+        message = f"It was graded by the registry's terms, and states other {', '.join(differing)}."
+        return TERMS.warns(run.path, message, differs=list(differing))
+    return TERMS.passes(run.path, "It states the registry's terms.")
+
+
 def public(run: Run, expected: Recipe) -> Finding:
-    status = expected.public.status
-    if run.report.public.status in PUBLIC_STATUSES and status not in PUBLIC_STATUSES:
-        return PUBLIC.fails(
-            run.path, f"It claims to be {run.report.public.status}, and the registry says {status}."
-        )
-    if is_public(expected):
+    """It passes only for a public result."""
+    status, claimed = expected.public.status, run.report.public.status
+    if claimed in PUBLIC_STATUSES and status not in (claimed, "score-bearing"):
+        return PUBLIC.fails(run.path, f"It claims to be {claimed}, and the registry says {status}.")
+    if expected.profile != "max":
+        reason = f"its profile is {expected.profile}, not max"
+    elif status not in PUBLIC_STATUSES:
+        reason = f"it is {status}"
+    elif unsettled := [item.id for item in expected.inputs if needs_approval(item.dossier)]:
+        reason = f"no approval is recorded for {', '.join(unsettled)}"
+    elif run.report.image.emulated:
+        reason = "it ran under emulation"
+    else:
         return PUBLIC.passes(run.path, f"A max run of a {status} workload can be a public result.")
-    reason = f"its profile is {expected.profile}, not max" if expected.profile != "max" else f"it is {status}"
     return PUBLIC.warns(run.path, f"Not a public result: {reason}.")
 
 
 def recomputed(run: Run, submitted: Score, again: Score, changed: list[str], exact: bool) -> Finding:
-    """`changed` are the deterministic outputs that the evaluation step now wrote differently."""
+    """`changed` are the scored or deterministic outputs that the evaluation step now wrote differently."""
     wrong = [
         f"{ours.name} is {ours.value} from the checkpoint, and {theirs.value} from the submitted outputs"
         for ours, theirs in zip(again.metrics, submitted.metrics, strict=True)
@@ -200,7 +282,13 @@ def recomputed(run: Run, submitted: Score, again: Score, changed: list[str], exa
         return RECOMPUTE.fails(
             run.path, f"{'; '.join([*wrong, *again.problems]).rstrip('.')}.", value=again.quality.value
         )
-    how = "the same metrics within their tolerances" if changed else "the same outputs"
+    if changed:  # a submitter can ask for this, by claiming another platform
+        return RECOMPUTE.warns(
+            run.path,
+            f"The checkpoint gives another {', '.join(changed)}, as this platform and numerics allow."
+            " The metrics agree only within their tolerances.",
+            value=again.quality.value,
+        )
     return RECOMPUTE.passes(
-        run.path, f"Evaluating the checkpoint again gives {how}.", value=again.quality.value
+        run.path, "Evaluating the checkpoint again gives the same outputs.", value=again.quality.value
     )

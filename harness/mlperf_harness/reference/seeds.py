@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 
 from mlperf_harness.console import say
 from mlperf_harness.errors import CheckError
-from mlperf_harness.evidence.runs import functional_problems
+from mlperf_harness.evidence.runs import functional_problems, own_run
 from mlperf_harness.grade.rules import TARGET
 from mlperf_harness.recipe.model import Recipe
-from mlperf_harness.reference.earlier import own_runs
 from mlperf_harness.reference.tasks import Task
 from mlperf_harness.result.run import Run
 from mlperf_harness.runner.jobs import run_jobs
@@ -34,7 +33,7 @@ def gather(session: Session, tasks: Sequence[Task]) -> dict[str, Gathered]:
             found[task.protocol.workload].problems.append(error.message)
     jobs = []
     for task, plan in plans:
-        if task.action != "check" and (run := reusable(session, plan.recipe)):
+        if task.action != "check" and (run := _reusable(session, plan.recipe)):
             say(f"Seed {plan.recipe.seed} of {plan.recipe.workload} is taken from {run.folder}.")
             found[plan.recipe.workload].runs[plan.recipe.seed] = run
         else:
@@ -48,8 +47,15 @@ def gather(session: Session, tasks: Sequence[Task]) -> dict[str, Gathered]:
     return found
 
 
-def reusable(session: Session, recipe: Recipe) -> Run | None:
-    return next((run for run in own_runs(session, recipe) if not _unfit(session, run)), None)
+def _reusable(session: Session, recipe: Recipe) -> Run | None:
+    wanted = (recipe.workload, recipe.profile, recipe.execution_digest, recipe.deterministic)
+    for folder in sorted(session.output_dir.glob(f"{recipe.workload}-{recipe.profile}-*/"), reverse=True):
+        if run := own_run(folder, session.key):
+            found = run.recipe
+            same = (found.workload, found.profile, found.execution_digest, found.deterministic) == wanted
+            if same and not _unfit(session, run):
+                return run
+    return None
 
 
 def _unfit(session: Session, run: Run) -> str:
@@ -58,6 +64,6 @@ def _unfit(session: Session, run: Run) -> str:
     faults = [
         finding.message for finding in graded.findings if finding.blocking and finding.rule != TARGET.id
     ]
-    for judged in filter(None, (run.report, graded.score)):
-        faults += functional_problems(judged.problems, judged.quality, judged.metrics)
+    faults += functional_problems(run.report)
+    faults += functional_problems(graded.score) if graded.score else []
     return " ".join(dict.fromkeys(faults))

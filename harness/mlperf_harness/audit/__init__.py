@@ -1,0 +1,1 @@
+"""`audit`: does a registry keep the public rules? It runs nothing, and needs no network."""

@@ -1,0 +1,72 @@
+"""`mlperf audit`."""
+
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Option
+
+from mlperf_harness.cli import options as o
+from mlperf_harness.cli.checks import finish_check
+from mlperf_harness.cli.output import print_table, print_text
+from mlperf_harness.errors import InputError
+from mlperf_harness.registry.workloads import PublicStatus
+
+if TYPE_CHECKING:
+    from mlperf_harness.audit.model import Audit
+
+
+def audit(
+    workloads: o.Workloads = None,
+    suite: o.Suite = None,
+    policy: Annotated[
+        Literal["development", "public"],
+        Option("--policy", help="public adds the datasets' release terms, and blocks on stale evidence."),
+    ] = "development",
+    promote_to: Annotated[
+        PublicStatus | None,
+        Option(
+            "--promote-to", help="List what keeps one workload from this status, under the public policy."
+        ),
+    ] = None,
+    registry: o.RegistryDir = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="The same: an audit changes nothing.")] = False,
+    output_format: o.TableFormat = "table",
+) -> None:
+    """Check a registry against the public rules, and list all that it breaks. Runs nothing.
+
+    Example: `mlperf audit --policy public`
+    """
+    from mlperf_harness.audit.auditor import audit
+    from mlperf_harness.audit.promotion import promotion
+    from mlperf_harness.registry.load import load_registry
+
+    loaded = load_registry(registry)
+    names = loaded.select(workloads or (), suite)
+    if promote_to is None:
+        result = audit(loaded, policy, names if workloads or suite else ())
+    elif workloads and len(names) == 1:
+        result = promotion(loaded, names[0], promote_to)
+    else:
+        raise InputError("Workloads are promoted one at a time.", "Name exactly one with -w.")
+    if output_format == "table":
+        _print_states(result)
+    finish_check(result, output_format, show_passes=False)
+
+
+def _print_states(result: "Audit") -> None:
+    print_table(
+        ["workload", "status", "release-ready" if result.policy == "public" else "ready in development"],
+        [[state.id, state.status, "yes" if state.release_ready else "no"] for state in result.workloads],
+    )
+    print_text()
+    if result.policy == "public" and result.datasets:
+        print_table(
+            ["dataset", "licence status", "release status", "public workloads"],
+            [
+                [d.id, d.license_status, d.public_release_status, len(d.public_workloads)]
+                for d in result.datasets
+            ],
+        )
+        for dataset in result.datasets:
+            for given in dataset.approvals:
+                print_text(f"{dataset.id}: {given.decision} by {given.by} on {given.date}, {given.link}")
+        print_text()

@@ -1,0 +1,138 @@
+"""Grade every result at a path, one at a time, so that a bad one costs the others nothing."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from mlperf_harness.console import progress
+from mlperf_harness.errors import HarnessError, MachineError
+from mlperf_harness.findings.model import Check, Finding
+from mlperf_harness.grade import rules
+from mlperf_harness.grade.copies import Trace, copies, trace
+from mlperf_harness.grade.grader import PROVES, Graded, Grader
+from mlperf_harness.grade.signers import signer_findings
+from mlperf_harness.model import Model
+from mlperf_harness.provenance.trust import Trust
+from mlperf_harness.report.model import NOTICE
+from mlperf_harness.result.find import Found, Opened, open_result
+from mlperf_harness.result.run import Run
+
+_NO_RUN = {
+    "package": "a package with no run in it",
+    "storage": "a package of MLPerf Storage results",
+    "reproduction": "the statement of a reproduction",
+    "evidence": "a registry's reference evidence",
+}
+
+
+class Grade(Model):
+    """One run, or a submission that gave none. Its numbers are the grader's, and never the report's."""
+
+    submission: str
+    path: str
+    passed: bool = False
+    public: bool = False
+    signer: str | None = None
+    """The fingerprint of the run's key."""
+    signer_name: str | None = None
+    workload: str | None = None
+    profile: str | None = None
+    seed: int | None = None
+    metric: str | None = None
+    value: float | None = None
+    target: float | None = None
+    seconds: float | None = None
+    """The submitter's word."""
+    recomputed: bool = False
+    failed_rules: tuple[str, ...] = ()
+
+
+class Grades(Check):
+    title: str = "Grade"
+    notes: tuple[str, ...] = (PROVES, NOTICE)
+    results: tuple[Grade, ...]
+
+
+@dataclass
+class _Sheet:
+    grades: list[Grade] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    traces: list[Trace] = field(default_factory=list)
+
+
+def grade_submissions(found: Sequence[Found], grader: Grader, trust: Trust) -> Grades:
+    sheet = _Sheet()
+    with progress(f"Grading {len(found)} submissions" if found[1:] else "Grading") as advance:
+        for done, submission in enumerate(found):
+            advance(done, len(found), submission.path)
+            try:
+                with open_result(submission) as result:
+                    _grade_submission(submission, result, grader, trust, sheet)
+            except Exception as error:  # whatever a stranger's package holds, the rest are graded
+                if submission.alone and isinstance(error, HarnessError | OSError):
+                    raise
+                sheet.findings.append(_ungraded(submission.path, error))
+                sheet.grades.append(Grade(submission=submission.path, path=submission.path))
+    if found[1:]:
+        sheet.findings += copies(sheet.traces)
+    failed = defaultdict(set)
+    for finding in sheet.findings:
+        if finding.blocking:
+            failed[finding.path].add(finding.rule)
+    grades = [_concluded(grade, failed[grade.submission] | failed[grade.path]) for grade in sheet.grades]
+    return Grades(findings=tuple(sheet.findings), results=tuple(grades))
+
+
+def _grade_submission(submission: Found, result: Opened, grader: Grader, trust: Trust, sheet: _Sheet) -> None:
+    sheet.findings += [*result.findings, *signer_findings(result, trust)]
+    if result.sealed is None or not result.runs:
+        what = _NO_RUN[result.sealed.kind] if result.sealed else "not as it was signed"
+        sheet.findings.append(rules.GRADABLE.fails(result.path, f"It cannot be graded: it is {what}."))
+        sheet.grades.append(Grade(submission=result.path, path=result.path))
+        return
+    for run in result.runs:
+        signer = run.sealed.signed.fingerprint
+        grade = Grade(
+            submission=result.path, path=run.path, signer=signer, signer_name=trust.names.get(signer)
+        )
+        try:
+            sheet.traces.append(trace(run, submission, result.sealed.signed.fingerprint))
+            grade = _described(grade, run)
+            graded = grader.grade(run)
+        except Exception as error:
+            if submission.alone and isinstance(error, MachineError):
+                raise
+            graded = Graded((_ungraded(run.path, error),))
+        sheet.findings += graded.findings
+        sheet.grades.append(_scored(grade, graded))
+
+
+def _ungraded(path: str, error: Exception) -> Finding:
+    if isinstance(error, MachineError):
+        message = f"This machine cannot grade it: {error.message}"
+        return rules.GRADABLE.unchecked(path, message, error.remedy, machine=True)
+    cause = error.message if isinstance(error, HarnessError) else f"{type(error).__name__}: {error}"
+    return rules.GRADABLE.fails(path, f"It cannot be graded: {cause[:500]}")
+
+
+def _described(grade: Grade, run: Run) -> Grade:
+    recipe = run.recipe
+    return grade.replace(
+        workload=recipe.workload,
+        profile=recipe.profile,
+        seed=recipe.seed,
+        seconds=run.report.performance.seconds,
+    )
+
+
+def _scored(grade: Grade, graded: Graded) -> Grade:
+    if graded.score is None:
+        return grade
+    again = {finding.status for finding in graded.findings if finding.rule == rules.RECOMPUTE.id}
+    quality = graded.score.quality.model_dump(include={"metric", "value", "target"})
+    return grade.replace(**quality, passed=True, public=graded.public, recomputed=again == {"pass"})
+
+
+def _concluded(grade: Grade, failed: set[str]) -> Grade:
+    passed = grade.passed and not failed
+    return grade.replace(passed=passed, public=grade.public and passed, failed_rules=tuple(sorted(failed)))

@@ -1,0 +1,1 @@
+"""`validate`: run a preset of workloads, and verify and grade every result."""
