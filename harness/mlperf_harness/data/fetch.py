@@ -16,7 +16,7 @@ from mlperf_harness.console import human_bytes, progress, say
 from mlperf_harness.data.store import DATA, Store
 from mlperf_harness.errors import CheckError, MachineError
 from mlperf_harness.files.hashing import FileDigest, hash_stream
-from mlperf_harness.files.scratch import cache_lock, scratch
+from mlperf_harness.files.scratch import cache_lock, scratch, scratch_dir, sweep
 from mlperf_harness.home import cache_dir
 from mlperf_harness.limits import MIB
 from mlperf_harness.model import value_digest
@@ -58,6 +58,7 @@ def places(dataset: str, file: DataFile, origins: Origins) -> list[Place]:
 
 def fetch_input(item: Input, origins: Origins) -> dict[str, FileDigest]:
     """The digests of a dataset's files, each rehashed or fetched just now."""
+    sweep(scratch_dir())
     digests = {file.name: DATA.checked(file.sha256) for file in item.files}
     if missing := [file for file in item.files if digests[file.name] is None]:
         with progress(f"Fetching {item.id}") as advance:
@@ -87,6 +88,8 @@ def obtain(
                 with _local_copy(file, place, on_bytes) as raw, (work / "draft").open("wb") as draft:
                     digest = _derive(raw, file, place.source, draft)
                 if digest.sha256 == file.sha256:
+                    for unfinished in _downloads().glob(f"{file.sha256}-*"):
+                        unfinished.unlink()
                     store.add(work / "draft", digest)
                     for failure in failures if mismatch else ():
                         say(f"Passed over {failure}.")
@@ -97,6 +100,10 @@ def obtain(
                 failures.append(f"{shown_url(str(place.where))}: {error}")
     reasons = "".join(f"\n  {failure}" for failure in failures) or " It has no address, and no mirror has it."
     raise (CheckError if mismatch else MachineError)(f"{file.name} could not be fetched.{reasons}", remedy)
+
+
+def _downloads() -> Path:
+    return cache_dir() / "downloads"
 
 
 class _WrongContentError(Exception):
@@ -117,7 +124,7 @@ def _local_copy(file: DataFile, place: Place, on_bytes: Callable[[int], None]) -
     most = max(
         2 * file.bytes + MIB, _EXCERPTED_BYTES if packed else 0, (source and source.download_bytes) or 0
     )
-    partial = cache_dir() / "downloads" / value_digest([file.sha256, place.where]).removeprefix("sha256:")
+    partial = _downloads() / f"{file.sha256}-{value_digest(place.where)[-16:]}"
     partial.parent.mkdir(parents=True, exist_ok=True)
     download(place.where, partial, most, on_bytes)  # an unfinished one stays, for the next try to resume
     try:

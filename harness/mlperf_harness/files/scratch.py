@@ -20,10 +20,14 @@ from mlperf_harness.home import cache_dir
 PREFIX = ".mlperf-scratch-"
 
 
+def scratch_dir() -> Path:
+    return cache_dir() / "scratch"
+
+
 @contextmanager
 def scratch(parent: Path | None = None) -> Iterator[Path]:
     """A private folder in `parent` (the cache by default), removed on the way out."""
-    parent = parent or cache_dir() / "scratch"
+    parent = parent or scratch_dir()
     parent.mkdir(parents=True, exist_ok=True)
     sweep(parent)
     while True:
@@ -89,7 +93,9 @@ def open_up(folder: Path) -> None:
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
     """A path to write, which replaces `target` once it is complete and on disk."""
-    with scratch(target.absolute().parent) as folder:
+    parent = target.absolute().parent
+    parent.mkdir(parents=True, exist_ok=True)
+    with scratch(None if parent.is_relative_to(cache_dir()) else parent) as folder:
         draft = folder / target.name
         yield draft
         flush(draft)

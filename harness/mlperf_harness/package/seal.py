@@ -133,11 +133,12 @@ def _write(
         with open_result(Found("The new package", draft, alone=True)) as written:
             signed = written.intact().signed
         target = folder / (wishes.target.name if wishes.target else f"{stem}-{signed.digest[7:17]}{SUFFIX}")
-        if target.exists() and not filecmp.cmp(draft, target, shallow=False):
+        if not target.exists():
+            draft.rename(target)
+        elif not filecmp.cmp(draft, target, shallow=False):
             raise InputError(
                 f"{target} exists, and holds something else.", "Remove it, or choose another name."
             )
-        draft.replace(target)
     return Packaged(
         path=target, bytes=target.stat().st_size, signer=signed.fingerprint, statement=signed.digest
     )

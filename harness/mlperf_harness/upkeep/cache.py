@@ -9,7 +9,7 @@ from mlperf_harness.engine.docker import DockerEngine
 from mlperf_harness.engine.unpacked import has_layer_content, unpacked_dir
 from mlperf_harness.errors import HarnessError, MachineError
 from mlperf_harness.files.hashing import sha256_file
-from mlperf_harness.files.scratch import PREFIX, is_live, scratch, sweep
+from mlperf_harness.files.scratch import PREFIX, is_live, scratch, scratch_dir, sweep
 from mlperf_harness.files.tree import list_tree
 from mlperf_harness.findings.model import Check, Finding, Rule
 from mlperf_harness.home import cache_dir
@@ -92,7 +92,7 @@ def _discard(folder: Path) -> None:
 
 def prune(parts: Collection[str]) -> dict[str, int]:
     """The bytes freed, for each of data, images and engine."""
-    work = cache_dir() / "scratch"
+    work = scratch_dir()
     sweep(work)
     if any(is_live(folder) for folder in work.glob(f"{PREFIX}*/")):
         raise MachineError("Another command is using the cache.", "Prune it when that command has ended.")
