@@ -39,10 +39,13 @@ def trace(run: Run, submission: Found, sender: str) -> Trace:
     with suppress(InputError):  # the grade then fails anyway
         events = [event for step in run.raw({}).steps for event in step.events]
         spans, arrivals = [e.seconds for e in events if isinstance(e, End)], [e.at for e in events]
-        if sum(len(f"{span:.9f}".replace(".", "").strip("0")) for span in set(spans)) >= _FEWEST_DIGITS:
+        digits = sum(len(f"{span:.9f}".replace(".", "").strip("0")) for span in set(spans))
+        if digits >= _FEWEST_DIGITS:
             readings["span times"] = [*spans]
         if len(set(arrivals)) >= _FEWEST_ARRIVALS:
             readings["event times"] = [*arrivals]
+        elif digits >= _FEWEST_DIGITS / 2:  # the arrivals make up the rest
+            readings["event times"] = [*arrivals, *spans]
     marks = frozenset((name, value_digest(values)) for name, values in readings.items())
     return Trace(run.path, submission, marks, (run.sealed.signed.digest, sender))
 

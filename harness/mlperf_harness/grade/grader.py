@@ -74,6 +74,8 @@ class Grader:
         expected = plan.recipe
         findings += [rules.recipe(run, expected), rules.data(run, expected), rules.scenario(run, expected)]
         findings.append(rules.image(run, expected, self._package_layer(plan, run.report.image.platform)))
+        if rules.other_data(run, expected):  # the registry's labels would be fetched for nothing
+            return Graded(tuple(findings))
         labels = self.held_out_labels(plan) if labels is None else labels
         try:
             score = judge(expected.metrics, expected.quality_target, run.raw(labels))

@@ -132,8 +132,12 @@ def image(run: Run, expected: Recipe, package_layer: str | None) -> Finding:
     return IMAGE.passes(run.path, "Its package layer is the lock's.")
 
 
+def other_data(run: Run, expected: Recipe) -> bool:
+    return [item.identity() for item in run.recipe.inputs] != [item.identity() for item in expected.inputs]
+
+
 def data(run: Run, expected: Recipe) -> Finding:
-    if [item.identity() for item in run.recipe.inputs] != [item.identity() for item in expected.inputs]:
+    if other_data(run, expected):
         return DATA.fails(run.path, "It used other data than the registry pins.")
     if run.report.data_mode != expected.data_mode:
         return DATA.fails(
