@@ -1,8 +1,7 @@
 import pytest
 
 from mlperf_harness.reproduce.repetitions import counterparts
-from support import mlperf
-from sweep.trainer import variant
+from sweep.trainer import call, variant
 
 STEADY = (1.00, 1.01, 1.02, 1.03, 1.04)
 
@@ -16,7 +15,7 @@ def speed(swept, tmp_path):
             for entry in side:
                 seconds, machine = entry if isinstance(entry, tuple) else (entry, "ours")
                 variant(swept.runs[0], tmp_path / name, seconds, host={"machine_class": machine})
-        results = mlperf("compare", tmp_path / "a", tmp_path / "b", "--format", "json").ok().json["results"]
+        results = call("compare", tmp_path / "a", tmp_path / "b", "--format", "json").ok().json["results"]
         assert len(results) == len(first)
         return results[0]["speed"]
 

@@ -4,8 +4,7 @@ import os
 
 import pytest
 
-from support import mlperf
-from sweep.trainer import runs_in, trainer
+from sweep.trainer import call, runs_in, trainer
 
 BOTH = {"axes": {"device": ["cpu", "cuda"]}}
 
@@ -18,7 +17,7 @@ def run(tmp_path):
         (tmp_path / "bin/nvidia-smi").chmod(0o755)
         env["PATH"] = f"{tmp_path / 'bin'}:{os.environ['PATH']}"
         command = ["run", "--registry", registry, "--output-dir", tmp_path / "out", "--format", "json"]
-        return mlperf(*command, *options, env=env)
+        return call(*command, *options, env=env)
 
     return run
 

@@ -4,8 +4,8 @@ from mlperf_harness.errors import InputError
 from mlperf_harness.plan.from_registry import Overrides
 from mlperf_harness.registry.load import load_registry
 from mlperf_harness.sweep.plan import parse_wishes, plan_sweeps
-from support import TEST_REGISTRY, edit_yaml, mlperf
-from sweep.trainer import PARAMS, trainer
+from support import TEST_REGISTRY, edit_yaml
+from sweep.trainer import PARAMS, call, trainer
 
 
 @pytest.fixture
@@ -106,10 +106,10 @@ def test_every_declared_sweep_of_the_suite_can_be_planned():
 
 def test_a_dry_run_says_where_its_estimate_comes_from_and_writes_nothing(registry, tmp_path):
     command = ["run", "--registry", registry, "--output-dir", tmp_path / "out", "--dry-run"]
-    budgeted = mlperf(*command, "--profile", "pro", "--format", "json").ok().json
+    budgeted = call(*command, "--profile", "pro", "--format", "json").ok().json
     assert (budgeted["expected_seconds"], budgeted["estimated_from"]) == (40, {"the runtime budget": 4})
     assert [entry["sweep"]["axes"]["width"] for entry in budgeted["planned"]] == [2, 4, 2, 4]
-    assert "Expected time: unknown" in mlperf(*command, "--repeat", 2).ok().out
+    assert "Expected time: unknown" in call(*command, "--repeat", 2).ok().out
     assert not (tmp_path / "out").exists()
 
 

@@ -1,8 +1,8 @@
 import shutil
 from pathlib import Path
 
-from support import edit_yaml, mlperf, read_json, sign_afresh
-from sweep.trainer import runs_in, start, trainer, until, weights
+from support import edit_yaml, read_json, sign_afresh
+from sweep.trainer import call, runs_in, start, trainer, until, weights
 
 
 def test_each_point_is_a_signed_run_and_the_sweep_ends_with_one_report(swept):
@@ -14,19 +14,19 @@ def test_each_point_is_a_signed_run_and_the_sweep_ends_with_one_report(swept):
         4,
     ] * 2
     assert len({entry[-1] for entry in weights(swept.out)}) == 2
-    mlperf("verify", swept.out).ok()
+    call("verify", swept.out).ok()
     page = Path(swept.json["page"])
-    assert mlperf("report", swept.out, "--format", "html").ok().out == page.read_text()
-    assert mlperf("report", swept.out, "--format", "json").ok().json == read_json(page.with_suffix(".json"))
+    assert call("report", swept.out, "--format", "html").ok().out == page.read_text()
+    assert call("report", swept.out, "--format", "json").ok().json == read_json(page.with_suffix(".json"))
 
 
 def test_a_killed_sweep_resumes_and_ends_with_the_same_results(swept, tmp_path):
     with start(*swept.command, "--output-dir", tmp_path) as first:
-        until(lambda: list(tmp_path.glob("probe-*")), "a finished run")
+        until(lambda: list(tmp_path.glob("probe-*")), "a finished run", first)
         first.kill()
     before = set(tmp_path.glob("probe-*"))
     assert len(before) < 4
-    answer = mlperf(*swept.command, "--output-dir", tmp_path).ok().json
+    answer = call(*swept.command, "--output-dir", tmp_path).ok().json
     assert {Path(run["path"]) for run in answer["runs"] if run["resumed"]} == before
     assert weights(tmp_path) == weights(swept.out)
     hosts = [run.report.machine.hosts[0] for run in runs_in(tmp_path)]
@@ -37,9 +37,9 @@ def test_a_killed_sweep_resumes_and_ends_with_the_same_results(swept, tmp_path):
 def test_a_finished_sweep_redoes_nothing_and_needs_no_engine(swept, tmp_path):
     out = shutil.copytree(swept.out, tmp_path / "out")
     no_engine = {"MLPERF_ENGINE": "docker", "DOCKER_HOST": f"unix://{tmp_path}/absent"}
-    answer = mlperf(*swept.command, "--output-dir", out, env=no_engine).ok().json
+    answer = call(*swept.command, "--output-dir", out, env=no_engine).ok().json
     assert [run["resumed"] for run in answer["runs"]] == [True] * 4
-    more = mlperf(*swept.command, "--output-dir", out, "--repeat", 3, "--dry-run").ok().json
+    more = call(*swept.command, "--output-dir", out, "--repeat", 3, "--dry-run").ok().json
     assert more["estimated_from"] == {"finished": 4, "earlier runs of the point": 2}
 
 
@@ -48,7 +48,7 @@ def test_a_damaged_run_and_a_strangers_run_are_done_again(swept, tmp_path):
     damaged, foreign, *kept = sorted(out.glob("probe-*"))
     (damaged / "outputs/weights.bin").write_bytes(b"other weights")
     sign_afresh(foreign)
-    answer = mlperf(*swept.command, "--output-dir", out).ok()
+    answer = call(*swept.command, "--output-dir", out).ok()
     assert sorted(Path(run["path"]) for run in answer.json["runs"] if run["resumed"]) == kept
     assert answer.err.count("does not count as finished") == 2
 
@@ -56,11 +56,11 @@ def test_a_damaged_run_and_a_strangers_run_are_done_again(swept, tmp_path):
 def test_a_crashed_point_is_tried_again_and_one_that_missed_its_target_is_not(tmp_path):
     command = ["run", "--registry", trainer(tmp_path / "registry"), "--output-dir", tmp_path / "out"]
     command += ["--sweep", "width=1,13,2"]
-    first = mlperf(*command)
+    first = call(*command)
     assert first.code == 1
     assert "1 of 3 runs passed" in first.out
     assert "an unlucky width" in first.err
-    second = mlperf(*command, "--format", "json")
+    second = call(*command, "--format", "json")
     assert second.code == 1
     outcomes = {r["sweep"]["axes"]["width"]: (r["passed"], r["resumed"]) for r in second.json["runs"]}
     assert outcomes == {1: (False, True), 2: (True, True), 13: (False, False)}
@@ -107,17 +107,17 @@ def test_a_sweep_on_trained_weights_trains_them_once(tmp_path):
         "json",
     ]
     command += ["--sweep", "width=2,4"]
-    assert [run["workload"] for run in mlperf(*command).ok().json["runs"]] == ["probe", "user", "user"]
-    assert [run["resumed"] for run in mlperf(*command).ok().json["runs"]] == [True, True]
+    assert [run["workload"] for run in call(*command).ok().json["runs"]] == ["probe", "user", "user"]
+    assert [run["resumed"] for run in call(*command).ok().json["runs"]] == [True, True]
 
 
 def test_a_packaged_sweep_has_the_same_report_and_reproduces_by_point(swept, tmp_path):
-    package = mlperf("package", swept.out, "-o", tmp_path / "sweep.zip", "--format", "json").ok().json["path"]
-    assert mlperf("report", package, "--format", "html").ok().out == Path(swept.json["page"]).read_text()
+    package = call("package", swept.out, "-o", tmp_path / "sweep.zip", "--format", "json").ok().json["path"]
+    assert call("report", package, "--format", "html").ok().out == Path(swept.json["page"]).read_text()
     command = ["reproduce", package, "--output-dir", tmp_path / "again", "--format", "json"]
-    results = mlperf(*command, "--point", "width=4").ok().json["results"]
+    results = call(*command, "--point", "width=4").ok().json["results"]
     assert [(r["verdict"], r["sweep"]["axes"], r["speed"]["runs"]) for r in results] == [
         ("identical", {"width": 4}, [2, 2])
     ] * 2
-    absent = mlperf(*command, "--point", "width=3")
-    assert (absent.code, absent.json["error"]["remedy"]) in [(2, "They have: 2, 4."), (2, "They have: 4, 2.")]
+    absent = call(*command, "--point", "width=3")
+    assert (absent.code, absent.json["error"]["message"]) == (2, "No run there has width=3.")

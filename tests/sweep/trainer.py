@@ -1,13 +1,18 @@
 """A workload whose weights depend on its parameters and its seed, and ways to look at its sweeps."""
 
+import io
+import os
 import subprocess
 import time
+from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import replace
+from unittest.mock import patch
 
+from mlperf_harness.cli.main import invoke
 from mlperf_harness.machine.model import Machine
 from mlperf_harness.provenance.keys import PrivateKey
 from mlperf_harness.result.sign import sign_run
-from support import COMMAND, copy_run, environment, open_run, small_registry
+from support import COMMAND, Answer, copy_run, environment, open_run, small_registry
 
 SCRIPT = """
     import json, random, time
@@ -55,6 +60,18 @@ def weights(folder):
     )
 
 
+def call(*arguments, env=None):
+    """The real command in this process, which saves a second of start-up. None removes a variable."""
+    out, err = io.StringIO(), io.StringIO()
+    with (
+        redirect_stdout(out),
+        redirect_stderr(err),
+        patch.dict(os.environ, environment(**env or {}), clear=True),
+    ):
+        code = invoke(list(map(str, arguments)))
+    return Answer(code, out.getvalue(), err.getvalue())
+
+
 def start(*arguments, env=None):
     return subprocess.Popen(
         [*COMMAND, *map(str, arguments)],
@@ -65,9 +82,10 @@ def start(*arguments, env=None):
     )
 
 
-def until(condition, what):
+def until(condition, what, command=None):
     deadline = time.monotonic() + 120
     while not (found := condition()):
+        assert command is None or command.poll() is None, command.communicate()
         assert time.monotonic() < deadline, f"never saw {what}"
         time.sleep(0.05)
     return found

@@ -1,5 +1,6 @@
 """A connection to a Dask scheduler, and through it to its workers."""
 
+import asyncio
 import logging
 import os
 import time
@@ -8,7 +9,8 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from distributed import Client, Future, KilledWorker, wait
+from distributed import Client, Future, KilledWorker, Security, wait
+from distributed.comm.core import connect as open_comm
 
 from mlperf_harness import __version__
 from mlperf_harness.cluster import worker
@@ -16,7 +18,7 @@ from mlperf_harness.cluster.messages import Order
 from mlperf_harness.console import say
 from mlperf_harness.errors import HarnessError, InputError, MachineError
 
-_CONNECT_SECONDS, _POLL_SECONDS, _WORKER_WAIT_SECONDS = 5, 0.5, "30"
+_CONNECT_SECONDS, _POLL_SECONDS, _WORKER_WAIT_SECONDS = 4, 0.5, "30"
 _SAME_EVERYWHERE = f"Install mlperf-edu-harness[cluster]=={__version__} for the scheduler and every worker."
 
 
@@ -28,12 +30,14 @@ class LostError(Exception):
 def connect(address: str) -> Iterator["Link"]:
     if not address.strip():  # Dask would start a cluster of its own
         raise InputError("The scheduler's address is empty.")
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # each failure gets a message of ours
+    for name in ("distributed", "distributed.client"):  # each failure gets a message of ours
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
+        asyncio.run(_knock(address))
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False, name="mlperf")
     except OSError as error:
         raise MachineError(
-            f"No Dask scheduler answers at {address}: {error.__cause__ or error}",
+            f"No Dask scheduler answers at {address}: {_root_cause(error)}",
             "Start one with `dask scheduler`, and pass the address that it prints.",
         ) from error
     except (ValueError, TypeError, RuntimeError) as error:
@@ -46,6 +50,16 @@ def connect(address: str) -> Iterator["Link"]:
     finally:
         with suppress(OSError):
             client.close(timeout=_CONNECT_SECONDS)
+
+
+async def _knock(address: str) -> None:
+    """A Client that could not start cannot be closed either, and holds up the exit."""
+    arguments = Security().get_connection_args("client")
+    await (await open_comm(address, timeout=_CONNECT_SECONDS, **arguments)).close()
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    return _root_cause(error.__cause__) if error.__cause__ else error
 
 
 class Link:
@@ -91,7 +105,7 @@ class Link:
 
     def pause(self, futures: Collection["Future[Any]"]) -> None:
         """Until one of them is done, or it is time to look at the workers again."""
-        with self._scheduler(), suppress(TimeoutError, CancelledError):
+        with self._scheduler(), self._client.as_current(), suppress(TimeoutError, CancelledError):
             wait(list(futures), timeout=_POLL_SECONDS, return_when="FIRST_COMPLETED")
 
     def result(self, future: "Future[Any]") -> tuple[str, bytes]:
@@ -126,7 +140,7 @@ def _worker(who: str) -> Iterator[None]:
         raise LostError(f"{who} was lost: {error}") from error
     except Exception as error:  # Dask raises here whatever was raised there
         raise MachineError(
-            f"{who} cannot run this version of the harness: {error.__cause__ or error}", _SAME_EVERYWHERE
+            f"{who} cannot run this version of the harness: {_root_cause(error)}", _SAME_EVERYWHERE
         ) from error
 
 

@@ -16,7 +16,7 @@ from mlperf_harness.sweep.charts import charts
 from mlperf_harness.sweep.model import Measure, Observed, Point, SweepReport, SweepResult
 from mlperf_harness.sweep.statistics import Summary
 
-_MEASURES_A_TABLE = 4
+_MEASURES_A_TABLE = 3
 _RUN_COLUMNS = ("workload", "profile", "seed", "repetition", "machine_class", "engine", "path", "passed")
 _SUMMARY_COLUMNS = ("n", "median", "low", "high", "confidence", "variation")
 _COLUMNS = ("sweep", "point", *_RUN_COLUMNS, "metric", "unit", "value", *_SUMMARY_COLUMNS, "noisy")
