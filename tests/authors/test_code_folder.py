@@ -25,7 +25,7 @@ def test_shell_script_has_its_tools_and_writes_beside_itself(tmp_path, engine):
         mkdir -p ./checkpoints
         printf 'epoch,loss\\n1,9\\n2,4\\n' | sed 's/9/8/' | tee checkpoints/log.csv | grep -v epoch > rows
         find . -name rows | xargs cat | awk -F, '{ sum += $2 } END { print "total: " sum }'
-        tar czf checkpoints/all.tgz rows
+        tar cf - rows | gzip > checkpoints/all.tgz
         echo "{\\"score\\": $1}" > metrics.json
     """
     metrics = SCORE | {
@@ -45,8 +45,9 @@ def test_shell_script_has_its_tools_and_writes_beside_itself(tmp_path, engine):
 
 
 @pytest.mark.xfail(strict=True, reason="conda-forge's bash brings no `sh`, and the package layer adds none")
-def test_python_can_start_a_shell_command(tmp_path):
-    run(small_registry(tmp_path, "import subprocess; subprocess.run('true', shell=True, check=True)")).ok()
+def test_programs_that_need_sh_find_it(tmp_path):
+    script = "import subprocess; subprocess.run('tar czf all.tgz main.py', shell=True, check=True)"
+    run(small_registry(tmp_path, script)).ok()
 
 
 def test_sealing_leaves_out_ignored_files_and_secrets_and_says_so(tmp_path):

@@ -7,8 +7,9 @@ import pytest
 from mlperf_harness.cli.main import invoke
 from mlperf_harness.errors import CheckError
 from mlperf_harness.files.documents import read_model
-from mlperf_harness.lock.model import Lock, Spec
+from mlperf_harness.lock.model import Lock, Source, Spec
 from mlperf_harness.resolve.pypi import solve_pypi
+from mlperf_harness.resolve.sources import wheel_from
 from support import SMALL_ENVIRONMENT, mlperf, read_json, run_folder, small_registry
 
 PYTHON = read_model(Lock, SMALL_ENVIRONMENT / "lockfiles/environment.linux-64.json")
@@ -69,6 +70,29 @@ def test_conda_export_with_a_pip_section_locks_those_very_builds(tmp_path):
     assert files == {"six-1.16.0-py2.py3-none-any.whl", *(package.file for package in PYTHON.packages)}
     run = run_folder("--registry", folder, "--output-dir", tmp_path / "results")
     assert (run / "logs/run.stdout.log").read_text() == "1.16.0\n"
+
+
+@pytest.mark.parametrize("name", ["requirements.txt", "pyproject.toml"])
+def test_pip_files_lock_and_run(tmp_path, name):
+    folder = small_registry(tmp_path / "paper", "import six; print(six.__version__)", environment=name)
+    six = solve("six==1.16.0")["six"]
+    files = {
+        "pyproject.toml": '[project]\nname = "paper"\ndependencies = ["six==1.16.0"]\n',
+        "requirements.txt": "# Mine\n-r frozen.txt\n-c pins.txt\npywin32==306 ; os_name == 'nt'\n",
+        "frozen.txt": f"six \\\n    --hash=sha256:{six.sha256}\n",
+        "pins.txt": "six==1.16.0\n",
+    }
+    for file, text in files.items():
+        (folder / file).write_text(text, encoding="utf-8-sig", newline="\r\n")
+    mlperf("lock", "--registry", folder).ok()
+    run = run_folder("--registry", folder, "--output-dir", tmp_path / "results")
+    assert (run / "logs/run.stdout.log").read_text() == "1.16.0\n"
+
+
+def test_archive_with_another_hash_is_refused_before_it_is_built(tmp_path):
+    (tmp_path / "a-1.tar.gz").write_text("replaced")
+    with pytest.raises(CheckError, match="which its requirement does not allow"):
+        wheel_from("a-1.tar.gz", Source(hashes=("0" * 64,)), tmp_path, "3.12", pytest.fail, pytest.fail)
 
 
 def test_check_finds_a_stale_or_missing_lock_with_no_network(tmp_path, monkeypatch, capsys):
