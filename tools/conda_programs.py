@@ -5,8 +5,7 @@ import sys
 from mlperf_harness.engine.unpacked import unpacked
 from mlperf_harness.image.model import host_platform
 from mlperf_harness.image.package_layer import package_layer
-from mlperf_harness.lock.model import Lock
-from mlperf_harness.lock.spec import Spec
+from mlperf_harness.lock.model import Lock, Spec
 from mlperf_harness.resolve.conda import solve_conda
 
 spec = Spec(conda=tuple(sys.argv[1:]))

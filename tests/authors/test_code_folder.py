@@ -44,7 +44,6 @@ def test_shell_script_has_its_tools_and_writes_beside_itself(tmp_path, engine):
     assert not (folder / "checkpoints").exists()
 
 
-@pytest.mark.xfail(strict=True, reason="conda-forge's bash brings no `sh`, and the package layer adds none")
 def test_programs_that_need_sh_find_it(tmp_path):
     script = "import subprocess; subprocess.run('tar czf all.tgz main.py', shell=True, check=True)"
     run(small_registry(tmp_path, script)).ok()

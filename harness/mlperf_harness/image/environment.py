@@ -49,6 +49,8 @@ def write_package_layer(lock: Lock, wheels: Path | None) -> str:
             ) as error:
                 raise InputError(f"The package {package.file} cannot be read: {error}.") from error
             done += package.bytes
+        if any(package.name == "bash" for package in lock.packages):
+            layer.link(f"{ENV}/bin/sh", "bash")  # conda-forge's bash brings none
     return layer.digest
 
 
