@@ -86,6 +86,7 @@ def test_bad_submissions_never_stop_the_rest(grade, inbox, course, tmp_path):
         archive.writestr("../escaped", "")
     write_bag(inbox / "storage.zip", {"data/findings.json": b"{}"}, {}, "storage", key, {})
     write_bag(inbox / "hollow.zip", {"data/note": b""}, {}, "package", key, {})
+    write_bag(inbox / "unsigned.zip", {"data/runs/one/report.json": b"{}"}, {}, "package", key, {})
     (inbox / "reproduction").mkdir()
     seal_folder(inbox / "reproduction", "reproduction", key, {})
     for name, content in (("nested", "[" * 100_000), ("other", '{"schema": "mlperf-edu/report/9"}')):
@@ -96,6 +97,7 @@ def test_bad_submissions_never_stop_the_rest(grade, inbox, course, tmp_path):
     assert answer.code == 1
     assert set(failed(answer)) == {path.name for path in inbox.iterdir()} - {"a.zip", "b.zip"}
     assert all("grade.gradable" in rules for rules in failed(answer).values())
+    assert "verify.signature" in failed(answer)["unsigned.zip"]
     assert not (tmp_path / "escaped").exists()
     assert (grade(inbox / "storage.zip").code, grade(inbox / "empty.zip").code) == (1, 2)
 

@@ -71,7 +71,7 @@ def copies(traces: Sequence[Trace]) -> Iterator[Finding]:
         yield COPY.fails(
             found.path,
             f"It is the same run as {', '.join(names)}{' and others' * (len(twins) > _NAMED)}:"
-            f" their {', '.join(shared)} are equal to the last digit.",
+            f" their {' and '.join(shared)} are equal to the last digit.",
             "Ask who made it.",
             copies=[*names],
         )

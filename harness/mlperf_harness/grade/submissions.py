@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from mlperf_harness.console import progress
 from mlperf_harness.errors import HarnessError, MachineError
@@ -84,9 +85,13 @@ def grade_submissions(found: Sequence[Found], grader: Grader, trust: Trust) -> G
 
 
 def _grade_submission(submission: Found, result: Opened, grader: Grader, trust: Trust, sheet: _Sheet) -> None:
-    sheet.findings += [*result.findings, *signer_findings(result, trust)]
+    sheet.findings += [*map(partial(_on_its_row, result), result.findings), *signer_findings(result, trust)]
     if result.sealed is None or not result.runs:
-        what = _NO_RUN[result.sealed.kind] if result.sealed else "not as it was signed"
+        what = (
+            _NO_RUN.get(result.sealed.kind, "no run")
+            if result.sealed
+            else "unreadable, or not as it was signed"
+        )
         sheet.findings.append(rules.GRADABLE.fails(result.path, f"It cannot be graded: it is {what}."))
         sheet.grades.append(Grade(submission=result.path, path=result.path))
         return
@@ -105,6 +110,13 @@ def _grade_submission(submission: Found, result: Opened, grader: Grader, trust: 
             graded = Graded((_ungraded(run.path, error),))
         sheet.findings += graded.findings
         sheet.grades.append(_scored(grade, graded))
+
+
+def _on_its_row(result: Opened, finding: Finding) -> Finding:
+    """A broken run gets no row of its own, so its package's row tells of it."""
+    if result.sealed or finding.path == result.path:
+        return finding
+    return finding.replace(path=result.path, message=f"{finding.path}: {finding.message}")
 
 
 def _ungraded(path: str, error: Exception) -> Finding:
