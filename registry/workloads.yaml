@@ -136,9 +136,9 @@ workloads:
           onednn: true
         runtime_budget_seconds: 90
       pro:
-        axes: {width: [24, 48], onednn: [true, false]}
+        axes: {width: [24, 48], threads: [1, 2]}
         repeat: 3
-        runtime_budget_seconds: 900
+        runtime_budget_seconds: 240
     metrics: *classifier-metrics
     quality_target:
       metric: top1
