@@ -195,3 +195,129 @@ datasets:
         sources:
           - url: https://www.cs.toronto.edu/~kriz/cifar-100-python.tar.gz
             download_bytes: 169001437
+
+  tinyshakespeare:
+    title: Tiny Shakespeare
+    source: https://www.gutenberg.org/ebooks/100
+    attribution: William Shakespeare, The Complete Works, from Project Gutenberg eBook 100.
+    license: Public domain in the United States
+    license_status: public-domain-us
+    public_release_status: public-ok-fetch-only
+    fetch_policy: >-
+      Each user fetches the book and cuts the excerpt locally. No copy of it goes into this project or a
+      package. Outside the United States, check local law first.
+    derivation: >-
+      Decode eBook 100 as UTF-8, turn line ends into LF, and take 1,000,000 characters from the first "From
+      fairest creatures". Only the excerpt is pinned, as Project Gutenberg rewrites the book's header; the
+      editions of 2024-10-29 and 2025-08-24 give the same one. It is not the file of this name that
+      char-rnn and nanoGPT use, so losses do not compare with theirs.
+    prepare: ../images/prepare/characters.py
+    files:
+      - name: input.txt
+        sha256: "094c1f32c7a4db8f0340fb03525e8368f841e868e655d7bde7f83eaa7b2c71f0"
+        bytes: 1012756
+        excerpt: {start: From fairest creatures, characters: 1000000}
+        sources:
+          - url: https://www.gutenberg.org/cache/epub/100/pg100.txt
+            download_bytes: 5638525
+          # The 2025 edition at a fixed commit, for when the book changes upstream.
+          - url: https://raw.githubusercontent.com/pointlander/roboto/07335cb3c0c8847db923d65670f1ac2c21b419eb/books/100.txt.utf-8.bz2
+            unpack: bzip2
+
+  prompt-suite-local:
+    title: Local prompt suite
+    source: registry/data/prompt-suite-local
+    attribution: &prompt-suite-attribution Model-written for this project.
+    license: Apache-2.0
+    license_status: bundled-project-asset
+    public_release_status: public-ok-bundled
+    derivation: >-
+      64 short prompts, 16 passages, and 8 arithmetic tasks over 12 invented notes. The text is
+      model-written and the tasks are model-labelled. It gives a fixed load, and is no test of knowledge.
+    path: data/prompt-suite-local
+    prepare: ../images/prepare/prompt_suite.py
+    files:
+      - name: prompts.txt
+        sha256: "6f007c3c67b5015d450f31e13070b8d39b88039cac52f7d6bb534c17f08aff5e"
+        bytes: 1873
+      - name: passages.txt
+        sha256: "d3b1aaf2eb47129b7c443127ce46b6c160206c65e925592ef0553a1b9abf56db"
+        bytes: 4631
+      - name: notes.txt
+        sha256: "d66851b79ec4e373366985cff4f646b6973536a86a14df67e9da1273f2863458"
+        bytes: 310
+      - name: tasks.jsonl
+        sha256: "5909bb3eab1a7ce18c2e458968f82ec4c198ea3ea54fd76992f3245def405b3e"
+        bytes: 773
+
+  prompt-suite-text:
+    title: The prompt suite as a tiny text
+    source: registry/data/prompt-suite-local
+    attribution: *prompt-suite-attribution
+    license: Apache-2.0
+    license_status: bundled-project-asset
+    public_release_status: public-ok-bundled
+    derivation: >-
+      The model-written passages and prompts of prompt-suite-local, joined into one text of 6,504
+      characters. It checks a setup, and its losses say nothing of tinyshakespeare.
+    path: data/prompt-suite-local
+    prepare: ../images/prepare/characters.py
+    files:
+      - name: passages.txt
+        sha256: "d3b1aaf2eb47129b7c443127ce46b6c160206c65e925592ef0553a1b9abf56db"
+        bytes: 4631
+      - name: prompts.txt
+        sha256: "6f007c3c67b5015d450f31e13070b8d39b88039cac52f7d6bb534c17f08aff5e"
+        bytes: 1873
+
+  prompt-suite-json:
+    title: The prompt suite's tasks as a tiny text
+    source: registry/data/prompt-suite-local
+    attribution: *prompt-suite-attribution
+    license: Apache-2.0
+    license_status: bundled-project-asset
+    public_release_status: public-ok-bundled
+    derivation: >-
+      The model-written tasks of prompt-suite-local, read as 773 characters of JSON: a kind of text that a
+      model trained on prompt-suite-text has never seen.
+    path: data/prompt-suite-local
+    prepare: ../images/prepare/characters.py
+    files:
+      - name: tasks.jsonl
+        sha256: "5909bb3eab1a7ce18c2e458968f82ec4c198ea3ea54fd76992f3245def405b3e"
+        bytes: 773
+
+  smollm2-135m-instruct:
+    kind: model
+    title: SmolLM2-135M-Instruct
+    source: https://huggingface.co/HuggingFaceTB/SmolLM2-135M-Instruct
+    attribution: Hugging Face, SmolLM2-135M-Instruct, revision 12fd25f77366fa6b3b4b768ec3050bf629380bac.
+    license: Apache-2.0
+    license_text: Licensed under the Apache License, Version 2.0, https://www.apache.org/licenses/LICENSE-2.0
+    license_status: apache-2.0
+    public_release_status: public-ok-with-attribution
+    files:
+      - name: config.json
+        sha256: "8eb740e8bbe4cff95ea7b4588d17a2432deb16e8075bc5828ff7ba9be94d982a"
+        bytes: 861
+        sources:
+          - url: https://huggingface.co/HuggingFaceTB/SmolLM2-135M-Instruct/resolve/12fd25f77366fa6b3b4b768ec3050bf629380bac/config.json
+            download_bytes: 861
+      - name: model.safetensors
+        sha256: "5af571cbf074e6d21a03528d2330792e532ca608f24ac70a143f6b369968ab8c"
+        bytes: 269060552
+        sources:
+          - url: https://huggingface.co/HuggingFaceTB/SmolLM2-135M-Instruct/resolve/12fd25f77366fa6b3b4b768ec3050bf629380bac/model.safetensors
+            download_bytes: 269060552
+      - name: tokenizer.json
+        sha256: "9ca9acddb6525a194ec8ac7a87f24fbba7232a9a15ffa1af0c1224fcd888e47c"
+        bytes: 2104556
+        sources:
+          - url: https://huggingface.co/HuggingFaceTB/SmolLM2-135M-Instruct/resolve/12fd25f77366fa6b3b4b768ec3050bf629380bac/tokenizer.json
+            download_bytes: 2104556
+      - name: tokenizer_config.json
+        sha256: "4ec77d44f62efeb38d7e044a1db318f6a939438425312dfa333b8382dbad98df"
+        bytes: 3764
+        sources:
+          - url: https://huggingface.co/HuggingFaceTB/SmolLM2-135M-Instruct/resolve/12fd25f77366fa6b3b4b768ec3050bf629380bac/tokenizer_config.json
+            download_bytes: 3764

@@ -24,6 +24,7 @@ workloads:
       reference: PyTorch on the CPU in float32, with portable numerics
       alternates: Native numerics, oneDNN off and CUDA are other recipes, and are reported as such.
     environment: ../images/environments/torch.yml
+    cuda_environment: ../images/environments/cuda.yml
     code: [../images/runtime, ../images/resnet_fashion_train]
     steps:
       - {name: train, command: python -m resnet_fashion_train.train, reads: [train]}
@@ -109,6 +110,7 @@ workloads:
     model: {name: Three-block MobileNet, source: images/mobilenet_fashion_train/model.py}
     backend_policy: *training-backend
     environment: ../images/environments/torch.yml
+    cuda_environment: ../images/environments/cuda.yml
     code: [../images/runtime, ../images/mobilenet_fashion_train]
     steps:
       - {name: train, command: python -m mobilenet_fashion_train.train, reads: [train]}
@@ -161,6 +163,7 @@ workloads:
     model: {name: Three-block ResNet, source: images/resnet_cifar100_train/model.py}
     backend_policy: *training-backend
     environment: ../images/environments/torch.yml
+    cuda_environment: ../images/environments/cuda.yml
     code: [../images/runtime, ../images/resnet_fashion_train, ../images/resnet_cifar100_train]
     steps:
       - {name: train, command: python -m resnet_cifar100_train.train, reads: [train]}
@@ -203,6 +206,7 @@ workloads:
     model: {name: Dense autoencoder, source: images/anomaly_ae_train/model.py}
     backend_policy: *training-backend
     environment: ../images/environments/torch.yml
+    cuda_environment: ../images/environments/cuda.yml
     code: [../images/runtime, ../images/anomaly_ae_train]
     steps:
       - {name: train, command: python -m anomaly_ae_train.train, reads: [train]}
@@ -277,6 +281,7 @@ workloads:
     model: {name: Small DLRM, source: images/dlrm_movielens_train/model.py}
     backend_policy: *training-backend
     environment: ../images/environments/torch.yml
+    cuda_environment: ../images/environments/cuda.yml
     code: [../images/runtime, ../images/dlrm_movielens_train]
     steps:
       - {name: train, command: python -m dlrm_movielens_train.train, reads: [train]}
@@ -824,3 +829,594 @@ workloads:
         x_scale: log
         y_scale: log
         marks: cache-sizes
+
+  nanogpt-train:
+    title: Character GPT training on Shakespeare
+    suite: language
+    scenario: offline
+    starter: true
+    public:
+      status: systems-only
+      rationale: >-
+        How long does a machine take to train a transformer to a fixed loss? Most of the time goes to
+        matrix products, and the rest shows what many small operations cost in an eager framework.
+    model: &gpt-model {name: Character GPT with rotary positions, source: images/nanogpt_train/model.py}
+    backend_policy: &gpt-training-backend
+      reference: PyTorch on the CPU in float32, with portable numerics and fused attention
+      alternates: Native numerics, plain attention and CUDA are other recipes, and are reported as such.
+    environment: ../images/environments/torch.yml
+    cuda_environment: ../images/environments/cuda.yml
+    code: [../images/runtime, ../images/nanogpt_train]
+    steps:
+      - {name: train, command: python -m nanogpt_train.train, reads: [train]}
+      - {name: evaluate, command: python -m nanogpt_train.evaluate, reads: [heldout], evaluation: true}
+    env: *keep-heap
+    datasets: [tinyshakespeare]
+    profiles:
+      min:
+        datasets: [prompt-suite-text]
+        data_mode: tiny
+        params: {layers: 2, width: 64, context: 32, attention: fused, steps: 60, batch_size: 16, learning_rate: 0.006}
+        target: 2.7
+        runtime_budget_seconds: 30
+      max:
+        data_mode: real
+        params: {layers: 3, width: 96, context: 64, attention: fused, steps: 1100, batch_size: 16, learning_rate: 0.004}
+        runtime_budget_seconds: 90
+      pro:
+        axes: {width: [96, 160], attention: [fused, plain], numerics: [portable, native]}
+        target: 1.85
+        repeat: 3
+        runtime_budget_seconds: 240
+    metrics:
+      loss: &gpt-loss
+        scorer: mean_loss
+        file: losses.npy
+        labels: next.npy
+        unit: nats/character
+        better: lower
+        tolerance: 0.02
+        description: Cross-entropy over every character of the held-out text.
+      samples_per_second: &gpt-samples-per-second
+        scorer: rate
+        key: train
+        kind: performance
+        unit: samples/s
+        description: Training windows a second, each as long as the context.
+      time_to_train: &gpt-time-to-train
+        scorer: seconds
+        key: train
+        kind: performance
+        unit: s
+        better: lower
+        description: Time in the training loop, without start-up and loading.
+    quality_target:
+      metric: loss
+      value: 1.85
+      target_basis: provisional
+      reference_protocol:
+        profile: max
+        backend: PyTorch on the CPU in float32, with portable numerics and 2 threads.
+        machine_class: Any x86-64 CPU with AVX2 and 2 free cores. Each run records its fingerprint.
+        dataset_mode: >-
+          The first nine tenths of tinyshakespeare for training. The loss is over the whole last tenth, in
+          windows of 64 characters that do not overlap. Missing data is an error; there is no fallback.
+        seeds: [0, 1, 2, 3, 4]
+        aggregation: median
+        artifact_policy: Keep each run's report, recipe, per-character losses and signed statement.
+        rerun_policy: >-
+          Any change of the execution digest, which covers the code, lock, data, parameters, threads and
+          numerics.
+    deterministic: [model.safetensors, losses.npy]
+    series: &gpt-learning-curve
+      learning-curve: {title: Learning curve, x: Step, y: Training loss}
+
+  nanogpt-prefill:
+    title: Prompt processing with the trained GPT
+    suite: language
+    scenario: offline
+    public:
+      status: systems-only
+      rationale: >-
+        Why does a model read tokens so much faster than it writes them? A prompt's tokens are all known,
+        so one pass serves them together and each weight is fetched once. Compare with nanogpt-decode.
+    model: *gpt-model
+    backend_policy: &gpt-inference-backend
+      reference: PyTorch on the CPU in float32, with native numerics and fused attention
+      alternates: Plain attention and bfloat16 are other recipes, checked against the same float32 model.
+    environment: ../images/environments/torch.yml
+    code: [../images/runtime, ../images/nanogpt_train, ../images/nanogpt_inference, ../images/nanogpt_prefill]
+    steps:
+      - {name: prefill, command: python -m nanogpt_prefill.prefill, reads: [heldout]}
+      - {name: check, command: python -m nanogpt_prefill.check_logits, reads: [heldout], evaluation: true}
+    env: *keep-heap
+    datasets: [tinyshakespeare]
+    shared_checkpoint: &gpt-checkpoint
+      workload: nanogpt-train
+      artifact_policy: >-
+        The weights come from a verified, passing run of nanogpt-train at the same profile. That run is
+        kept whole inside this one.
+    quality_dependency: nanogpt-train
+    numerics: native
+    profiles:
+      min:
+        datasets: [prompt-suite-text]
+        data_mode: tiny
+        params: {attention: fused, precision: float32, prompts: 32, prompt_tokens: 32, queries: 64, batch_size: 16}
+        runtime_budget_seconds: 30
+      max:
+        data_mode: real
+        params: {attention: fused, precision: float32, prompts: 256, prompt_tokens: 64, queries: 8192, batch_size: 32}
+        runtime_budget_seconds: 40
+      pro:
+        params: {queries: 2048}
+        axes: {batch_size: [1, 8, 64], attention: [fused, plain], precision: [float32, bfloat16]}
+        bounds: {logit_error: {at_most: 0.05}}  # bfloat16 keeps 8 bits
+        repeat: 3
+        runtime_budget_seconds: 120
+    metrics:
+      logit_error:
+        scorer: relative_error
+        file: logits.npy
+        against: plain_logits.npy
+        at_most: 0.0001
+        better: lower
+        tolerance: 0.0001
+        description: Largest difference from a plain forward pass, as a share of the largest logit.
+      tokens_per_second:
+        scorer: offline_rate
+        file: queries.npy
+        kind: performance
+        unit: tokens/s
+        description: Prompt tokens read a second.
+    series:
+      completion: {title: When queries completed, kind: distribution, file: queries.npy, x: Time (ms), y: Queries}
+
+  nanogpt-decode:
+    title: Decoding with the trained GPT
+    suite: language
+    scenario: single_stream
+    starter: true
+    public:
+      status: systems-only
+      rationale: >-
+        What does one user wait for? The first token costs a pass over the prompt, and each later one a
+        pass over a single position, thanks to the key-value cache. In a model this small, that pass
+        measures the framework's overhead more than arithmetic.
+    model: *gpt-model
+    backend_policy: *gpt-inference-backend
+    environment: ../images/environments/torch.yml
+    code: [../images/runtime, ../images/nanogpt_train, ../images/nanogpt_inference, ../images/nanogpt_decode]
+    steps:
+      - {name: decode, command: python -m nanogpt_decode.decode, reads: [heldout]}
+      - &gpt-check-tokens
+        {name: check, command: python -m nanogpt_inference.check_tokens, reads: [heldout], evaluation: true}
+    datasets: [tinyshakespeare]
+    shared_checkpoint: *gpt-checkpoint
+    quality_dependency: nanogpt-train
+    numerics: native
+    profiles:
+      min:
+        datasets: [prompt-suite-text]
+        data_mode: tiny
+        params: {attention: fused, precision: float32, prompts: 64, prompt_tokens: 16, new_tokens: 8, queries: 64}
+        runtime_budget_seconds: 30
+      max:
+        data_mode: real
+        params: {attention: fused, precision: float32, prompts: 128, prompt_tokens: 32, new_tokens: 32, queries: 256}
+        runtime_budget_seconds: 40
+      pro:
+        axes: {attention: [fused, plain], precision: [float32, bfloat16], threads: [1, 2]}
+        bounds: &gpt-bfloat16-bounds {token_agreement: {at_least: 0.95}}  # bfloat16 flips close choices
+        repeat: 3
+        runtime_budget_seconds: 60
+    metrics:
+      token_agreement: &gpt-token-agreement
+        scorer: agreement
+        file: tokens.npy
+        against: uncached_tokens.npy
+        at_least: 0.998
+        tolerance: 0.002
+        description: Share of the tokens that uncached greedy decoding also picks. Rounding may break a rare tie.
+      latency_p90: &gpt-latency
+        scorer: single_stream_latency
+        file: queries.npy
+        kind: performance
+        unit: ms
+        better: lower
+        description: 90th percentile of the time to a whole answer.
+      first_token_p90: &gpt-first-token
+        scorer: single_stream_latency
+        file: queries.npy
+        key: first_token
+        kind: performance
+        unit: ms
+        better: lower
+        description: 90th percentile of the time to the first token.
+      per_token_p90: &gpt-per-token
+        scorer: single_stream_latency
+        file: queries.npy
+        key: per_token
+        kind: performance
+        unit: ms
+        better: lower
+        description: 90th percentile, over queries, of the mean time for each later token.
+    series: &gpt-latency-plot
+      latency: {title: Latency of a query, kind: distribution, file: queries.npy, x: Latency (ms), y: Queries}
+
+  nanogpt-serve:
+    title: Serving the trained GPT under load
+    suite: language
+    scenario: server
+    public:
+      status: systems-only
+      rationale: >-
+        How much traffic can a server take before its slowest answers are late? Random arrivals queue, the
+        batch grows with the queue, and tail latency climbs steeply just below the server's capacity.
+    model: *gpt-model
+    backend_policy: *gpt-inference-backend
+    environment: ../images/environments/torch.yml
+    code: [../images/runtime, ../images/nanogpt_train, ../images/nanogpt_inference, ../images/nanogpt_serve]
+    steps:
+      - {name: serve, command: python -m nanogpt_serve.serve, reads: [heldout]}
+      - *gpt-check-tokens
+    env: *keep-heap
+    datasets: [tinyshakespeare]
+    shared_checkpoint: *gpt-checkpoint
+    quality_dependency: nanogpt-train
+    numerics: native
+    profiles:
+      min:
+        datasets: [prompt-suite-text]
+        data_mode: tiny
+        params:
+          {attention: fused, precision: float32, prompts: 128, prompt_tokens: 8, new_tokens: 4, batch_size: 64,
+           first_rate: 1000, rate_growth: 2, trials: 2, queries: 459, trial_seconds: 0, give_up_ms: 100}
+        bounds: {highest_rate: {}}  # a busy machine is not a broken setup
+        runtime_budget_seconds: 30
+      max:
+        data_mode: real
+        params:
+          {attention: fused, precision: float32, prompts: 256, prompt_tokens: 32, new_tokens: 16, batch_size: 32,
+           first_rate: 200, rate_growth: 1.25, trials: 20, queries: 662, trial_seconds: 1.5, give_up_ms: 100}
+        runtime_budget_seconds: 60
+      pro:
+        params: {first_rate: 50, trials: 28, queries: 838, trial_seconds: 4}
+        axes: {batch_size: [1, 8, 32], threads: [1, 2]}
+        repeat: 3
+        runtime_budget_seconds: 240
+    metrics:
+      token_agreement: *gpt-token-agreement
+      highest_rate:
+        scorer: server_rate
+        file: queries.npy
+        options: {percentile: 99, bound_ms: 100}
+        at_least: 1
+        kind: performance
+        unit: queries/s
+        description: The highest arrival rate tried whose 99th percentile is within 100 ms; 0 if there is none.
+    series:
+      latency-throughput:
+        {title: Latency against load, file: queries.npy, x: Queries a second, y: Latency (ms), y_scale: log}
+
+  smollm2-decode:
+    title: Decoding with SmolLM2-135M
+    suite: language
+    scenario: single_stream
+    public:
+      status: systems-only
+      rationale: >-
+        What limits a real chat model on a laptop? Each new token reads all 135 million weights, which no
+        cache holds, so the time for a token follows memory bandwidth and the bytes in a weight.
+    model: &smollm2-model
+      name: SmolLM2-135M-Instruct
+      source: https://huggingface.co/HuggingFaceTB/SmolLM2-135M-Instruct
+    backend_policy: &smollm2-backend
+      reference: Transformers on PyTorch, on the CPU in float32, with native numerics and SDPA attention
+      alternates: Eager attention and bfloat16 are other recipes, held to the same quality bound.
+    environment: ../images/environments/language.yml
+    code: [../images/runtime, ../images/smollm2_decode]
+    steps:
+      - {name: decode, command: python -m smollm2_decode.decode, reads: [heldout]}
+    env: *keep-heap
+    datasets: [prompt-suite-local, smollm2-135m-instruct]
+    numerics: native
+    profiles:
+      min:
+        datasets: [prompt-suite-local]
+        data_mode: random-weights
+        params: {stand_in: true, attention: sdpa, precision: float32, new_tokens: 4, queries: 64}
+        # Random weights know nothing: they do a little worse than a uniform guess among 259 tokens.
+        bounds: {perplexity: {at_least: 200, at_most: 800}}
+        runtime_budget_seconds: 40
+      max:
+        data_mode: real
+        params: {attention: sdpa, precision: float32, new_tokens: 8, queries: 64}
+        runtime_budget_seconds: 100
+      pro:
+        params: {new_tokens: 16}
+        axes: {precision: [float32, bfloat16], attention: [sdpa, eager], threads: [1, 2]}
+        bounds: {token_agreement: {at_least: 0.9}}  # bfloat16 flips close choices
+        repeat: 3
+        runtime_budget_seconds: 600
+    metrics:
+      perplexity:
+        scorer: perplexity
+        file: losses.npy
+        at_most: 30
+        better: lower
+        tolerance: 0.1
+        description: Of the timed model, on the suite's passages.
+      token_agreement:
+        scorer: agreement
+        file: tokens.npy
+        against: uncached_tokens.npy
+        at_least: 0.98
+        tolerance: 0.02
+        description: Share of the tokens of the first 16 answers that uncached greedy decoding also picks.
+      latency_p90: *gpt-latency
+      first_token_p90: *gpt-first-token
+      per_token_p90: *gpt-per-token
+    series: *gpt-latency-plot
+
+  lora:
+    title: Low-rank adaptation of the trained GPT
+    suite: systems
+    scenario: training
+    public:
+      status: systems-only
+      rationale: >-
+        What does training only small adapters save? They adapt the GPT to plays that it has not seen, in
+        a file a fraction of its size. A step is hardly faster, as gradients still cross every frozen layer.
+    model: {name: Character GPT with low-rank adapters, source: images/lora/adapters.py}
+    backend_policy:
+      reference: PyTorch on the CPU in float32, with portable numerics
+      alternates: Native numerics and CUDA are other recipes, and are reported as such.
+    environment: ../images/environments/torch.yml
+    cuda_environment: ../images/environments/cuda.yml
+    code: [../images/runtime, ../images/nanogpt_train, ../images/lora]
+    steps:
+      - {name: train, command: python -m lora.train, reads: [train]}
+      - {name: evaluate, command: python -m lora.evaluate, reads: [heldout], evaluation: true}
+    env: *keep-heap
+    datasets: [tinyshakespeare]
+    # Only the tenth that nanogpt-train held out: the end of Cymbeline, and the start of Hamlet.
+    prepare_params: {last_characters: 100000, heldout_percent: 25}
+    shared_checkpoint: *gpt-checkpoint
+    quality_dependency: nanogpt-train
+    profiles:
+      min:
+        datasets: [prompt-suite-json]
+        data_mode: tiny
+        params: {rank: 4, steps: 15, batch_size: 16, learning_rate: 0.004}
+        runtime_budget_seconds: 30
+      max:
+        data_mode: real
+        params: {rank: 4, steps: 200, batch_size: 16, learning_rate: 0.004}
+        runtime_budget_seconds: 50
+      pro:
+        axes: {rank: [1, 4, 16]}
+        repeat: 3
+        runtime_budget_seconds: 60
+    metrics:
+      loss_drop:
+        scorer: loss_drop
+        file: losses.npy
+        against: base_losses.npy
+        labels: next.npy
+        at_least: 0.05
+        unit: nats/character
+        tolerance: 0.02
+        description: How much lower the held-out loss is with the adapters than without.
+      loss: *gpt-loss
+      base_unchanged:
+        scorer: agreement
+        file: base_after_training.npy
+        against: base_in_checkpoint.npy
+        at_least: 1
+        description: 1 if every base tensor has the same SHA-256 after training as in the checkpoint.
+      adapter_bytes:
+        scorer: file_bytes
+        file: model.safetensors
+        unit: bytes
+        better: lower
+        description: Size of the saved adapters.
+      samples_per_second: *gpt-samples-per-second
+      time_to_train: *gpt-time-to-train
+    deterministic: [model.safetensors, losses.npy, base_losses.npy]
+    series: *gpt-learning-curve
+
+  speculative-decoding:
+    title: Speculative decoding with a trained draft model
+    suite: systems
+    scenario: single_stream
+    public:
+      status: systems-only
+      rationale: >-
+        When does guessing ahead pay? A draft model proposes tokens and the GPT checks them in one pass,
+        with the same answer as before. It pays only if the draft is cheap and often right. The greedy text
+        of a small character model repeats itself, so guessing is easier here than with a large model.
+    model: {name: Character GPT with a one-layer draft, source: images/speculative_decoding/decode.py}
+    backend_policy: *gpt-inference-backend
+    environment: ../images/environments/torch.yml
+    code: [../images/runtime, ../images/nanogpt_train, ../images/nanogpt_inference, ../images/speculative_decoding]
+    steps:
+      - {name: train-draft, command: python -m nanogpt_train.train, reads: [train]}
+      - {name: decode, command: python -m speculative_decoding.decode, reads: [heldout]}
+      - *gpt-check-tokens
+    env: *keep-heap
+    datasets: [tinyshakespeare]
+    shared_checkpoint: *gpt-checkpoint
+    quality_dependency: nanogpt-train
+    numerics: native
+    profiles:
+      min:
+        datasets: [prompt-suite-text]
+        data_mode: tiny
+        params:
+          {layers: 1, width: 32, context: 32, steps: 60, batch_size: 16, learning_rate: 0.01, attention: fused,
+           precision: float32, prompts: 64, prompt_tokens: 16, new_tokens: 8, queries: 64, lookahead: 2}
+        runtime_budget_seconds: 40
+      max:
+        data_mode: real
+        params:
+          {layers: 1, width: 64, context: 64, steps: 600, batch_size: 16, learning_rate: 0.01, attention: fused,
+           precision: float32, prompts: 128, prompt_tokens: 32, new_tokens: 32, queries: 128, lookahead: 2}
+        runtime_budget_seconds: 60
+      pro:
+        axes: {lookahead: [1, 2, 4, 8], width: [32, 64]}
+        bounds: {acceptance_rate: {at_least: 0.05}}  # a long run of guesses is mostly thrown away
+        repeat: 3
+        runtime_budget_seconds: 90
+    metrics:
+      token_agreement: *gpt-token-agreement
+      acceptance_rate:
+        scorer: mean
+        file: accepted.npy
+        at_least: 0.25
+        tolerance: 0.1
+        description: Share of the draft's guesses that the GPT kept. Other kernels train a slightly different draft.
+      speedup:
+        scorer: time_ratio
+        key: greedy
+        options: {over: queries}
+        kind: performance
+        description: Time of plain greedy decoding over that of speculative decoding. Below 1, guessing costs time.
+      latency_p90: *gpt-latency
+      greedy_latency_p90:
+        scorer: single_stream_latency
+        file: greedy.npy
+        kind: performance
+        unit: ms
+        better: lower
+        description: 90th percentile of the time to a whole answer, without the draft.
+    series:
+      acceptance: {title: Guesses kept, x: Place of the guess in its round, y: Share kept}
+      latency: {title: Latency of a query, kind: distribution, file: queries.npy, x: Latency (ms), y: Queries}
+      learning-curve: {title: Learning curve of the draft, x: Step, y: Training loss}
+
+  agent-orchestration:
+    title: An agent that retrieves, generates and calls tools
+    suite: systems
+    scenario: inference
+    public:
+      status: systems-only
+      rationale: >-
+        Where does an agent's time go, and what does batching its tasks save? With local tools nearly all
+        of it is the model, and much of that is spent reading the same growing prompt at every turn.
+    model: *smollm2-model
+    backend_policy: *smollm2-backend
+    environment: ../images/environments/language.yml
+    code: [../images/runtime, ../images/smollm2_decode, ../images/agent_orchestration]
+    steps:
+      - {name: solve, command: python -m agent_orchestration.agent, reads: [heldout]}
+    env: *keep-heap
+    datasets: [prompt-suite-local, smollm2-135m-instruct]
+    numerics: native
+    profiles:
+      min:
+        datasets: [prompt-suite-local]
+        data_mode: random-weights
+        params: {stand_in: true, attention: sdpa, precision: float32, batch_size: 8}
+        bounds: {answer_accuracy: {}}  # random weights answer nothing
+        runtime_budget_seconds: 40
+      max:
+        data_mode: real
+        params: {attention: sdpa, precision: float32, batch_size: 8}
+        runtime_budget_seconds: 100
+      pro:
+        axes: {batch_size: [2, 4, 8], threads: [1, 2]}
+        repeat: 3
+        runtime_budget_seconds: 180
+    metrics:
+      batched_agreement:
+        scorer: agreement
+        file: batched_tokens.npy
+        against: serial_tokens.npy
+        at_least: 1
+        description: Share of the tokens that batching leaves unchanged.
+      answer_accuracy:
+        scorer: top1
+        file: serial_answers.npy
+        labels: answers.npy
+        at_least: 0.6
+        tolerance: 0.13
+        description: Share of the tasks with the right final answer. It means nothing with random weights.
+      retrieval_accuracy:
+        scorer: top1
+        file: serial_notes.npy
+        labels: notes.npy
+        at_least: 1
+        description: Share of the retrieved notes that are the ones a task needs.
+      serial_rate: {scorer: rate, key: serial, kind: performance, unit: tasks/s, description: One task at a time.}
+      batched_rate: {scorer: rate, key: batched, kind: performance, unit: tasks/s, description: Tasks in batches.}
+      batching_speedup:
+        {scorer: time_ratio, key: serial, options: {over: batched}, kind: performance, description: Serial over batched time.}
+      retrieve_time:
+        {scorer: seconds, key: serial-retrieve, kind: performance, unit: s, better: lower, description: In the serial run.}
+      generate_time:
+        {scorer: seconds, key: serial-generate, kind: performance, unit: s, better: lower, description: In the serial run.}
+      tools_time:
+        {scorer: seconds, key: serial-tools, kind: performance, unit: s, better: lower, description: In the serial run.}
+    series:
+      tasks-done: {title: Tasks done over time, x: Seconds, y: Tasks}
+
+  storage-io:
+    title: Feeding emulated accelerators from disk
+    suite: systems
+    scenario: training
+    public:
+      status: systems-only
+      rationale: >-
+        Can storage deliver samples as fast as accelerators use them, once the data no longer fits in
+        memory? It measures a disk and not a model. The files are random bytes and the compute is a
+        fixed wait, so there is no quality to score, and its figures are no MLPerf Storage result.
+    backend_policy:
+      reference: Python threads on Linux, reading through the page cache under an enforced memory limit
+      alternates: Direct reads where no limit can be enforced; page_cache_bypassed then reports 1.
+    environment: ../images/environments/torch.yml
+    code: [../images/runtime, ../images/storage_io]
+    numerics: native
+    outgrow_memory: true
+    steps:
+      - {name: train, command: python -m storage_io.train}
+    profiles:
+      min:
+        data_mode: synthetic
+        runtime_budget_seconds: 10
+        limits: {memory: 32MiB, disk: 200MiB}
+        params: {record_bytes: 163840, batch_size: 1, accelerators: 2, read_threads: 2, compute_seconds: 0.002, epochs: 1}
+      max:
+        data_mode: synthetic
+        runtime_budget_seconds: 30
+        limits: {memory: 256MiB, disk: 1400MiB}
+        params: {record_bytes: 262144, batch_size: 2, accelerators: 4, read_threads: 2, compute_seconds: 0.006, epochs: 2}
+      pro:
+        runtime_budget_seconds: 60
+        limits: {memory: 256MiB, disk: 4200MiB}  # 16 accelerators need 16,000 files for their 500 steps
+        params: {epochs: 1}
+        axes:
+          accelerators: [2, 4, 8, 16]
+          read_threads: [1, 4]
+    metrics:
+      files_wrong:
+        {scorer: json, file: storage.json, key: files_wrong, at_most: 0, better: lower,
+         description: Reads whose checksum differs from that of the bytes written.}
+      files_read:
+        {scorer: json, file: storage.json, key: files_read, at_least: 500}
+      dataset_size:
+        {scorer: json, file: storage.json, key: dataset_mib, unit: MiB}
+      throughput:
+        {scorer: rate, key: epoch, kind: performance, unit: MiB/s}
+      accelerator_utilisation:
+        {scorer: json, file: storage.json, key: utilisation_percent, kind: performance, unit: "%",
+         description: "Compute time over elapsed time, without each epoch's first step."}
+      from_disk:
+        {scorer: json, file: storage.json, key: from_disk_percent, kind: performance, unit: "%",
+         description: "What the kernel fetched from a block device, over what was read. 0 on a network file system."}
+      page_cache_bypassed:
+        {scorer: json, file: storage.json, key: page_cache_bypassed, kind: performance,
+         description: "1 if no memory limit was enforced, so that reads used O_DIRECT."}
+    quality_target: {metric: files_wrong, value: 0, target_basis: functional}
+    series:
+      utilisation: {title: Accelerator utilisation, x: step, y: utilisation (%)}

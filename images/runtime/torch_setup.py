@@ -12,7 +12,7 @@ def start() -> Job:
     job = read_job()
     torch.manual_seed(job.seed)
     torch.set_num_threads(job.threads)
-    torch.backends.mkldnn.enabled = job.params.get("onednn", True)  # type: ignore[assignment]
+    torch.backends.mkldnn.enabled = job.params.get("onednn", True)
     if job.device == "cuda":
         if not torch.cuda.is_available():
             raise SystemExit("The job asks for CUDA, and torch finds no GPU.")

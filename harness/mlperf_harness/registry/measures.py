@@ -23,7 +23,7 @@ class Metric(Bound):
     against: RelativePath | None = None
     """A second output, for scorers that compare two."""
     labels: RelativePath | None = None
-    """`<dataset>/<file>` among the held-out labels, which no workload step sees."""
+    """A file of held-out labels, which no step sees. With several prepared datasets, `<dataset>/<file>`."""
     key: str | None = None
     """A JSON key, a CSV column or the name of a timed span."""
     pattern: str | None = Field(None, max_length=1000)
