@@ -26,7 +26,8 @@ WORKLOAD = "resnet-fashion-train"
 registry, docker = load_registry(), DockerEngine()
 plan = plan_workload(registry, WORKLOAD, "min")
 longer = plan.changed(params=plan.recipe.params | {"epochs": 6}, steps=plan.recipe.steps[:1])
-image = build_plan(plan, docker).image
+built = build_plan(plan, docker)
+image = built.image
 assert isinstance(image, Image)
 labels = Session(registry, Path(), Setting("docker")).grader.held_out_labels(plan)
 prepared = {name: folder.parent for name, folder in labels.items()}
@@ -41,7 +42,7 @@ def bare_docker() -> float:
         for step in plan.recipe.steps:
             (folder := run / step.name).mkdir()
             lay_out(folder, step_inputs(plan.recipe, step, prepared, run, None))
-            container = step_container(plan.recipe, step, image, docker, folder)
+            container = step_container(plan.recipe, step, built, docker, folder)
             options = [f"--volume={folder / name}:/{name}" for name in ("job", "inputs", "out")]
             options += [f"--env={name}={value}" for name, value in container.variables.items()]
             seconds += seconds_of(
@@ -71,7 +72,7 @@ def training_on_host() -> float:
         step = longer.recipe.steps[0]
         (folder / "outputs").mkdir()
         lay_out(folder, step_inputs(longer.recipe, step, prepared, folder, None))
-        container: Container = step_container(longer.recipe, step, image, docker, folder)
+        container: Container = step_container(longer.recipe, step, built, docker, folder)
         job = json.loads((folder / "job/job.json").read_text())
         job |= {
             "output": f"{folder}/out",

@@ -15,7 +15,7 @@ workloads:
     scenario: offline
     starter: true
     public:
-      status: systems-only
+      status: score-bearing
       rationale: >-
         How long does a machine take to train a convolutional network to a fixed accuracy? Dense
         convolutions reuse each weight many times, so the answer mostly measures arithmetic.
@@ -56,12 +56,12 @@ workloads:
         axes: {width: [24, 48], batch_size: [64, 128], numerics: [portable, native]}
         repeat: 3
         runtime_budget_seconds: 360
-    metrics: &classifier-metrics
+    metrics:
       top1: &top1
         scorer: top1
         file: predictions.npy
         labels: labels.npy
-        tolerance: 0.01
+        tolerance: 0.0064
         description: Share of the held-out images that are classified correctly.
       samples_per_second: &samples-per-second
         scorer: rate
@@ -78,8 +78,9 @@ workloads:
         description: Time in the training loop, without start-up and loading.
     quality_target:
       metric: top1
-      value: 0.90
-      target_basis: provisional
+      value: 0.9053
+      target_basis: reference_runs
+      reference_runs: 5
       reference_protocol: &fashion-protocol
         profile: max
         backend: &protocol-backend PyTorch on the CPU in float32, with portable numerics and 2 threads.
@@ -103,7 +104,7 @@ workloads:
     suite: vision
     scenario: offline
     public:
-      status: systems-only
+      status: score-bearing
       rationale: >-
         Does less arithmetic mean less time? Separable convolutions need a fraction of the ResNet's
         operations, but do little with each byte that they load, so the speed-up is far smaller.
@@ -141,11 +142,15 @@ workloads:
         axes: {width: [24, 48], threads: [1, 2]}
         repeat: 3
         runtime_budget_seconds: 240
-    metrics: *classifier-metrics
+    metrics:
+      top1: {<<: *top1, tolerance: 0.018}
+      samples_per_second: *samples-per-second
+      time_to_train: *time-to-train
     quality_target:
       metric: top1
       value: 0.88
-      target_basis: provisional
+      target_basis: reference_runs
+      reference_runs: 5
       reference_protocol: *fashion-protocol
     deterministic: [model.safetensors, predictions.npy]
     series: *learning-curve
@@ -188,7 +193,10 @@ workloads:
         axes: {width: [24, 48], epochs: [3, 12]}
         repeat: 3
         runtime_budget_seconds: 1800
-    metrics: *classifier-metrics
+    metrics:
+      top1: {<<: *top1, tolerance: 0.01}
+      samples_per_second: *samples-per-second
+      time_to_train: *time-to-train
     quality_target: {metric: top1, value: 0.10, target_basis: functional}
     deterministic: [model.safetensors, predictions.npy]
     series: *learning-curve
@@ -199,7 +207,7 @@ workloads:
     scenario: offline
     starter: true
     public:
-      status: systems-only
+      status: score-bearing
       rationale: >-
         Can a model small enough for a sensor flag what it has never seen, and how much of that is learned?
         Its steps are so short that the framework's overhead weighs as much as the arithmetic.
@@ -230,15 +238,16 @@ workloads:
         params: {hidden: 128, code: 16, epochs: 30, batch_size: 64, learning_rate: 0.005, weight_decay: 0.01}
         runtime_budget_seconds: 45
       pro:
-        axes: {code: [4, 16, 64], threads: [1, 2]}
-        repeat: 3
+        axes: {code: [4, 16, 64], threads: [1, 2], device: [cpu, cuda]}
+        target: 0.93
+        repeat: 5
         runtime_budget_seconds: 60
     metrics:
       auroc:
         scorer: auroc
         file: scores.npy
         labels: labels.npy
-        tolerance: 0.01
+        tolerance: 0.021
         description: Held-out area under the ROC curve, averaged over the anomalous classes.
       gain_over_untrained:
         scorer: auroc_gain
@@ -252,8 +261,9 @@ workloads:
       time_to_train: *time-to-train
     quality_target:
       metric: auroc
-      value: 0.93
-      target_basis: provisional
+      value: 0.961
+      target_basis: reference_runs
+      reference_runs: 5
       reference_protocol:
         profile: max
         backend: *protocol-backend
@@ -608,7 +618,7 @@ workloads:
         repeat: 3
         runtime_budget_seconds: 180
     metrics:
-      top1: *top1
+      top1: {<<: *top1, tolerance: 0.01}
       one_process_error:
         scorer: relative_error
         file: train-change.npy
@@ -836,7 +846,7 @@ workloads:
     scenario: offline
     starter: true
     public:
-      status: systems-only
+      status: score-bearing
       rationale: >-
         How long does a machine take to train a transformer to a fixed loss? Most of the time goes to
         matrix products, and the rest shows what many small operations cost in an eager framework.
@@ -875,7 +885,7 @@ workloads:
         labels: next.npy
         unit: nats/character
         better: lower
-        tolerance: 0.02
+        tolerance: 0.072
         description: Cross-entropy over every character of the held-out text.
       samples_per_second: &gpt-samples-per-second
         scorer: rate
@@ -892,8 +902,9 @@ workloads:
         description: Time in the training loop, without start-up and loading.
     quality_target:
       metric: loss
-      value: 1.85
-      target_basis: provisional
+      value: 1.845
+      target_basis: reference_runs
+      reference_runs: 5
       reference_protocol:
         profile: max
         backend: PyTorch on the CPU in float32, with portable numerics and 2 threads.
@@ -916,7 +927,7 @@ workloads:
     suite: language
     scenario: offline
     public:
-      status: systems-only
+      status: score-bearing
       rationale: >-
         Why does a model read tokens so much faster than it writes them? A prompt's tokens are all known,
         so one pass serves them together and each weight is fetched once. Compare with nanogpt-decode.
@@ -978,7 +989,7 @@ workloads:
     scenario: single_stream
     starter: true
     public:
-      status: systems-only
+      status: score-bearing
       rationale: >-
         What does one user wait for? The first token costs a pass over the prompt, and each later one a
         pass over a single position, thanks to the key-value cache. In a model this small, that pass
@@ -1049,7 +1060,7 @@ workloads:
     suite: language
     scenario: server
     public:
-      status: systems-only
+      status: score-bearing
       rationale: >-
         How much traffic can a server take before its slowest answers are late? Random arrivals queue, the
         batch grows with the queue, and tail latency climbs steeply just below the server's capacity.
@@ -1104,7 +1115,7 @@ workloads:
     suite: language
     scenario: single_stream
     public:
-      status: systems-only
+      status: score-bearing
       rationale: >-
         What limits a real chat model on a laptop? Each new token reads all 135 million weights, which no
         cache holds, so the time for a token follows memory bandwidth and the bytes in a weight.
@@ -1208,7 +1219,7 @@ workloads:
         unit: nats/character
         tolerance: 0.02
         description: How much lower the held-out loss is with the adapters than without.
-      loss: *gpt-loss
+      loss: {<<: *gpt-loss, tolerance: 0.02}
       base_unchanged:
         scorer: agreement
         file: base_after_training.npy
@@ -1395,6 +1406,7 @@ workloads:
         runtime_budget_seconds: 60
         limits: {memory: 256MiB, disk: 4200MiB}  # 16 accelerators need 16,000 files for their 500 steps
         params: {epochs: 1}
+        repeat: 3
         axes:
           accelerators: [2, 4, 8, 16]
           read_threads: [1, 4]

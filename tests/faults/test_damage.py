@@ -84,7 +84,7 @@ def test_everything_damaged_in_the_cache_is_named_and_replaced_before_use(need_e
         f"packages/{package[:12]} is damaged",
     ):
         assert cause in offline.err
-    for pattern in ("prepared/*/parts/train/part", f"data/{'?' * 64}"):
+    for pattern in ("prepared/*/root/train/part", f"data/{'?' * 64}"):
         damage(next(cache.glob(pattern)))
     mended = run(home)
     assert "The prepared copy of set is damaged" in mended.err

@@ -3,7 +3,7 @@
 import json
 import shutil
 
-from mlperf_harness.run.job import PORTABLE
+from mlperf_harness.run.numerics import portable_variables
 from support import ROOT, mlperf, read_json, run_folder
 
 TRAIN = """
@@ -33,7 +33,7 @@ def test_an_emulated_haswell_trains_the_same_weights(tool, tmp_path):
     steps = [
         {"name": "native", "command": "python train.py native"},
         {"name": "haswell", "command": "./qemu -cpu Haswell /opt/env/bin/python train.py haswell"},
-        {"name": "control", "command": ["python", "-c", unset.format(older), *PORTABLE]},
+        {"name": "control", "command": ["python", "-c", unset.format(older), *portable_variables(None)]},
     ]
     environment = str(ROOT / "images/environments/torch.yml")
     workload = {"environment": environment, "code": "code", "steps": steps, "profiles": {"min": {}}}

@@ -9,6 +9,7 @@ import zipfile
 import bagit
 import pytest
 
+from mlperf_harness.result.find import open_results
 from support import ROOT, copy_run, mlperf, open_run, read_json, run_folder, small_registry
 
 
@@ -116,3 +117,25 @@ def test_storage_results_are_sealed_with_their_findings_and_cannot_be_rerun(stor
     assert json.loads(zipfile.ZipFile(package).read("data/findings.json"))["findings"] == checked["findings"]
     answer = mlperf("reproduce", package, "--format", "json", cwd=tmp_path)
     assert (answer.code, answer.json["results"][0]["verdict"]) == (1, "not-comparable")
+
+
+def test_an_anonymous_package_is_refused_if_the_code_names_its_author(tmp_path):
+    registry = small_registry(tmp_path / "registry", f"# data was in {tmp_path}/home/data")
+    (registry / "export.yml").write_text(f"dependencies: [python]\nprefix: {tmp_path}/conda\n")
+    folder = run_folder("--registry", registry, "--output-dir", tmp_path / "results")
+    assert not (folder / "recipe/code/export.yml").exists()
+    arguments, home = (
+        ("package", folder, "--anonymous", "-o", tmp_path / "p.zip"),
+        {"HOME": tmp_path / "home"},
+    )
+    refused = mlperf(*arguments, env=home)
+    assert (refused.code, "recipe/code/main.py holds" in refused.err) == (1, True)
+    assert not (tmp_path / "p.zip").exists()
+    mlperf(*arguments, "--accept-names", env=home).ok()
+
+
+def test_chosen_points_of_a_sweep_are_sealed(quick_registry, tmp_path):
+    mlperf("run", "--registry", quick_registry, "--sweep", "threads=1,2", cwd=tmp_path).ok()
+    mlperf("package", "results", "--point", "threads=1", "-o", "p.zip", cwd=tmp_path).ok()
+    with open_results(tmp_path / "p.zip") as (package,):
+        assert [run.recipe.threads for run in package.runs] == [1]

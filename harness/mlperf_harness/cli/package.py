@@ -8,6 +8,7 @@ from typer import Option
 from mlperf_harness.cli import options as o
 from mlperf_harness.cli.output import print_json, print_table
 from mlperf_harness.cli.session import open_session
+from mlperf_harness.cli.sweep import Points
 from mlperf_harness.console import human_bytes, say
 
 
@@ -24,6 +25,11 @@ def package(
     accept_unobtainable: Annotated[
         bool, Option("--accept-unobtainable", help="Seal it although a reviewer must ask you for an input.")
     ] = False,
+    accept_names: Annotated[
+        bool,
+        Option("--accept-names", help="With --anonymous: seal files that hold your name or home folder."),
+    ] = False,
+    points: Points = None,
     edition: Annotated[str | None, Option("--edition", help="For MLPerf Storage results.")] = None,
     host_memory_limit: Annotated[
         str | None, Option("--host-memory-limit", metavar="SIZE", help="For MLPerf Storage results.")
@@ -45,7 +51,7 @@ def package(
     from mlperf_harness.result.find import find_results
 
     session = open_session(registry, output_dir, engine, mirrors, key)
-    wishes = Wishes(output, with_data, with_image, anonymous, accept_unobtainable)
+    wishes = Wishes(output, with_data, with_image, anonymous, accept_unobtainable, accept_names, points or ())
     if path.is_dir() and not any(path.rglob("signer.pem")) and any(path.rglob("*summary.json")):
         from mlperf_harness.findings.text import tally
         from mlperf_harness.storage.check import check_results

@@ -142,7 +142,7 @@ class Grader:
     def _prepare(self, plan: Plan, item: Input, target: Path) -> None:
         engine = self.engine()
         fetch_input(item, Origins(self.setting.mirrors, plan.local_data))
-        run_prepare(plan.recipe, item, build_plan(plan, engine).image, engine, None, target)
+        run_prepare(plan.recipe, item, build_plan(plan, engine), engine, None, target)
 
     def _lineage(self, run: Run) -> Iterator[Finding]:
         if (wanted := self.registry.workload(run.recipe.workload).shared_checkpoint) is None:

@@ -4,6 +4,7 @@ import filecmp
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from pydantic import JsonValue
@@ -18,6 +19,7 @@ from mlperf_harness.package import pages
 from mlperf_harness.package.anonymous import anonymous_copy
 from mlperf_harness.package.bag import Content, write_bag
 from mlperf_harness.package.contents import LeftOut, choose_data, data_files, write_images
+from mlperf_harness.package.names import giveaways, own_names
 from mlperf_harness.provenance.keys import PrivateKey
 from mlperf_harness.provenance.seal import Kind
 from mlperf_harness.result.find import IMAGES, RUNS, Found, distinct_runs, open_result
@@ -25,6 +27,7 @@ from mlperf_harness.result.output_dir import open_output_dir, refuse_inside_resu
 from mlperf_harness.result.run import Run
 from mlperf_harness.result.unzip import is_litter
 from mlperf_harness.runner.session import Session
+from mlperf_harness.sweep.select import select_points
 
 SUFFIX = ".mlperf.zip"
 
@@ -36,6 +39,8 @@ class Wishes:
     with_image: bool = False
     anonymous: bool = False
     accept_unobtainable: bool = False
+    accept_names: bool = False
+    points: Sequence[str] = ()
 
 
 class Packaged(Model):
@@ -56,6 +61,7 @@ def package_runs(found: Sequence[Found], session: Session, wishes: Wishes) -> Pa
             result.intact()
         if not (runs := distinct_runs(opened)):
             raise InputError("There is no run to seal there.")
+        runs = select_points(runs, wishes.points)
         carried, left_out = choose_data(runs, wishes.with_data)
         if (
             lost := [item.name for item in left_out if not item.obtainable]
@@ -126,6 +132,13 @@ def _write(
         wishes.target.absolute().parent if wishes.target else open_output_dir(session.output_dir).absolute()
     )
     refuse_inside_result(folder)
+    if wishes.anonymous and not wishes.accept_names:
+        own_files = {name: content for name, content in payload.items() if name != IMAGES}
+        if found := list(islice(giveaways(own_files, own_names()), 10)):
+            raise CheckError(
+                "\n  ".join(["The package would not be anonymous:", *found]),
+                "Remove that and run the workload again, or pass --accept-names.",
+            )
     with scratch(folder) as work:
         draft = work / "package.zip"
         write_bag(draft, payload, documents, kind, key, parameters)

@@ -59,6 +59,7 @@ _NOT_CODE = {
     RESULTS_MARKER: "results",
     "signer.pem": "results",
 }
+_CONDA_PREFIX = re.compile(rb"\A(?=.*^dependencies:)(?=.*^prefix: *\S*[/\\])", re.DOTALL | re.MULTILINE)
 _PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.{0,200}?[A-Za-z0-9+/]{40}", re.DOTALL)
 
 _Ignores = tuple[tuple[Path, GitIgnoreSpec], ...]
@@ -150,6 +151,9 @@ def _add_file(code: Code, path: Path, name: str) -> None:
         is_package = start.startswith(b"PK") and file.read() == PACKAGE_COMMENT
     if is_package or _PRIVATE_KEY.search(start):
         code.left_out[name] = "a sealed package" if is_package else "holds a private key"
+        return
+    if path.suffix in (".yml", ".yaml") and _CONDA_PREFIX.search(start):
+        code.left_out[name] = "its `prefix:` line names a path of this machine"
         return
     try:
         code.sources[relative_path(name)] = path

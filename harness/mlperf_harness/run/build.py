@@ -30,6 +30,7 @@ from mlperf_harness.run.step import lay_out, run_container
 class Built:
     image: Image | ExistingImage
     record: ImageRecord
+    lock: Lock | None = None
 
 
 def recipe_lock(recipe: Recipe, folder: Path, platform: Platform) -> Lock:
@@ -74,7 +75,7 @@ def build_image(
     record = ImageRecord(
         digest=image.digest, platform=platform, layers=layers, origin=origin, emulated=emulated
     )
-    return Built(image, record)
+    return Built(image, record, lock)
 
 
 def build_plan(plan: Plan, engine: Engine, platform: Platform | None = None) -> Built:

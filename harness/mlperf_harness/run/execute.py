@@ -82,7 +82,7 @@ def execute(
     built = build_image(recipe, run / "recipe", engine, platform, plan.image_archives)
     parts = {}
     for item in filter(lambda item: item.prepare, recipe.inputs):
-        make = partial(run_prepare, recipe, item, built.image, engine, run / "logs")
+        make = partial(run_prepare, recipe, item, built, engine, run / "logs")
         parts[item.id] = prepared(recipe, item, lock, make)
         if (parts[item.id] / "labels").is_dir():
             shutil.copytree(parts[item.id] / "labels", work / "labels" / item.id)
@@ -137,7 +137,7 @@ def _run_step(
         add_hub_references(recipe, folder / "inputs")
         if recipe.writable_code:
             fill_working_copy(recipe, run / "recipe/code", folder / "out")
-        container = step_container(recipe, step, built.image, engine, folder)
+        container = step_container(recipe, step, built, engine, folder)
         finished = run_container(
             engine, container, f"{recipe.workload}: {step.name}", run / "logs", step.name
         )

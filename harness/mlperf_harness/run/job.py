@@ -11,26 +11,15 @@ from mlperf_harness.image.model import BYTECODE, CODE, VARIABLES, ExistingImage,
 from mlperf_harness.model import as_word
 from mlperf_harness.recipe.model import Recipe
 from mlperf_harness.registry.workloads import Step
+from mlperf_harness.run.build import Built
+from mlperf_harness.run.numerics import portable_variables
 
 HUB_FOLDER = "huggingface"
 
-# Each library gets the kernels that every x86-64 CPU with AVX2 has. OpenBLAS also blocks its
-# matrix products by the cache size, so that is fixed too.
-PORTABLE = {
-    "ATEN_CPU_CAPABILITY": "avx2",
-    "ONEDNN_MAX_CPU_ISA": "AVX2",
-    "OPENBLAS_CORETYPE": "Haswell",
-    "OPENBLAS_L2_SIZE": "256",
-    "MKL_CBWR": "COMPATIBLE",
-    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512F AVX512CD AVX512_SKX AVX512_CLX AVX512_CNL"
-    " AVX512_ICL AVX512_SPR",
-}
 _THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LOKY_MAX_CPU_COUNT")
 
 
-def step_container(
-    recipe: Recipe, step: Step, image: Image | ExistingImage, engine: Engine, folder: Path
-) -> Container:
+def step_container(recipe: Recipe, step: Step, built: Built, engine: Engine, folder: Path) -> Container:
     """Write the job into `folder`, which `lay_out` has made."""
     job = {
         "protocol": 1,
@@ -48,7 +37,7 @@ def step_container(
     }
     (folder / "job/job.json").write_text(json.dumps(job))
     command = tuple(_fill(word, recipe) for word in step.command)
-    if isinstance(image, Image):
+    if isinstance(built.image, Image):
         copy_file(bundled_dir() / "images/launcher/launch.py", folder / "job/launch.py")
         command = (
             "/opt/env/bin/python",
@@ -59,9 +48,9 @@ def step_container(
             *command,
         )
     return Container(
-        image=image,
+        image=built.image,
         command=command,
-        variables=_variables(recipe, image),
+        variables=_variables(recipe, built),
         working_folder="/out" if recipe.writable_code else CODE,
         folder=folder,
         limits=recipe.limits,
@@ -75,7 +64,8 @@ def _fill(word: str, recipe: Recipe) -> str:
     return re.sub(r"(?<!\$)\{(\w+)\}", lambda m: as_word(values[m[1]]) if m[1] in values else m[0], word)
 
 
-def _variables(recipe: Recipe, image: Image | ExistingImage) -> dict[str, str]:
+def _variables(recipe: Recipe, built: Built) -> dict[str, str]:
+    image = built.image
     variables = {"GLOO_SOCKET_IFNAME": "lo", "HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": f"/inputs/{HUB_FOLDER}"}
     if isinstance(image, ExistingImage):
         variables |= {
@@ -94,7 +84,7 @@ def _variables(recipe: Recipe, image: Image | ExistingImage) -> dict[str, str]:
         "MLPERF_DEVICE": recipe.device,
     }
     if recipe.numerics == "portable" and image.platform == "linux-64":
-        variables |= PORTABLE
+        variables |= portable_variables(built.lock)
     if recipe.device == "cuda":
         variables |= {"CUBLAS_WORKSPACE_CONFIG": ":4096:8", "NVIDIA_TF32_OVERRIDE": "0"}
     return variables

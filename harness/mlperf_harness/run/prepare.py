@@ -3,19 +3,19 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from mlperf_harness.console import say
 from mlperf_harness.data.store import DATA
 from mlperf_harness.engine.base import Engine
 from mlperf_harness.errors import CheckError
+from mlperf_harness.files.cached import CachedFolders
 from mlperf_harness.files.hashing import blake3_file
-from mlperf_harness.files.scratch import cache_lock, scratch
+from mlperf_harness.files.scratch import scratch
 from mlperf_harness.files.tree import list_tree
-from mlperf_harness.home import cache_dir
-from mlperf_harness.image.model import CODE, ExistingImage, Image
+from mlperf_harness.image.model import CODE
 from mlperf_harness.lock.model import Lock
 from mlperf_harness.model import value_digest
 from mlperf_harness.recipe.model import Input, Recipe
 from mlperf_harness.registry.workloads import Step
+from mlperf_harness.run.build import Built
 from mlperf_harness.run.job import step_container
 from mlperf_harness.run.outputs import checked_outputs
 from mlperf_harness.run.step import lay_out, run_container
@@ -23,8 +23,12 @@ from mlperf_harness.run.step import lay_out, run_container
 PARTS = ("train", "heldout", "labels")
 
 
-def prepared_dir() -> Path:
-    return cache_dir() / "prepared"
+def _digest(parts: Path) -> str:
+    tree = list_tree(parts)
+    return value_digest([{name: blake3_file(parts / name) for name in tree.files}, tree.irregular])
+
+
+PREPARED = CachedFolders("prepared", _digest)
 
 
 def prepared(recipe: Recipe, item: Input, lock: Lock | None, make: Callable[[Path], None]) -> Path:
@@ -43,36 +47,11 @@ def prepared(recipe: Recipe, item: Input, lock: Lock | None, make: Callable[[Pat
             recipe.prepare_params,
         ]
     )
-    entry = prepared_dir() / key.removeprefix("sha256:")
-    with cache_lock(key, f"preparing {item.id}"):
-        if entry.exists() and is_intact(entry):
-            return entry / "parts"
-        with scratch() as work:
-            if entry.exists():
-                say(f"The prepared copy of {item.id} is damaged: its hash changed. Preparing it again.")
-                entry.rename(work / "damaged")
-            (work / "new").mkdir()
-            make(work / "new/parts")
-            (work / "new/digest").write_text(_digest(work / "new/parts"))
-            entry.parent.mkdir(exist_ok=True)
-            (work / "new").rename(entry)
-    return entry / "parts"
-
-
-def is_intact(entry: Path) -> bool:
-    try:
-        return (entry / "digest").read_bytes() == _digest(entry / "parts").encode()
-    except OSError:
-        return False
-
-
-def _digest(parts: Path) -> str:
-    tree = list_tree(parts)
-    return value_digest([{name: blake3_file(parts / name) for name in tree.files}, tree.irregular])
+    return PREPARED.get(key, f"prepared copy of {item.id}", make)
 
 
 def run_prepare(
-    recipe: Recipe, item: Input, image: Image | ExistingImage, engine: Engine, logs: Path | None, target: Path
+    recipe: Recipe, item: Input, built: Built, engine: Engine, logs: Path | None, target: Path
 ) -> None:
     """The dataset's files must be in the cache."""
     step = Step(name="prepare", command=("python", f"{CODE}/{item.prepare}"))
@@ -81,7 +60,7 @@ def run_prepare(
     )
     with scratch() as folder:
         lay_out(folder, {f"{item.id}/{file.name}": DATA.path(file.sha256) for file in item.files})
-        container = step_container(fixed, step, image, engine, folder)
+        container = step_container(fixed, step, built, engine, folder)
         run_container(
             engine, container, f"Preparing {item.id}", logs or folder / "logs", f"prepare-{item.id}"
         )

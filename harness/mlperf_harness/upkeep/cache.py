@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mlperf_harness.data.store import DATA, LAYERS, PACKAGES
 from mlperf_harness.engine.docker import DockerEngine
-from mlperf_harness.engine.unpacked import has_layer_content, unpacked_dir
+from mlperf_harness.engine.unpacked import UNPACKED, has_layer_content
 from mlperf_harness.errors import HarnessError, MachineError
 from mlperf_harness.files.hashing import sha256_file
 from mlperf_harness.files.scratch import PREFIX, is_live, scratch, scratch_dir, sweep
@@ -17,7 +17,7 @@ from mlperf_harness.model import Model
 from mlperf_harness.plan.inputs import pinned_input
 from mlperf_harness.registry.datasets import Dossier
 from mlperf_harness.registry.load import Registry
-from mlperf_harness.run.prepare import is_intact, prepared_dir
+from mlperf_harness.run.prepare import PREPARED
 
 INTACT = Rule("cache.intact", "Each cached file still has its hash.")
 _FOLDERS = {
@@ -75,7 +75,7 @@ def _rehash() -> Iterator[Finding]:
             else:
                 store.remove(name)
                 yield INTACT.fails(f"{store.kind}/{name}", f"Damaged: its SHA-256 is {found}.", remedy)
-    for folder, is_whole in ((prepared_dir(), is_intact), (unpacked_dir(), has_layer_content)):
+    for folder, is_whole in ((PREPARED.folder, PREPARED.is_intact), (UNPACKED.folder, has_layer_content)):
         for entry in sorted(folder.glob("?" * 64)):
             if is_whole(entry):
                 yield INTACT.passes(f"{folder.name}/{entry.name}", "Intact.")
