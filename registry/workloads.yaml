@@ -927,7 +927,7 @@ workloads:
     suite: language
     scenario: offline
     public:
-      status: score-bearing
+      status: performance-bearing
       rationale: >-
         Why does a model read tokens so much faster than it writes them? A prompt's tokens are all known,
         so one pass serves them together and each weight is fetched once. Compare with nanogpt-decode.
@@ -989,7 +989,7 @@ workloads:
     scenario: single_stream
     starter: true
     public:
-      status: score-bearing
+      status: performance-bearing
       rationale: >-
         What does one user wait for? The first token costs a pass over the prompt, and each later one a
         pass over a single position, thanks to the key-value cache. In a model this small, that pass
@@ -1060,7 +1060,7 @@ workloads:
     suite: language
     scenario: server
     public:
-      status: score-bearing
+      status: performance-bearing
       rationale: >-
         How much traffic can a server take before its slowest answers are late? Random arrivals queue, the
         batch grows with the queue, and tail latency climbs steeply just below the server's capacity.
@@ -1115,7 +1115,7 @@ workloads:
     suite: language
     scenario: single_stream
     public:
-      status: score-bearing
+      status: performance-bearing
       rationale: >-
         What limits a real chat model on a laptop? Each new token reads all 135 million weights, which no
         cache holds, so the time for a token follows memory bandwidth and the bytes in a weight.
