@@ -33,4 +33,8 @@ class MachineError(HarnessError):
     exit_code = 3
 
 
+class OfflineError(MachineError):
+    """No server could be reached, as opposed to one that lacks or refuses a file."""
+
+
 INTERRUPTED = 130

@@ -7,6 +7,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints
 
+from mlperf_harness.limits import PATH_DEPTH, PATH_LENGTH
+
 
 class Model(BaseModel):
     """Frozen, closed to unknown keys, and free of NaN and infinity."""
@@ -38,10 +40,12 @@ def relative_path(path: str) -> str:
     """Accept only a path that stays inside the folder it is joined to."""
     if any(part in ("", ".", "..") for part in path.split("/")) or "\\" in path:
         raise ValueError(f"{path!r} must be a relative path with '/' separators and no '.' or '..' part")
-    if any(unicodedata.category(character) in ("Cc", "Cs") for character in path):
+    if len(path) > PATH_LENGTH or path.count("/") >= PATH_DEPTH:
+        raise ValueError(
+            f"{path[:60]!r}... is past the limit of {PATH_LENGTH} characters or {PATH_DEPTH} levels"
+        )
+    if not path.isprintable() and any(unicodedata.category(character) in ("Cc", "Cs") for character in path):
         raise ValueError(f"{path!r} holds a control character or is not valid UTF-8")
-    if len(path) > 1024:
-        raise ValueError(f"{path[:60]!r}... is longer than 1024 characters")
     return path
 
 

@@ -23,6 +23,12 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         mode = self.path.split("/")[1]
         self.server.requests.append((mode, self.headers["Range"]))
+        self.server.credentials.append(self.headers["Authorization"])
+        if mode == "moved":  # with a body that never ends
+            self.send_response(302)
+            self.send_header("Location", "/good/numbers.gz")
+            self.send_header("Content-Length", str(2**40))
+            return self.end_headers() or self.rfile.read(1)
         if mode in ("403", "404") or not self.path.endswith(".gz"):
             return self.send_error(int(mode) if mode.isdigit() else 404)
         if mode == "stalls":
@@ -47,6 +53,7 @@ class Handler(BaseHTTPRequestHandler):
 def server():
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.requests, server.url = [], f"http://127.0.0.1:{server.server_port}"
+        server.credentials = []
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
         server.shutdown()
@@ -96,6 +103,13 @@ def test_a_dropped_transfer_resumes_where_it_stopped(fetch, server, tmp_path):
         "bytes=300000-",
     ]
     assert cached(tmp_path).read_bytes() == CONTENT
+
+
+def test_a_redirect_is_followed_without_its_body_or_the_users_netrc(fetch, server, tmp_path, monkeypatch):
+    (tmp_path / "netrc").write_text("default login me password secret")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    fetch(upstream="moved").ok()
+    assert server.credentials == [None, None]
 
 
 def test_a_busy_server_is_tried_again(fetch, server):

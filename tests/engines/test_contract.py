@@ -10,6 +10,7 @@ import time
 import psutil
 import pytest
 
+from mlperf_harness.files.scratch import scratch_dir
 from support import COMMAND, environment, mlperf, processes_with, read_json, run_folder, small_registry
 
 PROBE = """
@@ -171,6 +172,23 @@ def test_running_out_of_memory_is_named_and_keeps_the_logs(engine, tmp_path):
     script = "import time; print('started'); hog = b'x' * 400_000_000; time.sleep(60)"
     assert "out of memory" in failing_run(engine, tmp_path, script, limits={"memory": "100MiB"})
     assert kept_log(tmp_path) == "started\n"
+
+
+def test_memory_that_is_in_no_process_counts_too(engine, tmp_path):
+    script = """
+        import ctypes, os, time
+        hidden = ctypes.CDLL(None).memfd_create(b"hidden", 0)
+        for _ in range(300):
+            os.write(hidden, bytes(2**20))
+        time.sleep(20)
+    """
+    assert "out of memory" in failing_run(engine, tmp_path, script, limits={"memory": "100MiB"})
+
+
+def test_folders_nested_without_end_are_refused_and_cleaned_up(engine, tmp_path):
+    script = "import os\nfor _ in range(2500): os.mkdir('a'); os.chdir('a')\nos.chmod('.', 0)"
+    assert "nested past the limit" in failing_run(engine, tmp_path, script)
+    assert not list(scratch_dir().glob("*/out/a"))
 
 
 def test_the_process_limit_holds(engine, tmp_path):

@@ -57,6 +57,8 @@ def link_entry():
     [
         ("../escaped", "would escape"),
         ("/escaped", "would escape"),
+        ("__MACOSX/../../escaped", "would escape"),
+        ("a/" * 100 + "deep", "unusable name"),
         ("data\\..\\..\\escaped", "would escape"),
         (link_entry(), "is a link"),
         ("bagit.txt", "duplicate name"),

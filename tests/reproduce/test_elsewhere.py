@@ -1,5 +1,6 @@
 """A package must work for someone else: another user, key and engine, empty caches, and no network."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT, mlperf, read_json, run_folder
+from support import ROOT, mlperf, read_json, run_folder, small_registry
 
 NOBODY = 65534
 
@@ -63,10 +64,19 @@ def as_reviewer(need, need_engine, tool):
         yield reproduce
 
 
-def test_with_its_image_a_package_reproduces_with_no_network(as_reviewer, quick_run, tmp_path):
-    mlperf("package", quick_run, "--with-image", "--with-data", "-o", tmp_path / "p.zip").ok()
+def test_with_its_image_a_package_reproduces_with_no_network(as_reviewer, tmp_path):
+    script = "open('copy', 'w').write(open('/inputs/set/data').read())"
+    registry = small_registry(tmp_path / "registry", script, datasets=["set"], deterministic=["copy"])
+    (tmp_path / "mirror/set").mkdir(parents=True)
+    (tmp_path / "mirror/set/data").write_text("data")
+    file = {"name": "data", "sha256": hashlib.sha256(b"data").hexdigest(), "bytes": 4}
+    dataset = {"redistributable": True, "files": [file | {"sources": [{"url": "https://127.0.0.1:9/data"}]}]}
+    (registry / "datasets.yaml").write_text(json.dumps({"datasets": {"set": dataset}}))
+    folder = run_folder("--registry", registry, "--mirror", tmp_path / "mirror", cwd=tmp_path)
+    mlperf("package", folder, "--with-image", "--with-data", "-o", tmp_path / "p.zip").ok()
     result, report = as_reviewer(tmp_path / "p.zip", offline=True)
     assert (result["verdict"], report["image"]["origin"]) == ("identical", "package")
+    assert "the author's own copy" in " ".join(result["notes"])
 
 
 def test_a_max_package_from_docker_is_identical_in_another_users_sandbox(

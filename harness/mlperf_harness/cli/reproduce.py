@@ -50,6 +50,10 @@ def reproduce(
     threads: o.Threads = None,
     numerics: o.NumericsName = None,
     platform: o.PlatformName = None,
+    trust_image: Annotated[
+        bool,
+        Option("--trust-image", help="Use the package's own image if its packages are no longer served."),
+    ] = False,
     registry: o.RegistryDir = None,
     output_dir: o.OutputDir = o.RESULTS,
     engine: o.EngineName = "auto",
@@ -80,7 +84,7 @@ def reproduce(
         originals = select_runs(originals, workloads or (), points or ()) if originals else []
         if dry_run:
             _dry_run(session, originals, refused, overrides, output_format)
-        compared = [*refused, *rerun_all(session, originals, overrides, trust)]
+        compared = [*refused, *rerun_all(session, originals, overrides, trust, trust_image)]
         compared = with_repetitions(compared, [entry.rerun for entry in compared if entry.rerun])
         compared = gated(compared, Gate(require == "identical", max_slowdown))
         reproduction = Reproduction(
@@ -134,12 +138,15 @@ def _dry_run(
     overrides: "Overrides",
     output_format: str,
 ) -> NoReturn:
+    from mlperf_harness.plan.from_registry import overridden
     from mlperf_harness.render.numbers import seconds
-    from mlperf_harness.reproduce.rerun import safe_plan
+    from mlperf_harness.reproduce.guard import safe_plan
+    from mlperf_harness.reproduce.standing import Registries
 
     if refused or not originals:
         raise CheckError(refused[0].comparison.reason if refused else "There is no run to reproduce there.")
-    plans = [safe_plan(run, session.registry, overrides) for run in originals]
+    registries, here = Registries(session.registry), session.scheduler is None
+    plans = [overridden(safe_plan(run, registries, here=here), overrides) for run in originals]
     expected = sum(run.report.performance.seconds for run in originals)
     if output_format == "table":
         rows = [

@@ -21,6 +21,23 @@ class DownloadError(Exception):
     """Why one address did not give its file."""
 
 
+def is_offline(error: BaseException | None) -> bool:
+    return isinstance(error, requests.ConnectionError | requests.Timeout)
+
+
+class _Session(requests.Session):
+    """It never uses ~/.netrc, whose `default` entry would go to any host that a package names."""
+
+    def prepare_request(self, request: requests.Request) -> requests.PreparedRequest:
+        in_address = requests.utils.get_auth_from_url(request.url)
+        request.auth = in_address if any(in_address) else lambda prepared: prepared
+        return super().prepare_request(request)
+
+    def rebuild_auth(self, prepared_request: requests.PreparedRequest, response: requests.Response) -> None:
+        if urlsplit(response.url)[:2] != urlsplit(prepared_request.url or "")[:2]:
+            prepared_request.headers.pop("Authorization", None)
+
+
 def shown_url(url: str) -> str:
     """Without the user name and password that a private mirror's address may hold."""
     return re.sub(r"(?<=//)[^/]*@", "", url)
@@ -31,13 +48,15 @@ def patience() -> float:
 
 
 def session() -> requests.Session:
-    client = requests.Session()
+    client = _Session()
     client.headers["User-Agent"] = f"mlperf-edu-harness/{__version__}"
-    client.hooks["response"].append(_refuse_downgrade)
+    client.hooks["response"].append(_check_redirect)
     return client
 
 
-def _refuse_downgrade(response: requests.Response, **_: object) -> None:
+def _check_redirect(response: requests.Response, **_: object) -> None:
+    if response.is_redirect:
+        response.close()  # or else its body would be read whole, and decompressed
     if response.is_redirect and urlsplit(response.url).scheme == "https":
         target = urljoin(response.url, response.headers["location"])
         if urlsplit(target).scheme != "https":

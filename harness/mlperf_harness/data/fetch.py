@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import io
+import shutil
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,7 +15,7 @@ from urllib.parse import quote
 
 from mlperf_harness.console import human_bytes, progress, say
 from mlperf_harness.data.store import DATA, Store
-from mlperf_harness.errors import CheckError, MachineError
+from mlperf_harness.errors import CheckError, MachineError, OfflineError
 from mlperf_harness.files.hashing import FileDigest, hash_stream
 from mlperf_harness.files.scratch import cache_lock, scratch, scratch_dir, sweep
 from mlperf_harness.home import cache_dir
@@ -61,6 +62,7 @@ def fetch_input(item: Input, origins: Origins) -> dict[str, FileDigest]:
     sweep(scratch_dir())
     digests = {file.name: DATA.checked(file.sha256) for file in item.files}
     if missing := [file for file in item.files if digests[file.name] is None]:
+        _require_room(item.id, sum(file.bytes for file in missing))
         with progress(f"Fetching {item.id}") as advance:
             for done, file in enumerate(missing):
                 name = file.sources[0].file_name if file.sources else file.name
@@ -73,13 +75,22 @@ def fetch_input(item: Input, origins: Origins) -> dict[str, FileDigest]:
     return {name: digest for name, digest in digests.items() if digest}
 
 
+def _require_room(dataset: str, size: int) -> None:
+    cache_dir().mkdir(parents=True, exist_ok=True)
+    if (free := shutil.disk_usage(cache_dir()).free) < size:
+        raise MachineError(
+            f"{dataset} needs {human_bytes(size)} of disk, and {human_bytes(free)} is free.",
+            "Free some space, or point XDG_CACHE_HOME at a larger disk.",
+        )
+
+
 def obtain(
     store: Store, file: DataFile, candidates: Sequence[Place], remedy: str, on_bytes: Callable[[int], None]
 ) -> FileDigest:
-    from mlperf_harness.data.download import DownloadError, shown_url
+    from mlperf_harness.data.download import DownloadError, is_offline, shown_url
 
     failures: list[str] = []
-    mismatch = False
+    mismatch, offline = False, bool(candidates)
     with cache_lock(file.sha256, f"fetching {file.name}"), scratch() as work:
         if digest := store.checked(file.sha256):
             return digest
@@ -97,9 +108,11 @@ def obtain(
                 raise _WrongContentError(f"its SHA-256 is {digest.sha256}, and should be {file.sha256}")
             except (DownloadError, _WrongContentError) as error:
                 mismatch |= isinstance(error, _WrongContentError)
+                offline &= is_offline(error.__cause__)
                 failures.append(f"{shown_url(str(place.where))}: {error}")
     reasons = "".join(f"\n  {failure}" for failure in failures) or " It has no address, and no mirror has it."
-    raise (CheckError if mismatch else MachineError)(f"{file.name} could not be fetched.{reasons}", remedy)
+    kind = CheckError if mismatch else OfflineError if offline else MachineError
+    raise kind(f"{file.name} could not be fetched.{reasons}", remedy)
 
 
 def _downloads() -> Path:

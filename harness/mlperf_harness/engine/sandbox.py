@@ -15,6 +15,7 @@ from mlperf_harness import limits
 from mlperf_harness.engine.base import DRIVER_LIBRARIES, HOSTNAME, Container, Ending, Listener, Outcome
 from mlperf_harness.engine.bubblewrap import ISOLATION, find_bubblewrap
 from mlperf_harness.engine.unpacked import unpacked
+from mlperf_harness.engine.usage import usage
 from mlperf_harness.errors import InputError, MachineError
 from mlperf_harness.image.model import VARIABLES, ExistingImage, Image, host_platform
 from mlperf_harness.report.model import Enforced, EngineRecord
@@ -135,7 +136,7 @@ def _watch(
             if (now := time.monotonic()) - sampled < _SAMPLE_SECONDS:
                 continue
             sampled = now
-            memory, tasks = _usage(process.pid, bounds.memory)
+            memory, tasks = usage(process.pid, bounds.memory)
             peak = max(peak, memory)
             if memory > bounds.memory:
                 return "out of memory", peak
@@ -147,29 +148,6 @@ def _watch(
                 return "stopped", peak
     process.wait()  # bubblewrap itself holds the pipes until the end
     return "exited", peak
-
-
-def _usage(pid: int, limit: int) -> tuple[int, int]:
-    """Memory, with the files in /tmp and /dev/shm, and the number of threads."""
-    members = psutil.Process(pid).children(recursive=True)
-    resident = tasks = files = 0
-    for member in members:
-        with suppress(psutil.Error):
-            resident += member.memory_info().rss
-            tasks += member.num_threads()
-    for member in members[-1:]:
-        for folder in ("tmp", "dev/shm"):
-            with suppress(OSError):
-                space = os.statvfs(f"/proc/{member.pid}/root/{folder}")
-                # Until the sandbox is set up, that root is still the host's.
-                if os.stat(f"/proc/{member.pid}/root/{folder}").st_dev != os.stat(f"/{folder}").st_dev:  # noqa: PTH116
-                    files += (space.f_blocks - space.f_bfree) * space.f_frsize
-    if resident + files > limit:  # the quick sum counts a shared page once for each process
-        resident = 0
-        for member in members:
-            with suppress(psutil.Error):
-                resident += member.memory_full_info().pss
-    return resident + files, tasks
 
 
 def _kill(process: subprocess.Popen[bytes]) -> None:

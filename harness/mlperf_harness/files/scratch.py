@@ -7,7 +7,7 @@ the process dies, so a folder whose lock can be taken is a leftover and one whos
 import os
 import secrets
 import shutil
-import stat
+import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -71,23 +71,17 @@ def _discard(folder: Path) -> None:
 
 
 def remove_tree(folder: Path) -> None:
-    """Remove a folder if it exists, even one whose subfolders a workload made unreadable."""
+    """Remove a folder if it exists, however deep or unreadable a workload made it."""
     try:
         shutil.rmtree(folder)
     except FileNotFoundError:
         pass
-    except PermissionError:
-        open_up(folder)
-        shutil.rmtree(folder)
-
-
-def open_up(folder: Path) -> None:
-    """Give the owner access to every folder of a tree, following no link."""
-    folder.chmod(stat.S_IRWXU)
-    for parent, names, _ in os.walk(folder):
-        for child in (Path(parent, name) for name in names):
-            if not child.is_symlink():
-                child.chmod(stat.S_IRWXU)
+    except (OSError, RecursionError):
+        # These two walk by descriptor without recursing, and follow no link inside the tree.
+        for command in (["/bin/chmod", "-R", "u+rwx"], ["/bin/rm", "-rf"]):
+            subprocess.run([*command, folder.absolute()], stderr=subprocess.DEVNULL, check=False)
+        if folder.exists():
+            raise
 
 
 @contextmanager

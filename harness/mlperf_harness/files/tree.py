@@ -20,12 +20,17 @@ class Tree:
         return sum(status.st_size for status in self.files.values())
 
 
-def list_tree(root: Path, most: int = limits.ARCHIVE_MEMBERS) -> Tree:
+def list_tree(root: Path, most: int = limits.ARCHIVE_MEMBERS, *, unlock: bool = False) -> Tree:
+    """`unlock` first gives the owner access to each folder."""
     files: dict[str, os.stat_result] = {}
     irregular: list[str] = []
     pending, seen = [""], 0
     while pending:
         prefix = pending.pop()
+        if prefix.count("/") > limits.PATH_DEPTH or len(prefix) > limits.PATH_LENGTH:
+            raise InputError(f"{root} holds folders nested past the limit of {limits.PATH_DEPTH} levels.")
+        if unlock:
+            (root / prefix).chmod(0o700)
         with os.scandir(root / prefix) as entries:
             for entry in entries:
                 if (seen := seen + 1) > most:

@@ -19,7 +19,7 @@ from mlperf_harness.files.hashing import CHUNK, FileDigest
 from mlperf_harness.files.scratch import scratch
 
 _BLOCK = tarfile.BLOCKSIZE
-_MOST_BYTES = 64 * limits.GIB
+_MOST_BYTES, _MOST_ENTRIES = 64 * limits.GIB, 1_000_000
 
 
 class _Paths:
@@ -32,6 +32,10 @@ class _Paths:
         """The folders to make first, or None if the path is taken: the first package to name it wins."""
         if any(part in ("", ".", "..") for part in path.split("/")) or "\0" in path:
             raise InputError(f"The path {path!r} would leave the image.")
+        if len(path) > 2 * limits.PATH_LENGTH or path.count("/") > 2 * limits.PATH_DEPTH:
+            raise InputError(f"The path {path[:60]!r}... is too long or too deep for an image.")
+        if len(self._is_folder) > _MOST_ENTRIES:
+            raise InputError(f"The layer has more than the limit of {_MOST_ENTRIES:,} entries.")
         if path in self._is_folder:
             return None
         missing, parent = [], path.rpartition("/")[0]

@@ -8,7 +8,7 @@ from pathlib import Path
 from mlperf_harness.console import human_bytes, progress
 from mlperf_harness.data.fetch import Place, obtain
 from mlperf_harness.data.store import PACKAGES
-from mlperf_harness.errors import MachineError
+from mlperf_harness.errors import MachineError, OfflineError
 from mlperf_harness.lock.model import Package
 from mlperf_harness.registry.datasets import DataFile
 
@@ -34,7 +34,7 @@ def index_files(project: str) -> dict[str, str]:
     import requests
     from pypi_simple import NoSuchProjectError, PyPISimple
 
-    from mlperf_harness.data.download import DownloadError, explain, patience, session
+    from mlperf_harness.data.download import DownloadError, explain, is_offline, patience, session
 
     try:
         with PyPISimple(pypi_index(), session=session()) as index:
@@ -42,7 +42,7 @@ def index_files(project: str) -> dict[str, str]:
     except NoSuchProjectError:
         return {}
     except (requests.RequestException, DownloadError, ValueError) as error:
-        raise MachineError(
+        raise (OfflineError if is_offline(error) else MachineError)(
             f"The package index gave no page for {project}: {explain(error)}.", _REMEDY
         ) from error
     return {file.filename: file.url for file in page.packages}

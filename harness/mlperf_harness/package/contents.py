@@ -1,23 +1,19 @@
 """Decide which data and images a package carries, and fetch or build them."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from mlperf_harness.data.fetch import Origins, fetch_input
 from mlperf_harness.data.store import DATA, LAYERS
 from mlperf_harness.engine.bubblewrap import pinned_lock
-from mlperf_harness.errors import CheckError, HarnessError
+from mlperf_harness.errors import CheckError
 from mlperf_harness.image.archive import export_images
 from mlperf_harness.image.model import Image
 from mlperf_harness.image.package_layer import package_layer
 from mlperf_harness.model import Model
-from mlperf_harness.plan.folder import Plan
-from mlperf_harness.plan.inputs import pinned_input
 from mlperf_harness.recipe.model import Input
-from mlperf_harness.registry.load import Registry
-from mlperf_harness.result.find import IMAGES, INPUTS, RUNS
+from mlperf_harness.result.carried import rerun_plan
+from mlperf_harness.result.find import INPUTS
 from mlperf_harness.result.run import Run
 from mlperf_harness.run.build import build_plan
 from mlperf_harness.runner.session import Session
@@ -28,20 +24,6 @@ class LeftOut(Model):
     reason: str
     obtainable: bool
     """Whether a reviewer can fetch it without the author."""
-
-
-def rerun_plan(run: Run, registry: Registry) -> Plan:
-    """A run's plan, with whatever data and images its package or the registry has at hand."""
-    local: dict[str, Path] = {}
-    for item in run.recipe.inputs:
-        with suppress(HarnessError):  # a registry's data is a convenience here, and is checked by hash
-            local |= pinned_input(registry, item.id).local
-    archives: tuple[Path, ...] = ()
-    if run.folder.parent.match(RUNS):
-        bag = run.folder.parents[2]
-        local |= {path.name: path for path in (bag / INPUTS).glob("*")}
-        archives = (bag / IMAGES,) if (bag / IMAGES).is_file() else ()
-    return replace(run.plan(), local_data=local, image_archives=archives)
 
 
 def has_address(item: Input) -> bool:

@@ -21,6 +21,8 @@ class Plan:
     local_data: Mapping[str, Path] = field(default_factory=dict)
     """Data files that are at hand, by SHA-256."""
     image_archives: tuple[Path, ...] = ()
+    trusts_archives: bool = False
+    """Whether their package layer may stand in for packages that a reachable channel does not serve."""
 
     def changed(self, **changes: Any) -> "Plan":
         return replace(self, recipe=self.recipe.replace(**changes))

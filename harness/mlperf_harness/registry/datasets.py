@@ -4,7 +4,7 @@ import datetime
 from typing import Annotated, Literal, Self
 from urllib.parse import unquote, urlsplit
 
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from mlperf_harness.model import Hex256, Identifier, Model, RelativePath
 
@@ -15,7 +15,16 @@ ReleaseStatus = Literal[
     "restricted-needs-approval",
     "needs-release-decision",
 ]
-Url = Annotated[str, StringConstraints(pattern=r"^https?://[^\s/@]+/\S+$", max_length=2000)]
+
+
+def _parsable(url: str) -> str:
+    _ = urlsplit(url).port  # raises ValueError
+    return url
+
+
+Url = Annotated[
+    str, StringConstraints(pattern=r"^https?://[^\s/@]+/\S+$", max_length=2000), AfterValidator(_parsable)
+]
 Repository = Annotated[str, StringConstraints(pattern=r"^([A-Za-z0-9][\w.-]*/)?[A-Za-z0-9][\w.-]*$")]
 Commit = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{40}$")]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]

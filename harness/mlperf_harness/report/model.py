@@ -50,7 +50,7 @@ class StepRecord(Model):
     name: Identifier
     host: str
     """The id of its record in `machine.hosts`."""
-    seconds: float = Field(gt=0)
+    seconds: float = Field(ge=1e-6, le=1e8)
     peak_memory_bytes: int | None = None
     ranks: tuple[int, ...] = ()
     """The ranks that ran in it, and so on its host."""

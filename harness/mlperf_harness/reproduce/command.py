@@ -13,7 +13,8 @@ from mlperf_harness.registry.load import Registry
 from mlperf_harness.reproduce import export
 from mlperf_harness.reproduce.model import Comparison, Reproduction
 from mlperf_harness.reproduce.repetitions import counterparts, with_repetitions
-from mlperf_harness.reproduce.rerun import Compared, known_entries
+from mlperf_harness.reproduce.rerun import Compared
+from mlperf_harness.reproduce.standing import Registries
 from mlperf_harness.reproduce.verdict import Gate, compare, not_comparable
 from mlperf_harness.result.find import Opened, distinct_runs
 from mlperf_harness.result.output_dir import fresh_name, open_output_dir, publish
@@ -63,15 +64,19 @@ def select_runs(runs: Sequence[Run], workloads: Sequence[str], points: Sequence[
 def compare_runs(
     first: Sequence[Run], second: Sequence[Run], registry: Registry, trust: Trust
 ) -> list[Compared]:
-    compared = []
-    known = {name: known_entries(registry, name) for name in {run.recipe.workload for run in first}}
-    for original, rerun in zip(first, counterparts(first, second), strict=True):
+    """A run is never compared with a copy of itself, which would show nothing."""
+    compared, registries = [], Registries(registry)
+    originals = {run.sealed.signed.digest for run in first}
+    others = [run for run in second if run.sealed.signed.digest not in originals]
+    for original, rerun in zip(first, counterparts(first, others), strict=True):
         if rerun:
-            comparison = compare(original, rerun, known[original.recipe.workload], trust)
+            comparison = compare(original, rerun, registries.standing(original.recipe), trust)
         else:
-            comparison = not_comparable(original, trust, "The other result holds no run to compare it with.")
+            comparison = not_comparable(
+                original, trust, "The other result holds no different run to compare it with."
+            )
         compared.append(Compared(comparison, original, rerun))
-    return with_repetitions(compared, second)
+    return with_repetitions(compared, others)
 
 
 def gated(compared: Sequence[Compared], gate: Gate) -> list[Compared]:

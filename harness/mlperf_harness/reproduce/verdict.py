@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from mlperf_harness.grade.rules import claims, same_value
 from mlperf_harness.provenance.trust import Trust
 from mlperf_harness.registry.workloads import Workload
+from mlperf_harness.reproduce.claims import contradictions, refuted, shown
 from mlperf_harness.reproduce.differences import first_divergence, setup_differences, speed
 from mlperf_harness.reproduce.model import (
     Comparison,
@@ -19,6 +20,7 @@ from mlperf_harness.reproduce.model import (
     Side,
     Verdict,
 )
+from mlperf_harness.reproduce.standing import Standing
 from mlperf_harness.result.run import Run, matching
 from mlperf_harness.score.model import Score
 
@@ -66,9 +68,10 @@ def not_comparable(original: Run, trust: Trust, reason: str) -> Comparison:
 
 
 def compare(
-    original: Run, rerun: Run, known: Sequence[Workload], trust: Trust, rescored: Score | None = None
+    original: Run, rerun: Run, standing: Standing, trust: Trust, rescored: Score | None = None
 ) -> Comparison:
-    """`known` are the registries' entries of this name. `rescored` is what the original's outputs really earn."""
+    """`rescored` is what the original's outputs really earn."""
+    known = standing.entries
     names = [f"{run.recipe.workload} at {run.recipe.profile}" for run in (original, rerun)]
     if names[0] != names[1]:
         return not_comparable(original, trust, f"One is {names[0]}, and the other {names[1]}.")
@@ -80,7 +83,7 @@ def compare(
     ]
     metrics = list(_metrics(original, rerun, known))
     differences = list(setup_differences(original, rerun))
-    verdict, reason = _decide(original, rerun, outputs, metrics, differences, rescored)
+    verdict, reason = _decide(original, rerun, outputs, metrics, differences, rescored, standing.objection)
     notes = [
         f"The signed tolerance of {m.name}, {m.signed_tolerance:g}, is wider"
         f" than the registry's {m.tolerance:g}, which applies."
@@ -91,8 +94,9 @@ def compare(
         notes.append(f"The original did not pass its own checks. {' '.join(original.report.problems)}")
     elif not rerun.report.passed:
         notes.append(f"The rerun did not pass the original's checks. {' '.join(rerun.report.problems)}")
-    if original.sealed.signed.digest == rerun.sealed.signed.digest:
-        notes.append("These are two copies of one run.")
+    compared = {metric.name for metric in metrics}
+    if stated := [m.name for m in rerun.report.metrics if m.self_reported and m.name not in compared]:
+        notes.append(f"Shown but not compared, since the author calls them performance: {', '.join(stated)}.")
     return Comparison(
         workload=original.recipe.workload,
         profile=original.recipe.profile,
@@ -108,7 +112,7 @@ def compare(
         outputs=tuple(outputs),
         metrics=tuple(metrics),
         speed=speed(original.report, rerun.report, differences),
-        notes=tuple(notes),
+        notes=(*notes, *standing.notes),
     )
 
 
@@ -117,6 +121,7 @@ def _quality_names(original: Run, known: Sequence[Workload]) -> list[str]:
     declared = original.recipe.metrics
     claimed = [name for name, _ in claims(original.report)]
     names = [name for name, metric in declared.items() if metric.kind == "quality"]
+    names += [metric.name for metric in original.report.metrics if metric.kind == "quality"]
     names += [name for name in claimed if name not in declared]
     names += [n for entry in known for n, m in entry.metrics.items() if m.kind == "quality" and n in declared]
     return list(dict.fromkeys(names))
@@ -152,22 +157,18 @@ def _decide(
     metrics: list[MetricComparison],
     differences: list[Difference],
     rescored: Score | None,
+    objection: str,
 ) -> tuple[Verdict, str]:
     changed = [output.name for output in outputs if output.original != output.rerun]
     bits = _explain_bits(original, rerun, changed, differences) if changed else ""
     if outside := [
-        f"{m.name} is {_value(m.rerun)} against the claimed {_value(m.original)}, with a tolerance of {m.tolerance:g}"
+        f"{m.name} is {shown(m.rerun)} against the claimed {shown(m.original)}, with a tolerance of {m.tolerance:g}"
         for m in metrics
         if not m.within
     ]:
         return "outside-tolerance", f"{'; '.join(outside)}. {bits}".strip()
-    earned = {metric.name: metric.value for metric in rescored.metrics} if rescored else {}
-    for metric in (metric for metric in metrics if metric.name in earned):
-        if not same_value(metric.original, earned[metric.name]):
-            return "outside-tolerance", (
-                f"{metric.name} is claimed as {_value(metric.original)}, but the original's own outputs give"
-                f" {_value(earned[metric.name])}. A tolerance covers reruns, not claims."
-            )
+    if rescored and (untrue := next(refuted(original, rescored), None)):
+        return "outside-tolerance", untrue
     held = {metric.name for metric in original.report.metrics if metric.passed and metric.kind == "quality"}
     if broken := [m for m in rerun.report.metrics if m.name in held and not m.passed]:
         return (
@@ -175,10 +176,13 @@ def _decide(
             f"The rerun fails a check that the original passed: {broken[0].name}: {broken[0].problem}.",
         )
     for label, run in (("original", original), ("rerun", rerun)):
-        if found := run.contradictions():
+        if found := contradictions(run):
             return "not-comparable", f"The {label} contradicts itself: {'; '.join(found[:3])}. {bits}".strip()
+    if objection:
+        return "not-comparable", objection
     differing = {difference.what for difference in differences}
-    if "image" in differing and not differing & {"platform", "environment", "code", "layer format"}:
+    same_platform = original.report.image.platform == rerun.report.image.platform
+    if "image" in differing and same_platform and not differing & {"environment", "code", "layer format"}:
         return "not-comparable", (
             f"The original names the image {original.report.image.digest}, but its lock and code"
             f" build {rerun.report.image.digest}. {bits}"
@@ -199,10 +203,6 @@ def _decide(
     return "within-tolerance", f"Every quality metric is within its tolerance. {bits or unproven}"
 
 
-def _value(value: float | None) -> str:
-    return "missing" if value is None else f"{value:.10g}"
-
-
 def _explain_bits(original: Run, rerun: Run, changed: list[str], differences: list[Difference]) -> str:
     text = f"The bits of {', '.join(changed[:5])} differ."
     if (step := first_divergence(original.report, rerun.report)) is not None:
@@ -210,11 +210,11 @@ def _explain_bits(original: Run, rerun: Run, changed: list[str], differences: li
     # An engine never changes bits, and under portable numerics a CPU should not.
     harmless = {"engine", *(("cpu", "instruction sets") if original.recipe.numerics == "portable" else ())}
     if causes := [d for d in differences if d.what not in harmless]:
-        shown = (
+        named = (
             d.what if len(d.original + d.rerun) > 60 else f"{d.what} ({d.original}, then {d.rerun})"
             for d in causes
         )
-        return f"{text} The runs differ in: {'; '.join(shown)}."
+        return f"{text} The runs differ in: {'; '.join(named)}."
     return (
         f"{text} Nothing that should matter differs between the runs, so either the workload is not"
         " deterministic, or the original's outputs did not come from this recipe."

@@ -85,6 +85,12 @@ class Run:
         ]
         if [step.name for step in report.steps] != [step.name for step in recipe.steps]:
             found.append("the report's steps are not the recipe's")
+        if {m.name: m.kind for m in report.metrics} != {name: m.kind for name, m in recipe.metrics.items()}:
+            found.append("the report's metrics are not the recipe's")
+        if recipe.locks and report.image.platform not in recipe.locks:
+            found.append(
+                f"the report's image is for {report.image.platform}, for which the recipe has no lock"
+            )
         used = [(data.id, {file.name: file.sha256 for file in data.files}) for data in report.datasets]
         if used != [(item.id, {file.name: file.sha256 for file in item.files}) for item in recipe.inputs]:
             found.append("the report's datasets are not the recipe's")

@@ -1,6 +1,7 @@
 """Unpack a stranger's zip. Every refusal comes from its table of contents, before anything is written."""
 
 import errno
+import os
 import shutil
 import stat
 import unicodedata
@@ -82,16 +83,16 @@ def _members(entries: Iterable[zipfile.ZipInfo], packed: int) -> dict[str, zipfi
     seen: set[str] = set()
     for entry in entries:
         name = entry.orig_filename.replace("\\", "/").removeprefix("./")  # PowerShell writes backslashes
-        if name.endswith("/") or not name or is_litter(name):
-            continue
         try:
-            relative_path(name)
+            relative_path(name.removesuffix("/") or "top")
         except ValueError as error:
             raise InputError(
                 f"its member {name[:200]!r} would escape its folder, or has an unusable name."
             ) from error
-        if stat.S_IFMT(entry.external_attr >> 16) not in (0, stat.S_IFREG):
+        if stat.S_IFMT(entry.external_attr >> 16) not in (0, stat.S_IFREG, stat.S_IFDIR):
             raise InputError(f"its member {name!r} is a link or another special file.")
+        if name.endswith("/") or not name or is_litter(name):
+            continue
         if entry.flag_bits & 1 or entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise InputError(
                 f"its member {name!r} is encrypted, or compressed with something other than deflate."
@@ -100,9 +101,7 @@ def _members(entries: Iterable[zipfile.ZipInfo], packed: int) -> dict[str, zipfi
             raise InputError(f"it holds the duplicate name {name!r}.")
         seen.add(_composed(name))
         members[name] = entry
-    folders = {name[:index] for name in seen for index, character in enumerate(name) if character == "/"}
-    if both := folders & seen:
-        raise InputError(f"it holds {min(both)!r} as both a file and a folder.")
+    _require_tree(seen)
     size = sum(entry.file_size for entry in members.values())
     most = min(limits.ARCHIVE_BYTES, max(limits.ARCHIVE_RATIO_FLOOR, limits.ARCHIVE_RATIO * packed))
     if size > most:
@@ -117,6 +116,19 @@ def _members(entries: Iterable[zipfile.ZipInfo], packed: int) -> dict[str, zipfi
             "it has no provenance.json, so it is not a package.", "Make one with `mlperf package`."
         )
     return members
+
+
+def _require_tree(names: Iterable[str]) -> None:
+    """With the separator sorting first, a folder's content follows a file of its name at once."""
+    previous, entries = "", 0
+    for name in sorted(name.replace("/", "\0") for name in names):
+        if name.startswith(f"{previous}\0"):
+            raise InputError(f"it holds {previous.replace(chr(0), '/')!r} as both a file and a folder.")
+        shared = os.path.commonprefix([previous, name])  # noqa: RUF071 - only its separators count
+        entries += 1 + name.count("\0") - shared.count("\0")
+        if entries > limits.ARCHIVE_MEMBERS:
+            raise InputError(f"it has more than the limit of {limits.ARCHIVE_MEMBERS:,} files and folders.")
+        previous = name
 
 
 def _spellings(archive: zipfile.ZipFile, members: dict[str, zipfile.ZipInfo]) -> dict[str, str]:

@@ -1,13 +1,12 @@
 """Build an image from a lock and code, and hand it to an engine."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from mlperf_harness.console import say
 from mlperf_harness.engine.base import Container, Engine
-from mlperf_harness.errors import InputError, MachineError
+from mlperf_harness.errors import InputError, MachineError, OfflineError
 from mlperf_harness.files.documents import read_model
 from mlperf_harness.files.hashing import copy_file
 from mlperf_harness.files.scratch import scratch
@@ -42,11 +41,9 @@ def recipe_lock(recipe: Recipe, folder: Path, platform: Platform) -> Lock:
     return read_model(Lock, folder / "locks" / f"{platform}.json")
 
 
-def build_image(
-    recipe: Recipe, folder: Path, engine: Engine, platform: Platform, archives: Sequence[Path] = ()
-) -> Built:
-    """`folder` is the recipe's, as `write_recipe` checked it. `archives` are a package's own images."""
-    emulated = platform != engine.platform
+def build_image(plan: Plan, folder: Path, engine: Engine, platform: Platform) -> Built:
+    """`folder` is the recipe's, as `write_recipe` checked it."""
+    recipe, emulated = plan.recipe, platform != engine.platform
     if recipe.image:
         existing = ExistingImage(platform, recipe.image)
         engine.load(existing)
@@ -60,7 +57,7 @@ def build_image(
     lost = 0
     while True:
         try:
-            packages, origin = _packages(lock, folder / "wheels", archives)
+            packages, origin = _packages(lock, folder / "wheels", plan)
             layers = (
                 packages,
                 bytecode_layer(packages, engine, platform),
@@ -81,18 +78,23 @@ def build_image(
 def build_plan(plan: Plan, engine: Engine, platform: Platform | None = None) -> Built:
     with scratch() as work:
         write_recipe(plan, work / "recipe")
-        return build_image(
-            plan.recipe, work / "recipe", engine, platform or engine.platform, plan.image_archives
-        )
+        return build_image(plan, work / "recipe", engine, platform or engine.platform)
 
 
-def _packages(lock: Lock, wheels: Path, archives: Sequence[Path]) -> tuple[str, Literal["built", "package"]]:
-    """Rebuilding shows that a layer is its lock's packages, so a carried one is the second choice."""
+def _packages(lock: Lock, wheels: Path, plan: Plan) -> tuple[str, Literal["built", "package"]]:
+    """Rebuilding shows that a layer is its lock's packages, so a carried one is the second choice.
+
+    An author can make a package look missing, but cannot take the reviewer's network away.
+    """
     try:
         return package_layer(lock, wheels), "built"
-    except MachineError:
+    except MachineError as error:
+        if plan.image_archives and not plan.trusts_archives and not isinstance(error, OfflineError):
+            raise MachineError(
+                error.message, "To take the author's word for that layer, pass --trust-image."
+            ) from error
         expected = lock.layers.get(LAYER_FORMAT)
-        if not expected or not any(import_layer(archive, expected) for archive in archives):
+        if not expected or not any(import_layer(archive, expected) for archive in plan.image_archives):
             raise
         say("The lock's packages cannot be fetched, so the package's own copy of their layer is used.")
         return expected, "package"

@@ -79,7 +79,7 @@ def execute(
     write_recipe(plan, run / "recipe")
     lock = None if recipe.image else recipe_lock(recipe, run / "recipe", platform)
     datasets = tuple(_fetch(item, Origins(setting.mirrors, plan.local_data)) for item in recipe.inputs)
-    built = build_image(recipe, run / "recipe", engine, platform, plan.image_archives)
+    built = build_image(plan, run / "recipe", engine, platform)
     parts = {}
     for item in filter(lambda item: item.prepare, recipe.inputs):
         make = partial(run_prepare, recipe, item, built, engine, run / "logs")

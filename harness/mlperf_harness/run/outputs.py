@@ -6,22 +6,18 @@ from pathlib import Path
 from mlperf_harness import limits
 from mlperf_harness.console import human_bytes
 from mlperf_harness.errors import CheckError, InputError
-from mlperf_harness.files.scratch import open_up
 from mlperf_harness.files.tree import Tree, list_tree
 from mlperf_harness.model import relative_path
 
 
 def checked_outputs(out: Path, own_links: Collection[str] = (), most: int = limits.OUTPUT_FILES) -> Tree:
     """Regular files with portable names, within the limits. `own_links` are links that the host put there."""
-    open_up(out)
     try:
-        tree = list_tree(out, most)
+        tree = list_tree(out, most, unlock=True)
         for name in tree.files:
             relative_path(name)
     except InputError as error:
-        raise CheckError(
-            f"The outputs are refused: they are more than {most:,} files and folders."
-        ) from error
+        raise CheckError(f"The outputs are refused: {error.message.replace(str(out), '/out')}") from error
     except ValueError as error:
         raise CheckError(f"The outputs are refused: {error}.") from error
     if irregular := [name for name in tree.irregular if name not in own_links]:

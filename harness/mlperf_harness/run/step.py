@@ -47,13 +47,14 @@ def run_container(engine: Engine, container: Container, label: str, logs: Path, 
     logs.mkdir(parents=True, exist_ok=True)
     with progress(label) as advance, ExitStack() as stack:
         log = _Log(stack, logs, name, advance)
-        outcome = engine.run(container, Listener(log.stdout, log.stderr, lambda: log.overflowed))
+        listener = Listener(log.stdout, log.stderr, lambda: log.overflowed or _is_full(container.folder))
+        outcome = engine.run(container, listener)
         log.flush()
         if outcome.exit_code or outcome.ending != "exited" or log.overflowed:
             tail = "".join(
                 f"\n  | {line}" for line in log.tail.decode(errors="replace").splitlines()[-_TAIL_LINES:]
             )
-            if b"No space left on device" in log.tail and _is_full(container.folder):
+            if _is_full(container.folder):
                 raise MachineError(
                     f"{label} failed: the disk is full.", "Free some space: `mlperf cache prune`."
                 )
