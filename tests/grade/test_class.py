@@ -11,7 +11,7 @@ from mlperf_harness.provenance.keys import PrivateKey, key_fingerprint, signing_
 from mlperf_harness.provenance.seal import seal_folder
 from mlperf_harness.provenance.trust import enrol
 from reference.quick_suite import call, make_suite
-from support import copy_run, edit_json, read_json, sign_afresh
+from support import copy_run, edit_json, edit_yaml, read_json, sign_afresh
 
 
 @pytest.fixture(scope="module")
@@ -149,3 +149,80 @@ def test_grading_writes_nothing_into_a_result_and_a_dry_run_nothing_at_all(grade
     assert grade(run, "--dry-run").ok().json["planned"] == [{"path": run.name}]
     assert grade(run, "--output-dir", run / "grades").code == 2
     assert not list(tmp_path.rglob("grades*"))
+
+
+@pytest.mark.parametrize("loose", [["report.json"], ["signer.pem"], ["provenance.json", "report.json"]])
+def test_a_loose_file_of_a_run_hides_nobody(grade, inbox, course, loose):
+    for name in loose:
+        shutil.copy(run_of(course, "a") / name, inbox)
+    answer = grade(inbox)
+    assert (set(failed(answer)), len(answer.json["results"])) == (set(loose), 2 + len(loose))
+    (inbox / "b.zip").unlink()
+    call("verify", inbox).ok()
+    call("package", inbox, "--dry-run").ok()
+
+
+def test_what_remains_of_a_run_or_an_unpacked_package_still_fails(inbox, course, tmp_path):
+    (inbox / "b.zip").unlink()
+    (inbox / "remains").mkdir()
+    shutil.copy(run_of(course, "a") / "report.json", inbox / "remains")
+    assert call("verify", inbox).code == 1
+    shutil.unpack_archive(inbox / "a.zip", tmp_path / "unpacked")
+    next((tmp_path / "unpacked").glob("provenance.json")).unlink()
+    assert call("verify", tmp_path / "unpacked").code == 1
+
+
+def test_an_entry_with_no_result_fails_and_the_harness_s_own_files_do_not(grade, inbox):
+    own = [
+        "unfinished/probe/train.log",
+        "grades.csv",
+        "validation-smoke.html",
+        "sweep-1a/sweep.json",
+        ".DS_Store",
+    ]
+    for name in [*own, "bob/bob.tar.gz", "eve.rar", "kim/unfinished/probe/train.log"]:
+        (inbox / name).parent.mkdir(parents=True, exist_ok=True)
+        (inbox / name).touch()
+    answer = grade(inbox, "--output-dir", inbox / "marks")
+    assert (answer.code, failed(answer)) == (
+        1,
+        {name: {"grade.gradable"} for name in ("bob", "eve.rar", "kim")},
+    )
+    assert grade(inbox, "--dry-run").json["no_result"] == ["bob", "eve.rar", "kim"]
+
+
+def test_a_roster_member_who_handed_in_nothing_is_named(grade, inbox, tmp_path):
+    (inbox / "b.zip").unlink()
+    enrol(inbox / "roster", signing_key(None).public_key(), "ann")
+    enrol(inbox / "roster", PrivateKey.generate().public_key(), "zoe")
+    assert grade(inbox, "--roster", inbox / "roster").ok().json["absent"] == ["zoe"]
+    for name in ("grades.csv", "grades.html"):
+        assert "zoe signed no intact submission" in (tmp_path / "grades" / name).read_text()
+    assert grade(inbox / "a.zip", "--roster", inbox / "roster").ok().json["absent"] == []
+
+
+def test_a_reproduction_is_skipped_beside_runs_and_fails_by_itself(grade, course, tmp_path):
+    ann = tmp_path / "class/ann"
+    call("reproduce", run_of(course, "a"), "--registry", course / "registry", "--output-dir", ann).ok()
+    statement = next(ann.glob("reproduction-*"))
+    assert len(grade(ann).ok().json["results"]) == 1
+    assert grade(statement).failures == {"grade.gradable"}
+    shutil.copytree(statement, ann.parent / "bob" / statement.name)
+    shutil.copytree(statement, ann.parent / "eve")
+    assert set(failed(grade(ann.parent))) == {f"bob/{statement.name}", "eve"}
+
+
+def test_a_run_signed_as_another_kind_fails_every_check(grade, course, tmp_path):
+    run = copy_run(run_of(course, "a"), tmp_path)
+    seal_folder(run, "evidence", signing_key(None), {})
+    shutil.copytree(run_of(course, "b"), run.parent / "honest")
+    assert call("verify", run.parent, "--format=json").failures == {"verify.kind"}
+    assert "verify.kind" in failed(grade(run.parent))[run.name]
+    assert call("report", run.parent).code == 1
+
+
+def test_an_unknown_workload_asks_for_its_registry_even_beside_a_suggestion(grade, inbox, course, tmp_path):
+    registry = shutil.copytree(course / "registry", tmp_path / "other")
+    edit_yaml(registry / "workloads.yaml", lambda d: d.update(workloads={"probes": d["workloads"]["probe"]}))
+    (finding,) = (f for f in grade(inbox / "a.zip", registry=registry).json["findings"] if f["blocking"])
+    assert ("probes" in finding["remedy"], "--registry" in finding["remedy"]) == (True, True)

@@ -15,7 +15,7 @@ from mlperf_harness.report.model import Report
 from mlperf_harness.result.sign import sign_run
 from mlperf_harness.run.execute import Setting
 from reference.quick_suite import APPROVAL, REMOVE, call, change, copy_suite, public_suite, put
-from support import TEST_REGISTRY, copy_run, open_run, read_json, sign_afresh
+from support import TEST_REGISTRY, copy_run, open_run, read_json, sign_afresh, small_registry
 
 ZEROS = "sha256:" + "0" * 64
 
@@ -230,3 +230,21 @@ class TestTheRealResNet:
         shutil.copy(labels / "labels.npy", run / "outputs/predictions.npy")
         grade(forge(run, score(1.0)), registry=TEST_REGISTRY).ok()
         assert grade(run, "--recompute", registry=TEST_REGISTRY).failures == {"grade.recompute"}
+
+
+@pytest.mark.parametrize(("log", "status"), [("evaluate", "fail"), ("tidy", "warn")])
+def test_a_printed_score_is_recomputed_from_fresh_logs(grade, tmp_path, log, status):
+    steps = [
+        {"name": "evaluate", "command": "python main.py", "evaluation": True},
+        {"name": "tidy", "command": "true"},
+    ]
+    metrics = {"accuracy": {"scorer": "stdout", "pattern": r"accuracy (\S+)"}}
+    registry = small_registry(
+        tmp_path / "r", "print('accuracy 0.5')", steps=steps, metrics=metrics, profiles={"min": {}}
+    )
+    call("run", "--registry", registry, "--output-dir", tmp_path / "runs").ok()
+    run = next(tmp_path.glob("runs/probe-*"))
+    assert grade(run, "--recompute", registry=registry).ok().json["results"][0]["recomputed"]
+    (run / f"logs/{log}.stdout.log").write_text("accuracy 0.99\n")
+    findings = grade(forge(run, score(0.99)), "--recompute", registry=registry).json["findings"]
+    assert [f["status"] for f in findings if f["rule"] == "grade.recompute"] == [status]

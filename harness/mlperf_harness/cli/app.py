@@ -7,18 +7,24 @@ import typer
 from mlperf_harness import __version__
 from mlperf_harness.cli import (
     audit,
-    catalogue,
+    build,
+    cache,
+    doctor,
+    fetch,
     grade,
-    images,
+    info,
+    init,
     key,
+    list_workloads,
+    lock,
     package,
     reference,
+    report,
     reproduce,
-    results,
     run,
     storage,
-    upkeep,
     validate,
+    verify,
 )
 
 app = typer.Typer(
@@ -48,23 +54,15 @@ def mlperf(
     """
 
 
-app.command(rich_help_panel="Explore")(upkeep.doctor)
-app.command("list", rich_help_panel="Explore")(catalogue.list_workloads)
-app.command(rich_help_panel="Explore")(catalogue.info)
-for author in (
-    upkeep.init,
-    images.lock,
-    catalogue.fetch,
-    images.build,
-    run.run,
-    results.report,
-    package.package,
-):
+app.command(rich_help_panel="Explore")(doctor.doctor)
+app.command("list", rich_help_panel="Explore")(list_workloads.list_workloads)
+app.command(rich_help_panel="Explore")(info.info)
+for author in (init.init, lock.lock, fetch.fetch, build.build, run.run, report.report, package.package):
     app.command(rich_help_panel="Make results")(author)
-for reviewer in (results.verify, grade.grade, reproduce.reproduce, reproduce.compare):
+for reviewer in (verify.verify, grade.grade, reproduce.reproduce, reproduce.compare):
     app.command(rich_help_panel="Check results")(reviewer)
 app.add_typer(storage.app, name="storage", rich_help_panel="Check results")
 for maintainer in (audit.audit, reference.reference, validate.validate):
     app.command(rich_help_panel="Maintain a registry")(maintainer)
 app.add_typer(key.app, name="key", rich_help_panel="Look after this machine")
-app.add_typer(upkeep.cache, name="cache", rich_help_panel="Look after this machine")
+app.add_typer(cache.app, name="cache", rich_help_panel="Look after this machine")

@@ -9,6 +9,12 @@ from mlperf_harness.cli.output import print_json, print_text
 from mlperf_harness.findings.model import Check
 
 
+def exit_code(check: Check) -> int:
+    """3 if all that kept it from passing was something that this machine could not do."""
+    only_machine = all(finding.values.get("machine") for finding in check.findings if finding.blocking)
+    return 0 if check.passed else 3 if only_machine else 1
+
+
 def finish_check(
     check: Check, output_format: str, *, show_passes: bool = True, failure_code: int = 1
 ) -> NoReturn:

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mlperf_harness.cli import options as o
+from mlperf_harness.cli.checks import exit_code
 from mlperf_harness.cli.output import print_json, print_table, print_text
 from mlperf_harness.cli.session import open_session
 from mlperf_harness.console import say
 
 if TYPE_CHECKING:
-    from mlperf_harness.findings.model import Check
     from mlperf_harness.grade.submissions import Grades
 
 
@@ -43,20 +43,25 @@ def grade(
 
     from mlperf_harness.grade.export import grades_csv, grades_page, write_grades
     from mlperf_harness.grade.signers import class_trust
+    from mlperf_harness.grade.strays import strays
     from mlperf_harness.grade.submissions import grade_submissions
+    from mlperf_harness.provenance.trust import read_allowed_signers
     from mlperf_harness.result.find import find_results
     from mlperf_harness.result.output_dir import open_output_dir
 
     session = open_session(registry, output_dir, engine, mirrors, key)
     trust, found = class_trust(roster, signers or (), key), find_results(path)
+    unusable = strays(path, found, [output_dir, *filter(None, [roster])])
     if dry_run:
         if output_format == "json":
-            print_json({"dry_run": True, "planned": [{"path": submission.path} for submission in found]})
+            print_json({"dry_run": True, "planned": [{"path": s.path} for s in found], "no_result": unusable})
         else:
-            print_table(["would grade"], [[submission.path] for submission in found])
+            rows = [*([s.path] for s in found), *([f"{name} (holds no result)"] for name in unusable)]
+            print_table(["would grade"], rows)
         return
+    members = list(read_allowed_signers(roster).values()) if roster and not found[0].alone else []
     open_output_dir(output_dir)
-    grades = grade_submissions(found, replace(session.grader, recompute=recompute), trust)
+    grades = grade_submissions(found, replace(session.grader, recompute=recompute), trust, unusable, members)
     write_grades(grades, output_dir)
     say(f"The grades are in {output_dir / 'grades'}.html, .csv and .json.")
     if output_format == "json":
@@ -66,12 +71,6 @@ def grade(
     else:
         sys.stdout.write(grades_csv(grades) if output_format == "csv" else grades_page(grades))
     raise typer.Exit(exit_code(grades))
-
-
-def exit_code(check: "Check") -> int:
-    """3 if all that kept it from passing was something that this machine could not do."""
-    only_machine = all(finding.values.get("machine") for finding in check.findings if finding.blocking)
-    return 0 if check.passed else 3 if only_machine else 1
 
 
 def _print_grades(grades: "Grades") -> None:

@@ -19,6 +19,8 @@ def key(context: Context, key: o.KeyFile = None, output_format: o.Format = "tabl
     """
     if context.invoked_subcommand is None:
         show(key, output_format)
+    else:  # these options may come before the subcommand too
+        context.default_map = {context.invoked_subcommand: {"key": key, "output_format": output_format}}
 
 
 @app.command()
@@ -62,7 +64,7 @@ def trust(
     """
     from mlperf_harness.provenance.keys import key_fingerprint
     from mlperf_harness.provenance.trust import allowed_signers_path, enrol
-    from mlperf_harness.result.verify import keys_at
+    from mlperf_harness.result.keys import keys_at
 
     added = {key_fingerprint(public): enrol(allowed_signers_path(), public, name) for public in keys_at(path)}
     if output_format == "json":

@@ -10,6 +10,7 @@ from mlperf_harness.cli.output import print_json, print_table
 from mlperf_harness.cli.session import open_session
 from mlperf_harness.cli.sweep import Points
 from mlperf_harness.console import human_bytes, say
+from mlperf_harness.registry.workloads import ProfileName
 
 
 def package(
@@ -29,6 +30,8 @@ def package(
         bool,
         Option("--accept-names", help="With --anonymous: seal files that hold your name or home folder."),
     ] = False,
+    workloads: o.Workloads = None,
+    profile: Annotated[ProfileName | None, Option("--profile", help="Only the runs of this profile.")] = None,
     points: Points = None,
     edition: Annotated[str | None, Option("--edition", help="For MLPerf Storage results.")] = None,
     host_memory_limit: Annotated[
@@ -39,6 +42,7 @@ def package(
     engine: o.EngineName = "auto",
     mirrors: o.Mirrors = None,
     key: o.KeyFile = None,
+    dry_run: o.DryRun = False,
     output_format: o.Format = "table",
 ) -> None:
     """Seal runs into one signed file that holds all that a reviewer needs to rerun them.
@@ -51,7 +55,18 @@ def package(
     from mlperf_harness.result.find import find_results
 
     session = open_session(registry, output_dir, engine, mirrors, key)
-    wishes = Wishes(output, with_data, with_image, anonymous, accept_unobtainable, accept_names, points or ())
+    wishes = Wishes(
+        output,
+        with_data,
+        with_image,
+        anonymous,
+        accept_unobtainable,
+        accept_names,
+        points or (),
+        workloads or (),
+        profile,
+        dry_run,
+    )
     if path.is_dir() and not any(path.rglob("signer.pem")) and any(path.rglob("*summary.json")):
         from mlperf_harness.findings.text import tally
         from mlperf_harness.storage.check import check_results
@@ -71,6 +86,11 @@ def package(
     if output_format == "json":
         print_json(sealed)
     else:
-        rows = [("Runs", ", ".join(sealed.runs)), ("Data", ", ".join(sealed.data)), ("Signer", sealed.signer)]
-        rows += [("Size", human_bytes(sealed.bytes)), ("Package", str(sealed.path))]
+        rows: list[tuple[str, object]] = [
+            ("Run", f"{run.name} ({run.profile}, {'passed' if run.passed else 'NOT PASSED'})")
+            for run in sealed.results
+        ]
+        rows += [("Data", ", ".join(sealed.data)), ("Signer", sealed.signer)]
+        rows += [("Size", sealed.bytes and human_bytes(sealed.bytes))]
+        rows += [("Package", sealed.path or "not written, since this is a dry run")]
         print_table([], [row for row in rows if row[1]])

@@ -92,9 +92,12 @@ def _sweep(session: "Session", sweeps: Sequence["Sweep"], dry_run: bool, output_
 
 
 def show_code(session: "Session", plans: Sequence["Plan"], *, every_file: bool) -> None:
-    """An author's folder is about to be signed and shared, so say what goes in."""
+    """An author's folder is about to be signed and shared, so say what goes in, and what it lacks."""
     from mlperf_harness.plan.from_registry import workload_code
+    from mlperf_harness.report.wording import incomparable
 
+    for warning in incomparable(plan.recipe for plan in plans):
+        say(warning)
     for recipe in (plan.recipe for plan in plans if plan.recipe.writable_code):
         if recipe.device == "cuda":
             say(f"{recipe.workload} gets the GPU, and must use it itself: MLPERF_DEVICE tells it to.")

@@ -29,6 +29,7 @@ Points = Annotated[
 
 def print_report(report: "SweepReport") -> None:
     from mlperf_harness.console import human_bytes
+    from mlperf_harness.report.terms import terms_rows
     from mlperf_harness.sweep.export import by_machine, terminal_table
 
     for sweep in report.sweeps:
@@ -41,8 +42,10 @@ def print_report(report: "SweepReport") -> None:
             print_text(f"Incomplete. Runs that are absent from its grid: {sweep.absent_runs:,}.")
         print_text(
             f"Machines: {totals.hosts}, with {totals.logical_cores} cores"
-            f" and {human_bytes(totals.memory_bytes)} in all.\n"
+            f" and {human_bytes(totals.memory_bytes)} in all."
         )
+        print_table([], terms_rows(sweep.datasets))
+        print_text()
 
 
 def finish_dry_run(session: "Session", sweeps: Sequence["Sweep"], output_format: str) -> NoReturn:

@@ -5,9 +5,8 @@ from typing import Annotated
 from typer import Argument
 
 from mlperf_harness.cli import options as o
-from mlperf_harness.cli.checks import finish_check
+from mlperf_harness.cli.checks import exit_code, finish_check
 from mlperf_harness.cli.forecast import finish_forecast
-from mlperf_harness.cli.grade import exit_code
 from mlperf_harness.cli.output import print_table, print_text
 from mlperf_harness.cli.session import open_session
 from mlperf_harness.console import say

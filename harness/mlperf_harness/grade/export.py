@@ -22,9 +22,10 @@ def _remarks(grades: Grades) -> list[tuple[Grade, list[Finding]]]:
     for finding in grades.findings:
         if finding.status != "pass" and not is_routine(finding):
             by_path[finding.path].append(finding)
+    absent = [Grade(submission="", path=name, signer_name=name) for name in grades.absent]
     return [
         (grade, [found for path in dict.fromkeys([grade.submission, grade.path]) for found in by_path[path]])
-        for grade in grades.results
+        for grade in (*grades.results, *absent)
     ]
 
 

@@ -20,12 +20,12 @@ from mlperf_harness.plan.from_registry import plan_workload, source_profile
 from mlperf_harness.recipe.model import LAYER_FORMAT, Input, Platform, Recipe
 from mlperf_harness.registry.load import Registry
 from mlperf_harness.report.model import Baseline
-from mlperf_harness.result.run import Run, matching
+from mlperf_harness.result.run import Run, matching, raw_outputs
 from mlperf_harness.run.build import build_plan
 from mlperf_harness.run.execute import Setting, execute
 from mlperf_harness.run.prepare import prepared, run_prepare
 from mlperf_harness.score.judge import judge
-from mlperf_harness.score.model import Score
+from mlperf_harness.score.model import RawOutputs, Score
 
 PROVES = (
     "This checks that the raw outputs earn the score, and not that the recipe produced them:"
@@ -69,7 +69,7 @@ class Grader:
         try:
             plan = self._expected(run)
         except (InputError, CheckError) as error:
-            remedy = error.remedy or "Name the registry that it belongs to with --registry."
+            remedy = f"{error.remedy} Name the registry that it belongs to with --registry.".strip()
             return Graded((*findings, rules.RECIPE.unchecked(run.path, error.message, remedy)))
         expected = plan.recipe
         findings += [rules.recipe(run, expected), rules.data(run, expected), rules.scenario(run, expected)]
@@ -193,13 +193,24 @@ class Grader:
             ]
             for name in (name for name in run.outputs if not (fresh / name).exists()):
                 copy_file(run.folder / "outputs" / name, fresh / name)
-            again = judge(recipe.metrics, recipe.quality_target, replace(run.raw(labels), outputs=fresh))
+            rerun = raw_outputs(work / "run", seen.steps, labels)
+            logs = {log.name: log for log in (*run.raw(labels).steps, *rerun.steps)}
+            again = _without_timings(recipe, replace(rerun, steps=tuple(logs.values())))
+            evaluated = _without_timings(recipe, rerun)
         # Portable numerics promise the same bits, which leaves no room for forging a few predictions.
         exact = (recipe.numerics, recipe.device) == ("portable", "cpu")
         exact &= seen.image.platform == run.report.image.platform == "linux-64"
         scored = [m.file for m in recipe.metrics.values() if m.file and m.kind == "quality"]
         watched = matching(dict.fromkeys(changed, ""), [*recipe.deterministic, *([] if exact else scored)])
-        return rules.recomputed(run, submitted, again, list(watched), exact)
+        finding = rules.recomputed(run, submitted, again, list(watched), exact)
+        return finding if finding.blocking else rules.overruled(run, again, evaluated) or finding
+
+
+def _without_timings(recipe: Recipe, raw: RawOutputs) -> Score:
+    """How fast the grader's machine is says nothing about a submission."""
+    metrics = {name: metric for name, metric in recipe.metrics.items() if metric.kind != "performance"}
+    target = recipe.quality_target
+    return judge(metrics, target if target and target.metric in (None, *metrics) else None, raw)
 
 
 def _without_folder(run: Run, error: HarnessError) -> str:

@@ -37,6 +37,7 @@ LINEAGE = Rule("grade.lineage", "A checkpoint comes from an intact, passing run 
 PUBLIC = Rule("grade.public", "Only a max result of a score- or performance-bearing workload is public.")
 RECOMPUTE = Rule("grade.recompute", "The checkpoint really gives these raw outputs.")
 COPY = Rule("grade.copy", "No two submissions are one run.")
+ROSTER = Rule("grade.roster", "Everyone on the roster handed something in.")
 
 _SWEPT = {"parameters", "memory limit", "threads", "numerics", "device"}
 
@@ -268,9 +269,10 @@ def public(run: Run, expected: Recipe) -> Finding:
 
 def recomputed(run: Run, submitted: Score, again: Score, changed: list[str], exact: bool) -> Finding:
     """`changed` are the scored or deterministic outputs that the evaluation step now wrote differently."""
+    stated = {metric.name: metric for metric in submitted.metrics}
     wrong = [
         f"{ours.name} is {ours.value} from the checkpoint, and {theirs.value} from the submitted outputs"
-        for ours, theirs in zip(again.metrics, submitted.metrics, strict=True)
+        for ours, theirs in ((metric, stated[metric.name]) for metric in again.metrics)
         if ours.kind == "quality"
         and not same_value(ours.value, theirs.value)
         and (
@@ -296,3 +298,17 @@ def recomputed(run: Run, submitted: Score, again: Score, changed: list[str], exa
     return RECOMPUTE.passes(
         run.path, "Evaluating the checkpoint again gives the same outputs.", value=again.quality.value
     )
+
+
+def overruled(run: Run, again: Score, evaluated: Score) -> Finding | None:
+    """`evaluated` is from the evaluation steps alone. The last match in a log wins, and may be the submitter's."""
+    for used, own in zip(again.metrics, evaluated.metrics, strict=True):
+        if own.kind == "quality" and own.value is not None and not same_value(own.value, used.value):
+            return RECOMPUTE.warns(
+                run.path,
+                f"{own.name} is {own.value} from the checkpoint, and {used.value} with the submitted logs of"
+                " the steps that were not run again.",
+                "Use `mlperf reproduce`.",
+                value=again.quality.value,
+            )
+    return None

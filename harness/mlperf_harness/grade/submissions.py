@@ -1,7 +1,7 @@
 """Grade every result at a path, one at a time, so that a bad one costs the others nothing."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -17,6 +17,7 @@ from mlperf_harness.provenance.trust import Trust
 from mlperf_harness.report.model import NOTICE
 from mlperf_harness.result.find import Found, Opened, open_result
 from mlperf_harness.result.run import Run
+from mlperf_harness.result.verify import signers
 
 _NO_RUN = {
     "package": "a package with no run in it",
@@ -52,6 +53,8 @@ class Grades(Check):
     title: str = "Grade"
     notes: tuple[str, ...] = (PROVES, NOTICE)
     results: tuple[Grade, ...]
+    absent: tuple[str, ...] = ()
+    """The members of the roster who signed no intact submission."""
 
 
 @dataclass
@@ -59,21 +62,45 @@ class _Sheet:
     grades: list[Grade] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     traces: list[Trace] = field(default_factory=list)
+    signers: set[str] = field(default_factory=set)
+    reproductions: list[tuple[Found, Opened]] = field(default_factory=list)
 
 
-def grade_submissions(found: Sequence[Found], grader: Grader, trust: Trust) -> Grades:
+def grade_submissions(
+    found: Sequence[Found],
+    grader: Grader,
+    trust: Trust,
+    strays: Sequence[str] = (),
+    roster: Collection[str] = (),
+) -> Grades:
+    """`strays` lay among the submissions and hold no result. `roster` names those who should have handed in."""
     sheet = _Sheet()
     with progress(f"Grading {len(found)} submissions" if found[1:] else "Grading") as advance:
         for done, submission in enumerate(found):
             advance(done, len(found), submission.path)
             try:
                 with open_result(submission) as result:
-                    _grade_submission(submission, result, grader, trust, sheet)
+                    sheet.signers.update(signers(result))
+                    if result.sealed and result.sealed.kind == "reproduction":
+                        sheet.reproductions.append((submission, result))
+                    else:
+                        _grade_submission(submission, result, grader, trust, sheet)
             except Exception as error:  # whatever a stranger's package holds, the rest are graded
                 if submission.alone and isinstance(error, HarnessError | OSError):
                     raise
                 sheet.findings.append(_ungraded(submission.path, error))
                 sheet.grades.append(Grade(submission=submission.path, path=submission.path))
+    for submission, result in sheet.reproductions:
+        if not _lies_beside_runs(result, sheet.grades):
+            _grade_submission(submission, result, grader, trust, sheet)
+    for name in strays:
+        message = "It cannot be graded: it neither is nor holds a run folder or a .zip package."
+        sheet.findings.append(
+            rules.GRADABLE.fails(name, message, "Ask for the file that `mlperf package` writes.")
+        )
+        sheet.grades.append(Grade(submission=name, path=name))
+    absent = sorted(set(roster) - {trust.names.get(signer) for signer in sheet.signers})
+    sheet.findings += [rules.ROSTER.warns(name, f"{name} signed no intact submission.") for name in absent]
     if found[1:]:
         sheet.findings += copies(sheet.traces)
     failed = defaultdict(set)
@@ -81,7 +108,15 @@ def grade_submissions(found: Sequence[Found], grader: Grader, trust: Trust) -> G
         if finding.blocking:
             failed[finding.path].add(finding.rule)
     grades = [_concluded(grade, failed[grade.submission] | failed[grade.path]) for grade in sheet.grades]
-    return Grades(findings=tuple(sheet.findings), results=tuple(grades))
+    return Grades(findings=tuple(sheet.findings), results=tuple(grades), absent=tuple(absent))
+
+
+def _lies_beside_runs(reproduction: Opened, grades: Sequence[Grade]) -> bool:
+    """`reproduce` leaves its statement among runs. A subfolder is one student's; at the top, the key tells."""
+    folder, nested, _ = reproduction.path.partition("/")
+    if nested:
+        return any(grade.signer and grade.submission.startswith(f"{folder}/") for grade in grades)
+    return any(grade.signer in signers(reproduction) and "/" not in grade.submission for grade in grades)
 
 
 def _grade_submission(submission: Found, result: Opened, grader: Grader, trust: Trust, sheet: _Sheet) -> None:

@@ -10,7 +10,9 @@ from mlperf_harness.result.find import INPUTS, RUNS
 from mlperf_harness.result.run import Run
 
 _CHECKING = """\
-`mlperf` comes from the Python distribution `mlperf-edu-harness`. Give it the zip as you received it.
+`mlperf` comes from the Python distribution `mlperf-edu-harness`, which is on no package index. Install it from
+a checkout (`pip install .`), a wheel (`pip install FILE.whl`) or a git URL (`pip install git+URL`). Give it the
+zip as you received it.
 
 ```
 mlperf verify PACKAGE.zip    # these files are the ones that were signed

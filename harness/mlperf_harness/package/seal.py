@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
+from mlperf_harness.console import say
 from mlperf_harness.errors import CheckError, InputError
 from mlperf_harness.files.scratch import flush, scratch
 from mlperf_harness.files.tree import list_tree
@@ -22,6 +23,7 @@ from mlperf_harness.package.contents import LeftOut, choose_data, data_files, wr
 from mlperf_harness.package.names import giveaways, own_names
 from mlperf_harness.provenance.keys import PrivateKey
 from mlperf_harness.provenance.seal import Kind
+from mlperf_harness.report.wording import incomparable
 from mlperf_harness.result.find import IMAGES, RUNS, Found, distinct_runs, open_result
 from mlperf_harness.result.output_dir import open_output_dir, refuse_inside_result
 from mlperf_harness.result.run import Run
@@ -41,14 +43,28 @@ class Wishes:
     accept_unobtainable: bool = False
     accept_names: bool = False
     points: Sequence[str] = ()
+    workloads: Sequence[str] = ()
+    profile: str | None = None
+    dry_run: bool = False
+
+
+class SealedRun(Model):
+    name: str
+    workload: str
+    profile: str
+    passed: bool
 
 
 class Packaged(Model):
-    path: Path
-    bytes: int
-    signer: str
-    statement: str
+    """A dry run has no path, size, signer or statement."""
+
+    dry_run: bool = False
+    path: Path | None = None
+    bytes: int | None = None
+    signer: str | None = None
+    statement: str | None = None
     runs: tuple[str, ...] = ()
+    results: tuple[SealedRun, ...] = ()
     data: tuple[str, ...] = ()
     left_out: tuple[LeftOut, ...] = ()
 
@@ -61,7 +77,9 @@ def package_runs(found: Sequence[Found], session: Session, wishes: Wishes) -> Pa
             result.intact()
         if not (runs := distinct_runs(opened)):
             raise InputError("There is no run to seal there.")
-        runs = select_points(runs, wishes.points)
+        runs = select_points(_selected(runs, wishes), wishes.points)
+        for warning in incomparable(run.recipe for run in runs):
+            say(warning)
         carried, left_out = choose_data(runs, wishes.with_data)
         if (
             lost := [item.name for item in left_out if not item.obtainable]
@@ -70,9 +88,25 @@ def package_runs(found: Sequence[Found], session: Session, wishes: Wishes) -> Pa
                 f"A reviewer could not obtain {', '.join(lost)}: it has no HTTPS address, and may not be passed on.",
                 "Give it a `url`, or declare it `redistributable: true`, and run again. Or pass --accept-unobtainable.",
             )
+        named = _named(runs)
+        contents = {
+            "runs": tuple(named),
+            "results": tuple(
+                SealedRun(
+                    name=name,
+                    workload=run.recipe.workload,
+                    profile=run.recipe.profile,
+                    passed=run.report.passed,
+                )
+                for name, run in named.items()
+            ),
+            "data": tuple(item.id for item in carried),
+            "left_out": tuple(left_out),
+        }
+        if wishes.dry_run:
+            return Packaged(dry_run=True).replace(**contents)
         work = stack.enter_context(scratch())
         key = PrivateKey.generate() if wishes.anonymous else session.key
-        named = _named(runs)
         if wishes.anonymous:
             named = {name: anonymous_copy(run, work / name, key) for name, run in named.items()}
         payload: dict[str, Content] = {**data_files(carried, session)}
@@ -87,9 +121,22 @@ def package_runs(found: Sequence[Found], session: Session, wishes: Wishes) -> Pa
         statements: JsonValue = {name: run.sealed.signed.digest for name, run in named.items()}
         stem = runs[0].recipe.workload if len({run.recipe.workload for run in runs}) == 1 else "results"
         sealed = _write(payload, documents, "package", key, {"runs": statements}, stem, session, wishes)
-    return sealed.replace(
-        runs=tuple(named), data=tuple(item.id for item in carried), left_out=tuple(left_out)
-    )
+    return sealed.replace(**contents)
+
+
+def _selected(runs: Sequence[Run], wishes: Wishes) -> list[Run]:
+    chosen = [
+        run
+        for run in runs
+        if wishes.profile in (None, run.recipe.profile)
+        and (not wishes.workloads or run.recipe.workload in wishes.workloads)
+    ]
+    absent = sorted(set(wishes.workloads) - {run.recipe.workload for run in chosen})
+    if absent or not chosen:
+        wanted = (f" of {absent[0]}" if absent else "") + (f" at {wishes.profile}" if wishes.profile else "")
+        held = dict.fromkeys(f"{run.recipe.workload} at {run.recipe.profile}" for run in runs)
+        raise InputError(f"There is no run{wanted} there.", f"It holds: {', '.join(held)}.")
+    return chosen
 
 
 def package_storage(path: Path, check: Check, session: Session, wishes: Wishes) -> Packaged:
@@ -98,6 +145,8 @@ def package_storage(path: Path, check: Check, session: Session, wishes: Wishes) 
         raise InputError(
             f"{path / tree.irregular[0]} is a link or a special file, which a package cannot hold."
         )
+    if wishes.dry_run:
+        return Packaged(dry_run=True)
     names = [name for name in tree.files if not is_litter(name) and ".git" not in name.split("/")]
     payload: dict[str, Content] = {f"data/storage/{name}": path / name for name in names}
     payload["data/findings.json"] = check.to_json()
@@ -131,7 +180,7 @@ def _write(
     folder = (
         wishes.target.absolute().parent if wishes.target else open_output_dir(session.output_dir).absolute()
     )
-    refuse_inside_result(folder)
+    refuse_inside_result(folder, "--output")
     if wishes.anonymous and not wishes.accept_names:
         own_files = {name: content for name, content in payload.items() if name != IMAGES}
         if found := list(islice(giveaways(own_files, own_names()), 10)):

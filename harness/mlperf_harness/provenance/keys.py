@@ -4,6 +4,7 @@ import base64
 import getpass
 import hashlib
 import os
+import shlex
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -33,12 +34,11 @@ def signing_key(given: str | None) -> PrivateKey:
         return _parse_private(given.encode(), "The key in MLPERF_KEY")
     if given and not os.path.isfile(given):  # noqa: PTH113 - Path raises on a name that is too long
         # What was given may be a mangled secret, so only a short, path-like value is repeated.
-        shown = (
-            given
-            if len(given) < 200 and Path(given).parent.is_dir() and len(Path(given).name) < 40
-            else "given"
+        harmless = len(given) < 200 and Path(given).parent.is_dir() and len(Path(given).name) < 40
+        raise InputError(
+            f"The key file {given if harmless else 'given'} does not exist.",
+            f"Make one with: ssh-keygen -t ed25519 -N '' -C '' -f {shlex.quote(given) if harmless else 'FILE'}",
         )
-        raise InputError(f"The key file {shown} does not exist.")
     path = Path(given) if given else own_key_path()
     if not path.exists():
         _create(path)

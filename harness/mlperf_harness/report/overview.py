@@ -6,6 +6,7 @@ from mlperf_harness.render.html import render
 from mlperf_harness.render.spreadsheet import Cell, to_csv
 from mlperf_harness.report import wording
 from mlperf_harness.report.model import Report
+from mlperf_harness.report.terms import TERMS_COLUMNS, terms_cells
 
 
 def overview_page(runs: Sequence[tuple[str, Report]]) -> str:
@@ -26,11 +27,22 @@ def overview_page(runs: Sequence[tuple[str, Report]]) -> str:
 def overview_csv(runs: Sequence[tuple[str, Report]]) -> str:
     header = ["run", "workload", "profile", "seed", "data_mode", "passed", "metric", "value", "unit"]
     rows: list[list[Cell]] = [
-        [folder, r.workload, r.profile, r.seed, r.data_mode, r.passed, name, value, unit]
+        [
+            folder,
+            r.workload,
+            r.profile,
+            r.seed,
+            r.data_mode,
+            r.passed,
+            name,
+            value,
+            unit,
+            *terms_cells(r.datasets),
+        ]
         for folder, r in runs
         for name, value, unit in [
             ("seconds", r.performance.seconds, "s"),
             *((m.name, m.value, m.unit) for m in r.metrics),
         ]
     ]
-    return to_csv(header, rows)
+    return to_csv([*header, *TERMS_COLUMNS], rows)

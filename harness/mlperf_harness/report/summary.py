@@ -3,6 +3,7 @@
 from mlperf_harness.console import printable
 from mlperf_harness.render.numbers import seconds, size
 from mlperf_harness.report.model import Report
+from mlperf_harness.report.terms import terms_rows
 from mlperf_harness.report.wording import DATA_CAVEATS, Row, headline, outcome
 
 
@@ -22,6 +23,7 @@ def summary_rows(report: Report) -> list[Row]:
         ("Machine", report.machine.machine_class),
         ("Engine", f"{report.engine.implementation}, {report.numerics} numerics"),
         ("Image", report.image.digest),
+        *terms_rows(report.datasets),
     ]
     return [(_one_line(label), _one_line(value)) for label, value in rows if value]
 

@@ -1,7 +1,8 @@
 """The phrases that the terminal, the run's page and the overview share."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
+from mlperf_harness.recipe.model import Recipe
 from mlperf_harness.registry.workloads import DataMode
 from mlperf_harness.render.numbers import against, number
 from mlperf_harness.report.model import Report
@@ -62,3 +63,17 @@ def outcome(metric: Measurement, report: Report) -> str:
     remarks = "; ".join(filter(None, [needs and f"needs {needs}", "self-reported" * metric.self_reported]))
     unit = "" if metric.value is None else metric.unit
     return " ".join(filter(None, [reading(metric, report), unit, remarks and f"({remarks})"]))
+
+
+def incomparable(recipes: Iterable[Recipe]) -> list[str]:
+    """A warning for each workload that gives a rerun nothing to compare."""
+    names = (
+        recipe.workload
+        for recipe in recipes
+        if not recipe.deterministic and all(metric.kind != "quality" for metric in recipe.metrics.values())
+    )
+    return [
+        f"{name} has neither a quality metric nor a deterministic output, so `mlperf reproduce` can only call"
+        " it not-comparable. Declare `metrics` or `deterministic` in workloads.yaml."
+        for name in dict.fromkeys(names)
+    ]

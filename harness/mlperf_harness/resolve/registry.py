@@ -26,13 +26,14 @@ class Locked:
 
 
 def lock_registry(
-    registry: Registry, workloads: Sequence[str], engine: str, upgrade: bool
+    registry: Registry, workloads: Sequence[str], engine: str, upgrade: bool, dry_run: bool = False
 ) -> Iterator[Locked]:
-    """A fresh lock is left as it is, unless `upgrade`."""
+    """A fresh lock is left as it is, unless `upgrade`. A dry run resolves and writes nothing."""
     for environment in environments(registry, workloads):
-        yield from _lock_environment(registry, environment, engine, upgrade)
+        yield from _lock_environment(registry, environment, engine, upgrade, dry_run)
     for name in unpinned_datasets(registry, workloads):
-        if changed := upgrade or not _is_fresh(partial(pinned_input, registry, name)):
+        changed = upgrade or not _is_fresh(partial(pinned_input, registry, name))
+        if changed and not dry_run:
             write_file(data_lock_path(registry, name), pin_dataset(registry, name).to_json())
         yield Locked(data_lock_path(registry, name), changed)
 
@@ -45,7 +46,9 @@ def _is_fresh(check: Callable[[], object]) -> bool:
     return True
 
 
-def _lock_environment(registry: Registry, environment: str, engine: str, upgrade: bool) -> Iterator[Locked]:
+def _lock_environment(
+    registry: Registry, environment: str, engine: str, upgrade: bool, dry_run: bool
+) -> Iterator[Locked]:
     declared = read_environment(registry.path(environment))
     resolver = Resolver(
         registry.path(environment).parent, wheels_dir(registry), cache(lambda: open_engine(engine))
@@ -53,8 +56,9 @@ def _lock_environment(registry: Registry, environment: str, engine: str, upgrade
     own = host_platform()
     for platform in sorted(declared.specs, key=lambda platform: platform != own):
         path, spec = lock_path(registry, environment, platform), declared.specs[platform]
-        if not upgrade and _is_fresh(partial(fresh_lock, registry, environment, platform, spec)):
-            yield Locked(path, changed=False)
+        stale = upgrade or not _is_fresh(partial(fresh_lock, registry, environment, platform, spec))
+        if dry_run or not stale:
+            yield Locked(path, changed=stale)
             continue
         try:
             write_file(path, resolver.lock(spec, platform).to_json())

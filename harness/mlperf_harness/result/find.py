@@ -14,11 +14,12 @@ from mlperf_harness.result.run import Run
 from mlperf_harness.result.unzip import is_litter, unzip_package
 
 READABLE = Rule("verify.readable", "The result is in a format that this version can read.")
+KIND = Rule("verify.kind", "A folder that holds a recipe was signed as a run.")
 RUNS, INPUTS, IMAGES = "data/runs", "data/inputs", "data/images.tar"
 """Where a package keeps its run folders, data files by SHA-256, and images."""
 
-# Any one of these makes a folder a result, so that removing another cannot hide it from a check.
-_SIGNS = (ENVELOPE, SIGNER, "report.json", "recipe/recipe.json")
+_RECIPE = "recipe/recipe.json"
+_SIGNS = (ENVELOPE, SIGNER, "report.json", _RECIPE)
 
 
 @dataclass(frozen=True)
@@ -46,30 +47,52 @@ class Opened:
         return self.sealed
 
 
+def _holds(folder: Path, *names: str) -> bool:
+    return any(os.path.lexists(folder / name) for name in names)
+
+
 def _is_result(folder: Path) -> bool:
-    return any(os.path.lexists(folder / name) for name in _SIGNS)
+    """It stays one whichever file is removed, and no single loose file makes a folder one."""
+    if _holds(folder, ENVELOPE) and _holds(folder, SIGNER):
+        return True
+    return _holds(folder, *_SIGNS) and _holds(folder, "recipe", "bagit.txt", "reproduction.json")
 
 
 def find_results(path: Path) -> list[Found]:
     if not path.exists():
         raise InputError(f"{path} does not exist.")
-    if path.is_file() or _is_result(path):
+    results = [path] if path.is_file() or _is_result(path) else _results_under(path)
+    if results == [path]:
         return [Found(path.resolve().name, path, alone=True)]
-    found = []
+    if not results and _holds(path, "sweep.json"):
+        raise InputError(
+            f"{path} holds a sweep's report, and none of its runs.",
+            f"Name the folder above it: {path.resolve().parent}",
+        )
+    if not results:
+        raise InputError(f"{path} holds no run folder and no package.")
+    return [Found(result.relative_to(path).as_posix(), result, alone=False) for result in results]
+
+
+def _results_under(path: Path) -> list[Path]:
+    results: list[Path] = []
+    doubtful: list[Path] = []
     for parent, folders, files in os.walk(path):
         children = [
             Path(parent, name)
             for name in sorted(folders)
             if not name.startswith(PREFIX) and not is_litter(name)
         ]
-        results = [child for child in children if _is_result(child)]
+        results += filter(_is_result, children)
         # A link may name a result, but the search never wanders off through one.
         folders[:] = [child.name for child in children if not _is_result(child) and not child.is_symlink()]
         results += [Path(parent, n) for n in sorted(files) if n.lower().endswith(".zip") and not is_litter(n)]
-        found += [Found(result.relative_to(path).as_posix(), result, alone=False) for result in results]
-    if not found:
-        raise InputError(f"{path} holds no run folder and no package.")
-    return found
+        doubtful += [Path(parent)] if _holds(Path(parent), *_SIGNS) else []
+    # A result's file beside whole results is a loose one. With none, it is the remains of one, which must fail.
+    for folder in reversed(doubtful):
+        if not any(result.is_relative_to(folder) for result in results):
+            results.append(folder)
+    return results
 
 
 @contextmanager
@@ -114,6 +137,9 @@ def distinct_runs(results: list[Opened]) -> list[Run]:
 
 def _check(path: str, folder: Path) -> Opened:
     sealed, findings = check_seal(folder, path)
+    if sealed and sealed.kind != "run" and _RECIPE in sealed.files:
+        fault = KIND.fails(path, f"It holds a run's recipe, but was signed as {sealed.kind}, not as a run.")
+        return Opened(path, None, (*findings, fault))
     if sealed is None or sealed.kind != "package":
         runs = (Run(path, sealed),) if sealed and sealed.kind == "run" else ()
         return Opened(path, sealed, tuple(findings), runs)

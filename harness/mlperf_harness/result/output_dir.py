@@ -11,11 +11,12 @@ from mlperf_harness.plan.code import RESULTS_MARKER
 from mlperf_harness.provenance.seal import ENVELOPE, SIGNER
 
 
-def refuse_inside_result(path: Path) -> None:
+def refuse_inside_result(path: Path, option: str = "--output-dir") -> None:
     for folder in (path.resolve(), *path.resolve().parents):
         if (folder / ENVELOPE).exists() and (folder / SIGNER).exists():
             raise InputError(
-                f"{path} is inside a signed result, which writing there would break.", "Choose another place."
+                f"{path} is inside a signed result, which writing there would break.",
+                f"Choose another place, with {option}.",
             )
 
 

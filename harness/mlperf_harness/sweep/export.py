@@ -11,7 +11,9 @@ from mlperf_harness.render.chart import Chart
 from mlperf_harness.render.html import render
 from mlperf_harness.render.numbers import MISSING, number
 from mlperf_harness.render.spreadsheet import Cell, to_csv
+from mlperf_harness.report.terms import TERMS_COLUMNS, terms_cells
 from mlperf_harness.report.wording import DATA_CAVEATS
+from mlperf_harness.result.run import Run
 from mlperf_harness.sweep.charts import charts
 from mlperf_harness.sweep.model import Measure, Observed, Point, SweepReport, SweepResult
 from mlperf_harness.sweep.statistics import Summary
@@ -19,7 +21,17 @@ from mlperf_harness.sweep.statistics import Summary
 _MEASURES_A_TABLE = 3
 _RUN_COLUMNS = ("workload", "profile", "seed", "repetition", "machine_class", "engine", "path", "passed")
 _SUMMARY_COLUMNS = ("n", "median", "low", "high", "confidence", "variation")
-_COLUMNS = ("sweep", "point", *_RUN_COLUMNS, "metric", "unit", "value", *_SUMMARY_COLUMNS, "noisy")
+_COLUMNS = (
+    "sweep",
+    "point",
+    *_RUN_COLUMNS,
+    "metric",
+    "unit",
+    "value",
+    *_SUMMARY_COLUMNS,
+    "noisy",
+    *TERMS_COLUMNS,
+)
 
 
 def write_report(report: SweepReport, output_dir: Path) -> Path:
@@ -76,11 +88,15 @@ def sweep_page(report: SweepReport) -> str:
     )
 
 
-def sweep_csv(report: SweepReport) -> str:
-    """A row for each run and measure. The columns after `value` describe the run's whole point."""
+def sweep_csv(report: SweepReport, runs: Sequence[Run] = ()) -> str:
+    """A row for each run and measure. The columns after `value` describe the run's whole point.
+
+    `runs` give the datasets of the report's other runs.
+    """
     axes = list(dict.fromkeys(name for sweep in report.sweeps for name in sweep.axes))
     rows: list[list[Cell]] = []
     for sweep in report.sweeps:
+        terms = terms_cells(sweep.datasets)
         for point in sweep.points:
             place = [sweep.id, point.number, *map(point.axes.get, axes)]
             for run in point.runs:
@@ -88,10 +104,13 @@ def sweep_csv(report: SweepReport) -> str:
                     summary = point.summaries.get(measure.name)
                     value = [measure.name, measure.unit, run.values.get(measure.name)]
                     pooled = [getattr(summary, column, None) for column in _SUMMARY_COLUMNS]
-                    rows.append([*place, *_cells(run), *value, *pooled, measure.name in point.noisy_measures])
+                    noisy = measure.name in point.noisy_measures
+                    rows.append([*place, *_cells(run), *value, *pooled, noisy, *terms])
     no_place, no_summary = [None] * (2 + len(axes)), [None] * (len(_SUMMARY_COLUMNS) + 1)
+    datasets = {held.sealed.signed.digest: held.report.datasets for held in runs}
     for run in report.other_runs:
-        rows += [[*no_place, *_cells(run), name, None, v, *no_summary] for name, v in run.values.items()]
+        rest = [*no_summary, *terms_cells(datasets.get(run.statement, ()))]
+        rows += [[*no_place, *_cells(run), name, None, v, *rest] for name, v in run.values.items()]
     named = [f"axis.{name}" if name in _COLUMNS else name for name in axes]
     return to_csv([*_COLUMNS[:2], *named, *_COLUMNS[2:]], rows)
 

@@ -90,6 +90,11 @@ def _discard(folder: Path) -> None:
         folder.rename(work / "discarded")
 
 
+def prunable(parts: Collection[str]) -> dict[str, int]:
+    """The bytes that `prune` would free. Docker's share is known only once its images are removed."""
+    return {part: _size(part) for part in _FOLDERS if part in parts}
+
+
 def prune(parts: Collection[str]) -> dict[str, int]:
     """The bytes freed, for each of data, images and engine."""
     work = scratch_dir()

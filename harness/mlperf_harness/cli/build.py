@@ -1,4 +1,4 @@
-"""`mlperf lock` and `mlperf build`."""
+"""`mlperf build`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,42 +6,9 @@ from typing import Annotated
 from typer import Option
 
 from mlperf_harness.cli import options as o
-from mlperf_harness.cli.checks import finish_check
 from mlperf_harness.cli.output import print_json, print_table
 from mlperf_harness.cli.session import open_session
 from mlperf_harness.errors import InputError
-from mlperf_harness.registry.load import load_registry
-
-
-def lock(
-    workloads: o.Workloads = None,
-    suite: o.Suite = None,
-    registry: o.RegistryDir = None,
-    check: Annotated[
-        bool, Option("--check", help="Only say whether the locks are fresh. Works offline.")
-    ] = False,
-    upgrade: Annotated[bool, Option("--upgrade", help="Resolve fresh locks again too.")] = False,
-    engine: o.EngineName = "auto",
-    output_format: o.Format = "table",
-) -> None:
-    """Pin every package of an environment, and the hashes of your own datasets.
-
-    Example: `mlperf lock --registry my-experiment`
-    """
-    loaded = load_registry(registry)
-    names = loaded.select(workloads or (), suite) if workloads or suite else list(loaded.workloads)
-    if check:
-        from mlperf_harness.findings.model import Check
-        from mlperf_harness.plan.freshness import lock_findings
-
-        finish_check(Check(title="Locks", findings=tuple(lock_findings(loaded, names))), output_format)
-    from mlperf_harness.resolve.registry import lock_registry
-
-    locks = list(lock_registry(loaded, names, engine, upgrade))
-    if output_format == "json":
-        print_json({"locks": locks})
-    else:
-        print_table([], [["written" if found.changed else "fresh", found.path] for found in locks])
 
 
 def build(
@@ -67,6 +34,7 @@ def build(
     from mlperf_harness.image.model import Image
     from mlperf_harness.plan.from_registry import plan_workload
     from mlperf_harness.run.build import build_plan
+    from mlperf_harness.runner.forecast import make_forecast
 
     session = open_session(registry, engine=engine, platform=platform)
     names = session.registry.select(workloads or (), suite)
@@ -74,7 +42,14 @@ def build(
         raise InputError("--export takes one workload that is built from a lock.", "Name it with -w.")
     plans = [plan_workload(session.registry, name, profile, device or "cpu") for name in names]
     if dry_run:
-        finish_forecast([plan.changed(inputs=()) for plan in plans], session.setting, output_format)
+        unbuilt = [plan.changed(inputs=()) for plan in plans]
+        if output_format == "table":
+            finish_forecast(unbuilt, session.setting, output_format)
+        forecast = make_forecast(unbuilt, session.setting)
+        costs = {image.workload: dict(image) for image in forecast.images}  # one for each environment
+        planned = [{"workload": name, "digest": None, **costs.get(name, {})} for name in names]
+        print_json({"dry_run": True, **dict(forecast), "images": planned})
+        return
     images = []
     for name, plan in zip(names, plans, strict=True):
         built = build_plan(plan, session.engine, platform)

@@ -1,0 +1,29 @@
+"""`mlperf init`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from mlperf_harness.cli import options as o
+from mlperf_harness.cli.output import print_json, print_text
+
+
+def init(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A new folder, or the one that holds your code.")],
+    output_format: o.Format = "table",
+) -> None:
+    """Make a small registry for an experiment of your own.
+
+    Example: `mlperf init my-experiment`
+    """
+    from mlperf_harness.upkeep.init import init_registry
+
+    written = init_registry(folder)
+    if output_format == "json":
+        print_json({"path": folder.absolute(), "files": [path.name for path in written]})
+        return
+    where = f"--registry {shlex.quote(str(folder))}"
+    print_text(f"Wrote {', '.join(path.name for path in written)} in {folder}. Next:")
+    print_text(f"  mlperf lock {where}\n  mlperf run {where}\n  mlperf package results")
