@@ -6,7 +6,6 @@ import subprocess
 from pathlib import Path
 
 from measure import MLPERF, report_ratio, seconds_of, side_by_side
-
 from mlperf_harness.engine.base import Container
 from mlperf_harness.engine.docker import DockerEngine
 from mlperf_harness.engine.unpacked import unpacked

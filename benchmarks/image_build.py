@@ -11,7 +11,6 @@ import time
 from pathlib import Path
 
 from measure import MLPERF, report_ratio, seconds_of
-
 from mlperf_harness.engine.docker import DockerEngine
 from mlperf_harness.plan.from_registry import plan_workload
 from mlperf_harness.registry.load import load_registry

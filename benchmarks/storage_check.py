@@ -8,7 +8,6 @@ import json
 import random
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from datetime import UTC, datetime, timedelta
@@ -16,6 +15,7 @@ from pathlib import Path
 
 import yaml
 
+from measure import MLPERF, report, report_ratio
 from mlperf_harness.storage.sizing import files_to_outgrow
 
 SECONDS_FOR_1000, MOST_GROWTH = 2.0, 12.0
@@ -103,7 +103,7 @@ def write_result(submitter: Path, system: str, chance: random.Random) -> None:
 
 
 def seconds_to_check(tree: Path, runs: int) -> float:
-    command = [sys.executable, "-m", "mlperf_harness", "storage", "check", str(tree), "--format", "json"]
+    command = [*MLPERF, "storage", "check", str(tree), "--format", "json"]
     started = time.perf_counter()
     finished = subprocess.run(command, stdout=subprocess.PIPE, check=True)
     seconds = time.perf_counter() - started
@@ -121,21 +121,16 @@ def measure(runs: int) -> float:
         return statistics.median(seconds_to_check(Path(tree), runs) for _ in range(REPEATS))
 
 
-def main() -> int:
+def main() -> None:
     small, large = measure(1000), measure(10_000)
-    lines = [
-        ("1,000 runs", f"{small:.2f} s", f"under {SECONDS_FOR_1000:g} s", small < SECONDS_FOR_1000),
-        (
-            "10,000 runs",
-            f"{large:.2f} s, {large / small:.1f} times as long",
-            f"under {MOST_GROWTH:g} times",
-            large < MOST_GROWTH * small,
-        ),
-    ]
-    for what, measured, reach, met in lines:
-        print(f"storage check, {what} | {measured} | {reach} | {'met' if met else 'MISSED'}")
-    return 0 if all(met for *_, met in lines) else 1
+    report(
+        "Storage check of 1,000 runs",
+        f"{small:.2f} s",
+        f"under {SECONDS_FOR_1000:g} s",
+        small < SECONDS_FOR_1000,
+    )
+    report_ratio("Storage check of 10,000 runs, against 1,000", large, small, "s", MOST_GROWTH)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -14,8 +14,7 @@ import tempfile
 from pathlib import Path
 
 from measure import MLPERF, report, seconds_of
-
-from mlperf_harness.plan.from_registry import Overrides
+from mlperf_harness.plan.overrides import Overrides
 from mlperf_harness.provenance.keys import PrivateKey
 from mlperf_harness.registry.load import load_registry
 from mlperf_harness.result.find import distinct_runs, open_results
@@ -46,7 +45,7 @@ def make_runs(work: Path) -> None:
 
 def measure(what: str, command: list[str], most_seconds: float) -> None:
     seconds = statistics.median(seconds_of(command) for _ in range(REPEATS))
-    report(f"sweep, {what}", f"{seconds:.2f} s", f"under {most_seconds} s", seconds < most_seconds)
+    report(f"Sweep: {what}", f"{seconds:.2f} s", f"under {most_seconds} s", seconds < most_seconds)
 
 
 def main() -> None:

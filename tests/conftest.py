@@ -3,24 +3,35 @@
 import functools
 import os
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from mlperf_harness.engine.select import open_engine
 from mlperf_harness.errors import MachineError
-from support import ROOT, TEST_REGISTRY, mlperf, run_folder, small_registry
+from support import ROOT, mlperf, run_folder, small_registry
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
 settings.load_profile("seeded")
+# A background job ignores Ctrl-C, and so would the commands to which tests send it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="session")
+def shared_folder(tmp_path_factory):
+    """One for all the processes that run tests side by side."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _private_home(tmp_path_factory):
+def _private_home(shared_folder):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", os.environ.get("MLPERF_TEST_CACHE", str(ROOT / ".cache")))
-        patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
+        patch.setenv("XDG_CONFIG_HOME", str(shared_folder / "config"))
         patch.setenv("MLPERF_ENGINE", "docker" if engine_problem("sandbox") else "sandbox")
         for name in ("MLPERF_KEY", "MLPERF_MIRROR", "GITHUB_STEP_SUMMARY"):
             patch.delenv(name, raising=False)
@@ -69,12 +80,16 @@ def mirror(need):
 
 
 @pytest.fixture(scope="session")
-def min_run(tmp_path_factory, _private_home):
+def min_run(shared_folder, _private_home):
     """A real run of a workload at `min`, made once and shared. Copy it before changing it."""
-    results = tmp_path_factory.mktemp("results")
-    return functools.cache(
-        lambda name: run_folder("-w", name, "--registry", TEST_REGISTRY, "--output-dir", results)
-    )
+    results = shared_folder / "min-runs"
+
+    def min_run(name):
+        with FileLock(shared_folder / "min-runs.lock"):
+            made = sorted(results.glob(f"{name}-min-*"))
+            return made[0] if made else run_folder("-w", name, "--output-dir", results)
+
+    return min_run
 
 
 @pytest.fixture(scope="session")

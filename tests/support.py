@@ -24,7 +24,7 @@ from mlperf_harness.score.judge import judge
 
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "mlperf_harness"]
-TEST_REGISTRY = Path(os.environ.get("MLPERF_TEST_REGISTRY", ROOT / "registry"))
+TEST_REGISTRY = ROOT / "registry"
 SMALL_ENVIRONMENT = ROOT / "tests/environment"
 """Python and a shell, without torch, so that a run takes well under a second."""
 

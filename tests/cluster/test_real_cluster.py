@@ -203,4 +203,4 @@ def test_without_dask_the_error_names_the_extra(tmp_path, capsys, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     options = ["--registry", str(trainer(tmp_path / "r")), "--output-dir", str(tmp_path / "out")]
     assert invoke(["run", *options, "--scheduler", "tcp://127.0.0.1:0"]) == 3
-    assert "mlperf-edu-harness[cluster]" in capsys.readouterr().err
+    assert ".[cluster]" in capsys.readouterr().err

@@ -1,7 +1,7 @@
 import pytest
 
 from mlperf_harness.errors import InputError
-from mlperf_harness.plan.from_registry import Overrides
+from mlperf_harness.plan.overrides import Overrides
 from mlperf_harness.registry.load import load_registry
 from mlperf_harness.sweep.plan import parse_wishes, plan_sweeps
 from support import TEST_REGISTRY, edit_yaml

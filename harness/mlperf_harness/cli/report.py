@@ -107,13 +107,13 @@ def _of_sweeps(runs: Sequence["Run"]) -> _Views:
 
 
 def _of_reproduction(sealed: "Sealed") -> _Views:
-    from mlperf_harness.cli.stored_reproduction import read_reproduction
     from mlperf_harness.render.spreadsheet import to_csv
     from mlperf_harness.report.model import NOTICE
     from mlperf_harness.reproduce.export import as_html, detail_rows
+    from mlperf_harness.reproduce.model import Reproduction
     from mlperf_harness.reproduce.rerun import Compared
 
-    found = read_reproduction(sealed)
+    found = sealed.read(Reproduction, "reproduction.json")
     facts = [(r.workload, r.profile, *row, NOTICE) for r in found.results for row in detail_rows(r)]
 
     def print_rows() -> None:

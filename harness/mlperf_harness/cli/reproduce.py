@@ -18,7 +18,7 @@ from mlperf_harness.console import human_bytes
 from mlperf_harness.errors import CheckError
 
 if TYPE_CHECKING:
-    from mlperf_harness.plan.from_registry import Overrides
+    from mlperf_harness.plan.overrides import Overrides
     from mlperf_harness.reproduce.model import Reproduction
     from mlperf_harness.reproduce.rerun import Compared
     from mlperf_harness.result.run import Run
@@ -67,7 +67,7 @@ def reproduce(
 
     Example: `mlperf reproduce paper.zip`
     """
-    from mlperf_harness.plan.from_registry import Overrides
+    from mlperf_harness.plan.overrides import Overrides
     from mlperf_harness.provenance.trust import load_trust
     from mlperf_harness.reproduce.command import admit, gated, select_runs, write_statement
     from mlperf_harness.reproduce.model import Reproduction
@@ -138,7 +138,7 @@ def _dry_run(
     overrides: "Overrides",
     output_format: str,
 ) -> NoReturn:
-    from mlperf_harness.plan.from_registry import overridden
+    from mlperf_harness.plan.overrides import overridden
     from mlperf_harness.render.numbers import seconds
     from mlperf_harness.reproduce.guard import safe_plan
     from mlperf_harness.reproduce.standing import Registries

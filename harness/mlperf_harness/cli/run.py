@@ -44,7 +44,7 @@ def run(
 
     Example: `mlperf run -w resnet-fashion-train --profile max`
     """
-    from mlperf_harness.plan.from_registry import Overrides
+    from mlperf_harness.plan.overrides import Overrides
     from mlperf_harness.runner.workloads import plan_workloads, run_plans
     from mlperf_harness.sweep.plan import parse_wishes, plan_sweeps
 

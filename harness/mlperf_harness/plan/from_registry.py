@@ -1,38 +1,23 @@
 """Make the recipe of a registry's workload at a profile."""
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from difflib import get_close_matches
+from collections.abc import Sequence
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from mlperf_harness.errors import InputError
-from mlperf_harness.limits import MIB
 from mlperf_harness.lock.files import fresh_locks, wheels_dir
-from mlperf_harness.model import Scalar, as_word
+from mlperf_harness.model import as_word
 from mlperf_harness.plan.code import Code, select_code
 from mlperf_harness.plan.folder import Plan
 from mlperf_harness.plan.inputs import pinned_input
+from mlperf_harness.plan.overrides import sized
 from mlperf_harness.recipe.model import Input, Recipe
 from mlperf_harness.registry.load import Registry
-from mlperf_harness.registry.workloads import Device, Numerics, Profile, ProfileName, Step, Workload
+from mlperf_harness.registry.workloads import Device, Profile, ProfileName, Step, Workload
 
 _REGISTRY_FILES = ("workloads.yaml", "datasets.yaml", "evidence", "allowed_signers")
-
-
-@dataclass(frozen=True)
-class Overrides:
-    seed: int | None = None
-    threads: int | None = None
-    numerics: Numerics | None = None
-    device: Device | None = None
-    params: Mapping[str, Scalar] = field(default_factory=dict)
-
-    def settings(self) -> dict[str, int | str]:
-        given = {"seed": self.seed, "threads": self.threads, "numerics": self.numerics, "device": self.device}
-        return {name: value for name, value in given.items() if value is not None}
 
 
 def profile_of(registry: Registry, name: str, profile: ProfileName) -> Profile:
@@ -120,21 +105,7 @@ def plan_workload(registry: Registry, name: str, profile_name: ProfileName, devi
             f"{registry.place('workloads', name)}: {name}: {error.errors()[0]['msg']}."
         ) from error
     local = {sha256: path for entry in pinned for sha256, path in entry.local.items()}
-    return _sized(Plan(recipe, files, local), workload)
-
-
-def overridden(plan: Plan, overrides: Overrides, workload: Workload | None = None) -> Plan:
-    for name in overrides.params.keys() - plan.recipe.params.keys():
-        known = [*plan.recipe.params, "threads", "numerics", "device"]
-        close = get_close_matches(name, known, 1)
-        hint = f"Did you mean {close[0]}?" if close else f"It has: {', '.join(known)}."
-        raise InputError(f"{plan.recipe.workload} has no parameter named {name!r}.", hint)
-    try:
-        changed = plan.changed(**overrides.settings(), params={**plan.recipe.params, **overrides.params})
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise InputError(f"{problem['loc'][0]} cannot be {problem['input']!r}: {problem['msg']}.") from error
-    return _sized(changed, workload) if workload else changed
+    return sized(Plan(recipe, files, local), workload)
 
 
 def _require_scorable(registry: Registry, name: str) -> None:
@@ -164,23 +135,6 @@ def _placed(registry: Registry, workload: Workload, item: Input) -> Input:
         return item
     data, root = Path(os.path.normpath(registry.root / path)), registry.path(workload.code[0])
     return item.replace(at=data.relative_to(root).as_posix()) if root in data.parents else item
-
-
-def _sized(plan: Plan, workload: Workload) -> Plan:
-    if not workload.outgrow_memory:
-        return plan
-    from mlperf_harness.storage.sizing import files_to_outgrow
-
-    params, bounds = plan.recipe.params, plan.recipe.limits
-    shape = [params.get(name) for name in ("record_bytes", "batch_size", "accelerators")]
-    if len(numbers := [value for value in shape if type(value) is int and value > 0]) < 3:
-        raise InputError(
-            "`outgrow_memory` needs the params record_bytes, batch_size and accelerators, above 0."
-        )
-    files = files_to_outgrow(bounds.memory, *numbers)
-    return plan.changed(
-        params=params | {"files": files}, limits=bounds.replace(disk=files * numbers[0] + 64 * MIB)
-    )
 
 
 def source_profile(profile: ProfileName) -> ProfileName:

@@ -64,9 +64,9 @@ def _one_or_many(value: Any) -> Any:
     return (value,) if isinstance(value, str) else tuple(value) if isinstance(value, list) else value
 
 
-Size = Annotated[int, BeforeValidator(parse_size)]
-Many = BeforeValidator(_one_or_many)
-Words = Annotated[tuple[Word, ...], BeforeValidator(_words)]
+Size = Annotated[int, BeforeValidator(parse_size, json_schema_input_type=int | str)]
+Many = BeforeValidator(_one_or_many, json_schema_input_type=str | list[str])
+Words = Annotated[tuple[Word, ...], BeforeValidator(_words, json_schema_input_type=str | list[str | float])]
 
 
 class Limits(Model):

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field, computed_field
+from pydantic import ConfigDict, Field, computed_field
 
 from mlperf_harness.model import Digest, Model
 from mlperf_harness.report.model import NOTICE, SweepPoint
@@ -61,7 +61,13 @@ class Side(Model):
     trusted_as: str | None
 
 
-class Comparison(Model):
+class _Judged(Model):
+    """A stored `passed` is passed over on reading, since it follows from the verdicts."""
+
+    model_config = ConfigDict(extra="ignore")
+
+
+class Comparison(_Judged):
     workload: str
     profile: str = ""
     sweep: SweepPoint | None = None
@@ -88,7 +94,7 @@ class Comparison(Model):
         return self.verdict in ("identical", "within-tolerance") and not self.unmet
 
 
-class Reproduction(Model):
+class Reproduction(_Judged):
     schema_: Literal["mlperf-edu/reproduction/1"] = Field("mlperf-edu/reproduction/1", alias="schema")
     notice: str = NOTICE
     packages: tuple[Digest, ...] = ()

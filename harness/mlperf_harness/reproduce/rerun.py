@@ -11,7 +11,7 @@ from mlperf_harness.home import cache_dir
 from mlperf_harness.image.archive import import_layer
 from mlperf_harness.image.model import host_platform
 from mlperf_harness.plan.folder import Plan
-from mlperf_harness.plan.from_registry import Overrides, overridden
+from mlperf_harness.plan.overrides import Overrides, overridden
 from mlperf_harness.provenance.trust import Trust
 from mlperf_harness.recipe.model import LAYER_FORMAT
 from mlperf_harness.reproduce.guard import safe_plan

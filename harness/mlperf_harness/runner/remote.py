@@ -22,7 +22,7 @@ def _require_dask() -> None:
     if find_spec("distributed") is None:
         raise MachineError(
             "--scheduler needs Dask, which is not installed.",
-            "Install it with: pip install 'mlperf-edu-harness[cluster]'",
+            "Install the harness with its `cluster` extra. In a checkout: pip install '.[cluster]'",
         )
 
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from mlperf_harness.errors import CheckError, InputError
 from mlperf_harness.plan.folder import Plan
-from mlperf_harness.plan.from_registry import Overrides, overridden, plan_workload, source_profile
+from mlperf_harness.plan.from_registry import plan_workload, source_profile
+from mlperf_harness.plan.overrides import Overrides, overridden
 from mlperf_harness.registry.load import Registry
 from mlperf_harness.registry.workloads import Device, ProfileName
 from mlperf_harness.runner.jobs import run_jobs

@@ -11,7 +11,8 @@ from mlperf_harness import limits
 from mlperf_harness.errors import InputError
 from mlperf_harness.model import Scalar, value_digest
 from mlperf_harness.plan.folder import Plan
-from mlperf_harness.plan.from_registry import Overrides, overridden, profile_of
+from mlperf_harness.plan.from_registry import profile_of
+from mlperf_harness.plan.overrides import Overrides, overridden
 from mlperf_harness.registry.load import Registry
 from mlperf_harness.registry.workloads import Device, ProfileName, Workload
 from mlperf_harness.report.model import SweepPoint
