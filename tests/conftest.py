@@ -12,6 +12,7 @@ from hypothesis import settings
 
 from mlperf_harness.engine.select import open_engine
 from mlperf_harness.errors import MachineError
+from mlperf_harness.registry.load import load_registry
 from support import ROOT, mlperf, run_folder, small_registry
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
@@ -84,10 +85,16 @@ def min_run(shared_folder, _private_home):
     """A real run of a workload at `min`, made once and shared. Copy it before changing it."""
     results = shared_folder / "min-runs"
 
+    def made(name):
+        return min(results.glob(f"{name}-min-*"), default=None)
+
     def min_run(name):
-        with FileLock(shared_folder / "min-runs.lock"):
-            made = sorted(results.glob(f"{name}-min-*"))
-            return made[0] if made else run_folder("-w", name, "--output-dir", results)
+        if not made(name):
+            if source := load_registry().workload(name).shared_checkpoint:
+                min_run(source.workload)
+            with FileLock(shared_folder / f"{name}.lock"):
+                return made(name) or run_folder("-w", name, "--output-dir", results)
+        return made(name)
 
     return min_run
 

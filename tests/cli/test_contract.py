@@ -32,7 +32,9 @@ def test_every_command_of_the_contract_exists():
 
 
 @pytest.mark.parametrize(
-    ("path", "command"), commands(), ids=lambda value: " ".join(value) if isinstance(value, tuple) else ""
+    ("path", "command"),
+    list(commands()),
+    ids=lambda value: " ".join(value) if isinstance(value, tuple) else "",
 )
 def test_each_help_has_an_example_and_each_command_speaks_json(path, command, capsys):
     assert invoke([*path, "--help"]) == 0

@@ -3,9 +3,12 @@
 import hashlib
 import json
 import os
+import shutil
 import subprocess
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -47,10 +50,11 @@ def test_the_active_docker_context_is_honoured(tmp_path):
 
 
 @pytest.fixture
-def podman(tool, need, tmp_path_factory):
+def podman(tool, need, request):
     """A Podman service of the test's own, with its own storage."""
     need(os.getuid() == 0, "root, for a Podman service with its own storage")
-    folder = tmp_path_factory.mktemp("podman")
+    folder = Path(tempfile.mkdtemp(dir="/tmp"))  # Podman refuses a long path
+    request.addfinalizer(lambda: shutil.rmtree(folder, ignore_errors=True))
     options = [
         f"--root={folder}/root",
         f"--runroot={folder}/run",

@@ -22,37 +22,29 @@ def as_reviewer(need, need_engine, tool):
     """Runs `mlperf` as an unprivileged user, who has no Docker, no bubblewrap on PATH, and an empty home."""
     need(os.getuid() == 0, "root, to become another user")
     need_engine("sandbox")
-    become = [tool("unshare"), f"--setuid={NOBODY}", f"--setgid={NOBODY}"]
+    become = [tool("setpriv"), f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
     pythons = [sys.executable, f"/usr/bin/python3.{sys.version_info.minor}"]
-    readable = f"import os; os.listdir({str(ROOT)!r})"
     usable = [
         p
         for p in pythons
-        if subprocess.run([*become, p, "-c", readable], capture_output=True).returncode == 0
+        if subprocess.run([*become, "/usr/bin/env", p, "-c", ""], capture_output=True).returncode == 0
     ]
-    python = need(usable, "a Python and a checkout that another user can read")[0]
+    python = need(usable, "a Python that another user can run")[0]
     with tempfile.TemporaryDirectory() as home:
         os.chown(home, NOBODY, NOBODY)
+        for name in ("checkout", "site"):
+            Path(home, name).mkdir()
         variables = {
             name: value for name, value in os.environ.items() if name.endswith(("CA_BUNDLE", "CERT_FILE"))
         }
-        variables |= {
-            "HOME": home,
-            "PATH": home,
-            "PYTHONPATH": f"{sysconfig.get_path('purelib')}:{ROOT / 'harness'}",
-        }
+        variables |= {"HOME": home, "PATH": home, "PYTHONPATH": f"{home}/site:{home}/checkout/harness"}
+        # The checkout may lie in root's home, so a private mount shows it to the reviewer.
+        script = '"$0" --bind "$1" checkout && "$0" --bind "$2" site && shift 2 && exec "$@"'
+        mounted = ["/bin/sh", "-c", script, tool("mount"), ROOT, sysconfig.get_path("purelib")]
 
         def reproduce(package, *options, offline):
-            copy = shutil.copy(package, home)
-            command = [
-                *become,
-                *(["--net"] if offline else []),
-                python,
-                "-m",
-                "mlperf_harness",
-                "reproduce",
-                copy,
-            ]
+            command = [tool("unshare"), "--mount", *(["--net"] if offline else []), *mounted, *become]
+            command += [python, "-m", "mlperf_harness", "reproduce", shutil.copy(package, home)]
             finished = subprocess.run(
                 [*command, *options, "--format", "json"], cwd=home, env=variables, capture_output=True
             )

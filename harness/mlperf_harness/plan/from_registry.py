@@ -67,6 +67,8 @@ def plan_workload(registry: Registry, name: str, profile_name: ProfileName, devi
             if p.origin == "built"
         }
     target = workload.quality_target
+    if target and profile_name != "max":  # no reference run stands behind another profile's target
+        target = target.replace(value=profile.target, target_basis="functional")
     try:
         recipe = Recipe(
             workload=name,
@@ -89,9 +91,7 @@ def plan_workload(registry: Registry, name: str, profile_name: ProfileName, devi
                 key: metric.replace(**dict(profile.bounds[key])) if key in profile.bounds else metric
                 for key, metric in workload.metrics.items()
             },
-            quality_target=target
-            if profile_name == "max" or not target
-            else target.replace(value=profile.target),
+            quality_target=target,
             deterministic=workload.deterministic,
             series=workload.series,
             title=workload.title,
