@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import time
 from pathlib import Path
 
 from measure import MLPERF, report_ratio, seconds_of, side_by_side
@@ -19,12 +20,12 @@ from mlperf_harness.run.inputs import step_inputs
 from mlperf_harness.run.job import step_container
 from mlperf_harness.run.step import lay_out
 from mlperf_harness.runner.session import Session
-from mlperf_harness.score.events import End, parse_event, read_events
+from mlperf_harness.score.events import Point, parse_event, read_events
 
 WORKLOAD = "resnet-fashion-train"
 registry, docker = load_registry(), DockerEngine()
 plan = plan_workload(registry, WORKLOAD, "min")
-longer = plan.changed(params=plan.recipe.params | {"epochs": 6}, steps=plan.recipe.steps[:1])
+longer = plan.changed(params=plan.recipe.params | {"epochs": 14}, steps=plan.recipe.steps[:1])
 built = build_plan(plan, docker)
 image = built.image
 assert isinstance(image, Image)
@@ -57,10 +58,17 @@ def whole_command(engine: str) -> float:
         return seconds_of([*MLPERF, "run", "-w", WORKLOAD, "--engine", engine, "--output-dir", work])
 
 
+def steady_rate(arrivals: list[tuple[float, float]]) -> float:
+    """Steps a second, from the times at which the learning curve's points arrived, past its first fifth."""
+    (first_step, first_time), (last_step, last_time) = arrivals[len(arrivals) // 5], arrivals[-1]
+    return (last_step - first_step) / (last_time - first_time)
+
+
 def training_in_docker(numerics: str) -> float:
     with scratch() as work:
         execute(longer.changed(numerics=numerics), docker, Setting(), work)
-        return sum(e.seconds for e in read_events(work / "run/logs/train.events.jsonl") if isinstance(e, End))
+        events = read_events(work / "run/logs/train.events.jsonl")
+        return steady_rate([(event.x, event.at) for event in events if isinstance(event, Point)])
 
 
 def training_on_host() -> float:
@@ -83,10 +91,12 @@ def training_on_host() -> float:
             "PYTHONPATH": str(code),
             "PYTHONDONTWRITEBYTECODE": "1",
         }
-        output = subprocess.check_output(
-            [packages / "bin/python", *step.command[1:]], env={**container.variables, **variables}
-        )
-    return sum(event.seconds for event in map(parse_event, output.splitlines()) if isinstance(event, End))
+        command = [f"{packages}/bin/python", *step.command[1:]]
+        with subprocess.Popen(
+            command, env={**container.variables, **variables}, stdout=subprocess.PIPE
+        ) as process:
+            events = [(parse_event(line), time.monotonic()) for line in process.stdout or ()]
+    return steady_rate([(event.x, at) for event, at in events if isinstance(event, Point)])
 
 
 with scratch() as config:
@@ -101,11 +111,8 @@ host, portable, native = side_by_side(
     5, training_on_host, lambda: training_in_docker("portable"), lambda: training_in_docker("native")
 )
 report_ratio(
-    "Training throughput in Docker, against the host",
-    60 / portable,
-    60 / host,
-    "trainings a minute",
-    0.97,
-    at_most=False,
+    "Training throughput in Docker, against the host", portable, host, "steps/s", 0.97, at_most=False
 )
-report_ratio("Training time with portable numerics, against native", portable, native, "s", 1.2)
+report_ratio(
+    "Training step with portable numerics, against native", 1000 / portable, 1000 / native, "ms", 1.2
+)

@@ -6,7 +6,7 @@ import pytest
 import typer.main
 
 from mlperf_harness import __version__
-from mlperf_harness.cli.app import app
+from mlperf_harness.cli.app import make_app
 from mlperf_harness.cli.main import invoke
 from support import mlperf, read_json
 
@@ -14,7 +14,7 @@ CONTRACT = "doctor list info fetch cache lock build run report verify grade audi
 
 
 def commands(command=None, path=()):
-    command = command or typer.main.get_command(app)
+    command = command or typer.main.get_command(make_app())
     yield path, command
     for name, child in getattr(command, "commands", {}).items():
         yield from commands(child, (*path, name))

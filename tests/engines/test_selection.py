@@ -50,11 +50,10 @@ def test_the_active_docker_context_is_honoured(tmp_path):
 
 
 @pytest.fixture
-def podman(tool, need, request):
+def podman(tool, need):
     """A Podman service of the test's own, with its own storage."""
     need(os.getuid() == 0, "root, for a Podman service with its own storage")
     folder = Path(tempfile.mkdtemp(dir="/tmp"))  # Podman refuses a long path
-    request.addfinalizer(lambda: shutil.rmtree(folder, ignore_errors=True))
     options = [
         f"--root={folder}/root",
         f"--runroot={folder}/run",
@@ -71,6 +70,7 @@ def podman(tool, need, request):
             time.sleep(0.1)
         yield service, {"DOCKER_HOST": f"unix://{socket}"}
         service.terminate()
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def test_podman_runs_the_same_image(podman, tmp_path):

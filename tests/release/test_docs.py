@@ -9,7 +9,7 @@ import jsonschema
 import pytest
 import typer.main
 
-from mlperf_harness.cli.app import app
+from mlperf_harness.cli.app import make_app
 from mlperf_harness.files.yamlfile import read_yaml
 from support import ROOT, read_json
 
@@ -41,7 +41,7 @@ def test_links_lead_somewhere_and_commands_have_the_options_shown(page):
     for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
         assert (page.parent / target).exists(), target
     for line in re.findall(r"(?:^|`)mlperf ([^`\n]+)", text.replace("\\\n", ""), re.MULTILINE):
-        command, words = typer.main.get_command(app), shlex.split(line, comments=True)
+        command, words = typer.main.get_command(make_app()), shlex.split(line, comments=True)
         while words and words[0] in getattr(command, "commands", {}):
             command = command.commands[words.pop(0)]
         assert command.name != "mlperf" or words[0].startswith(("-", "COMMAND")), line

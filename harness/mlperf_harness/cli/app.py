@@ -1,39 +1,22 @@
 """The table of commands. A command's module imports its library inside the function, to start fast."""
 
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
 from mlperf_harness import __version__
-from mlperf_harness.cli import (
-    audit,
-    build,
-    cache,
-    doctor,
-    fetch,
-    grade,
-    info,
-    init,
-    key,
-    list_workloads,
-    lock,
-    package,
-    reference,
-    report,
-    reproduce,
-    run,
-    storage,
-    validate,
-    verify,
-)
 
-app = typer.Typer(
-    name="mlperf",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode="markdown",
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+_PANELS = {
+    "Explore": ("doctor", "list", "info"),
+    "Make results": ("init", "lock", "fetch", "build", "run", "report", "package"),
+    "Check results": ("verify", "grade", "reproduce", "compare", "storage"),
+    "Maintain a registry": ("audit", "reference", "validate"),
+    "Look after this machine": ("key", "cache"),
+}
+_GROUPS = ("storage", "key", "cache")
+_ELSEWHERE = {"list": ("list_workloads", "list_workloads"), "compare": ("reproduce", "compare")}
+"""The module and function of a command, where they do not have its name."""
 
 
 def _print_version(wanted: bool) -> None:
@@ -42,7 +25,6 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def mlperf(
     version: Annotated[
         bool, typer.Option("--version", is_eager=True, callback=_print_version, help="Show the version.")
@@ -54,15 +36,22 @@ def mlperf(
     """
 
 
-app.command(rich_help_panel="Explore")(doctor.doctor)
-app.command("list", rich_help_panel="Explore")(list_workloads.list_workloads)
-app.command(rich_help_panel="Explore")(info.info)
-for author in (init.init, lock.lock, fetch.fetch, build.build, run.run, report.report, package.package):
-    app.command(rich_help_panel="Make results")(author)
-for reviewer in (verify.verify, grade.grade, reproduce.reproduce, reproduce.compare):
-    app.command(rich_help_panel="Check results")(reviewer)
-app.add_typer(storage.app, name="storage", rich_help_panel="Check results")
-for maintainer in (audit.audit, reference.reference, validate.validate):
-    app.command(rich_help_panel="Maintain a registry")(maintainer)
-app.add_typer(key.app, name="key", rich_help_panel="Look after this machine")
-app.add_typer(cache.app, name="cache", rich_help_panel="Look after this machine")
+def make_app(first_argument: str = "") -> typer.Typer:
+    """If the first argument names a command, the others are not loaded."""
+    app = typer.Typer(
+        name="mlperf",
+        callback=mlperf,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode="markdown",
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    panels = {name: panel for panel, names in _PANELS.items() for name in names}
+    for name in [first_argument] if first_argument in panels else panels:
+        module, member = _ELSEWHERE.get(name, (name, "app" if name in _GROUPS else name))
+        command = getattr(import_module(f"mlperf_harness.cli.{module}"), member)
+        if name in _GROUPS:
+            app.add_typer(command, name=name, rich_help_panel=panels[name])
+        else:
+            app.command(name, rich_help_panel=panels[name])(command)
+    return app

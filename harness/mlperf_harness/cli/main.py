@@ -1,6 +1,7 @@
 """The entry point, and the one place where errors become messages and exit codes."""
 
 import errno
+import gc
 import os
 import signal
 import sys
@@ -9,7 +10,7 @@ from itertools import pairwise
 
 import typer
 
-from mlperf_harness.cli.app import app
+from mlperf_harness.cli.app import make_app
 from mlperf_harness.cli.output import print_json
 from mlperf_harness.console import say
 from mlperf_harness.errors import INTERRUPTED, HarnessError, InputError, MachineError
@@ -20,11 +21,15 @@ _EXHAUSTED = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 def main() -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # the host multiplies no matrices, and idle BLAS threads spin
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job cleans up like Ctrl-C
-    sys.exit(invoke(sys.argv[1:]))
+    gc.set_threshold(100_000)  # most of a short command is imports, which make no garbage
+    code = invoke(sys.argv[1:])
+    gc.freeze()  # and the process is about to give all its memory back
+    sys.exit(code)
 
 
 def invoke(arguments: Sequence[str]) -> int:
     try:
+        app = make_app(arguments[0] if arguments else "")
         code = app(list(arguments) or ["--help"], prog_name="mlperf", standalone_mode=False) or 0
         if code != INTERRUPTED:
             return int(code)

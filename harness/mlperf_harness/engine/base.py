@@ -45,7 +45,7 @@ class Outcome:
     exit_code: int
     seconds: float
     peak_memory_bytes: int | None
-    """Resident memory, sampled a few times a second."""
+    """Resident memory, sampled from time to time."""
 
 
 class Engine(Protocol):

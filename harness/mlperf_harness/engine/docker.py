@@ -28,7 +28,7 @@ from mlperf_harness.report.model import Enforced, EngineRecord
 _CACHE_LABEL, _FOLDER_LABEL = "mlperf-edu.cache", "mlperf-edu.folder"
 _REPOSITORY = "localhost/mlperf-edu"
 _FAILURES = (DockerException, RequestException, HTTPError, ConnectionError)
-_SAMPLE_SECONDS = 0.5
+_WATCH_SECONDS = 0.5
 
 
 @contextmanager
@@ -195,17 +195,16 @@ class DockerEngine:
         started = time.monotonic()
         self._api.start(name)
         ending: Ending = "exited"
-        peak = 0
+        samples = [0]
+        threading.Thread(target=self._sample_memory, args=(name, reader, samples), daemon=True).start()
         while True:
-            reader.join(_SAMPLE_SECONDS)
+            reader.join(_WATCH_SECONDS)
             if failures:
                 raise failures[0]
             if not reader.is_alive():
                 if (state := self._api.inspect_container(name)["State"])["Status"] != "running":
                     break
                 time.sleep(0.02)  # it closed its output, and has yet to exit
-            elif ending == "exited":
-                peak = max(peak, self._resident_bytes(name))
             late = time.monotonic() - started > container.limits.seconds
             if ending == "exited" and (late or listener.wants_stop()):
                 ending = "timed out" if late else "stopped"
@@ -214,15 +213,18 @@ class DockerEngine:
         seconds = time.monotonic() - started
         if ending == "exited" and state["ExitCode"] and state.get("OOMKilled"):
             ending = "out of memory"
-        return Outcome(ending, state["ExitCode"], seconds, peak or None)
+        return Outcome(ending, state["ExitCode"], seconds, max(samples) or None)
 
-    def _resident_bytes(self, name: str) -> int:
-        try:
-            sample: Any = self._api.stats(name, stream=False, one_shot=True)
-        except (DockerException, ValueError):
-            return 0
-        counters = sample.get("memory_stats", {}).get("stats") or {}
-        return sum(counters.get(key, 0) for key in ("rss", "mapped_file", "anon", "file_mapped"))
+    def _sample_memory(self, name: str, reader: threading.Thread, samples: list[int]) -> None:
+        """The daemon can take a second to answer, which must not be counted into the step's time."""
+        with suppress(*_FAILURES, ValueError):
+            while reader.is_alive():
+                sample: Any = self._api.stats(name, stream=False, one_shot=True)
+                counters = sample.get("memory_stats", {}).get("stats") or {}
+                samples.append(
+                    sum(counters.get(key, 0) for key in ("rss", "mapped_file", "anon", "file_mapped"))
+                )
+                time.sleep(min(len(samples) / 4, 3))  # each answer takes CPU time from the workload
 
     def prune(self) -> int:
         """Remove our images from the daemon's storage, and return the bytes freed."""
