@@ -30,7 +30,7 @@ requirements: .venv/dev.installed
 locks: .venv/dev.installed
 	$(BIN)/mlperf lock --upgrade
 	$(BIN)/mlperf lock --upgrade --registry tests/environment
-	$(BIN)/python -m mlperf_harness.resolve.sandbox
+	$(BIN)/python -m mlperf_harness.registry.resolve.sandbox
 
 .venv/%.installed: requirements/%.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'

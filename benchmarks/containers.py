@@ -7,20 +7,20 @@ import time
 from pathlib import Path
 
 from measure import MLPERF, report_ratio, seconds_of, side_by_side
-from mlperf_harness.engine.base import Container
-from mlperf_harness.engine.docker import DockerEngine
-from mlperf_harness.engine.unpacked import unpacked
-from mlperf_harness.files.scratch import remove_tree, scratch
-from mlperf_harness.image.model import Image
-from mlperf_harness.plan.from_registry import plan_workload
+from mlperf_harness.containers.docker import DockerEngine
+from mlperf_harness.containers.engine import Container
+from mlperf_harness.containers.step import lay_out
+from mlperf_harness.containers.unpacked import unpacked
+from mlperf_harness.execution.build import build_plan
+from mlperf_harness.execution.execute import Setting, execute
+from mlperf_harness.execution.job import step_container, step_inputs
+from mlperf_harness.execution.session import Session
+from mlperf_harness.formats.events import Point, parse_event
+from mlperf_harness.formats.image import Image
+from mlperf_harness.host.scratch import remove_tree, scratch
 from mlperf_harness.registry.load import load_registry
-from mlperf_harness.run.build import build_plan
-from mlperf_harness.run.execute import Setting, execute
-from mlperf_harness.run.inputs import step_inputs
-from mlperf_harness.run.job import step_container
-from mlperf_harness.run.step import lay_out
-from mlperf_harness.runner.session import Session
-from mlperf_harness.score.events import Point, parse_event, read_events
+from mlperf_harness.registry.plans import plan_workload
+from mlperf_harness.results.run import read_events
 
 WORKLOAD = "resnet-fashion-train"
 registry, docker = load_registry(), DockerEngine()

@@ -15,11 +15,11 @@ from contextlib import redirect_stderr
 from pathlib import Path
 
 from measure import MLPERF, report
-from mlperf_harness.package.seal import Wishes, package_runs
+from mlperf_harness.commands.packages.package import Wishes, package_runs
+from mlperf_harness.execution.execute import Setting
+from mlperf_harness.execution.session import Session
 from mlperf_harness.registry.load import load_registry
-from mlperf_harness.result.find import find_results
-from mlperf_harness.run.execute import Setting
-from mlperf_harness.runner.session import Session
+from mlperf_harness.results.find import find_results
 
 PACKAGES, MOST_SECONDS, MOST_BYTES = 200, 20.0, 300 * 10**6
 

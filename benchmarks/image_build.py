@@ -11,9 +11,9 @@ import time
 from pathlib import Path
 
 from measure import MLPERF, report_ratio, seconds_of
-from mlperf_harness.engine.docker import DockerEngine
-from mlperf_harness.plan.from_registry import plan_workload
+from mlperf_harness.containers.docker import DockerEngine
 from mlperf_harness.registry.load import load_registry
+from mlperf_harness.registry.plans import plan_workload
 
 WORKLOAD, TAG = "resnet-fashion-train", "localhost/mlperf-edu-baseline"
 DOCKERFILE = "FROM scratch\nCOPY env /opt/env\nCOPY env/x86_64-conda-linux-gnu/sysroot/lib64 /lib64\n"

@@ -8,8 +8,8 @@ import time
 from pathlib import Path
 
 from measure import MLPERF, report, report_ratio, seconds_and_heap, seconds_of, side_by_side
-from mlperf_harness.files.hashing import blake3_file
-from mlperf_harness.home import bundled_dir
+from mlperf_harness.host.hashing import blake3_file
+from mlperf_harness.host.home import bundled_dir
 
 MOST_HEAP = 300 * 10**6
 WRITER = """

@@ -16,7 +16,7 @@ from pathlib import Path
 import yaml
 
 from measure import MLPERF, report, report_ratio
-from mlperf_harness.storage.sizing import files_to_outgrow
+from mlperf_harness.registry.sizing import files_to_outgrow
 
 SECONDS_FOR_1000, MOST_GROWTH = 2.0, 12.0
 RECORD_BYTES, RUNS_A_RESULT, REPEATS = 146_600_628, 5, 3

@@ -14,12 +14,12 @@ import tempfile
 from pathlib import Path
 
 from measure import MLPERF, report, seconds_of
-from mlperf_harness.plan.overrides import Overrides
-from mlperf_harness.provenance.keys import PrivateKey
+from mlperf_harness.commands.sweeps.plan import parse_wishes, plan_sweeps
 from mlperf_harness.registry.load import load_registry
-from mlperf_harness.result.find import distinct_runs, open_results
-from mlperf_harness.result.sign import sign_run
-from mlperf_harness.sweep.plan import parse_wishes, plan_sweeps
+from mlperf_harness.registry.plans import Overrides
+from mlperf_harness.results.find import distinct_runs, open_results
+from mlperf_harness.results.record import sign_run
+from mlperf_harness.trust.signatures import PrivateKey
 
 WORKLOAD, POINTS, PLANNING_SECONDS, REPORTING_SECONDS, REPEATS = "resnet-fashion-train", 1000, 2, 10, 3
 AXES = [f"{name}={','.join(map(str, range(1, 11)))}" for name in ("width", "epochs", "batch_size")]

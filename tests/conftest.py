@@ -10,8 +10,8 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
-from mlperf_harness.engine.select import open_engine
-from mlperf_harness.errors import MachineError
+from mlperf_harness.containers.engine import open_engine
+from mlperf_harness.formats.errors import MachineError
 from mlperf_harness.registry.load import load_registry
 from support import ROOT, mlperf, run_folder, small_registry
 
@@ -136,3 +136,16 @@ def quick_package(quick_run):
     target = quick_run.parents[1] / "quick.zip"
     mlperf("package", quick_run, "-o", target).ok()
     return target
+
+
+@pytest.fixture
+def fake_root(tmp_path):
+    """Lay out files, by their paths below the root."""
+
+    def lay_out(files):
+        for name, text in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text + "\n")
+        return tmp_path
+
+    return lay_out

@@ -13,14 +13,14 @@ from pathlib import Path
 import psutil
 import yaml
 
-from mlperf_harness.home import cache_dir
-from mlperf_harness.provenance.keys import PrivateKey
-from mlperf_harness.provenance.seal import check_seal, seal_folder
+from mlperf_harness.execution.execute import Setting
+from mlperf_harness.execution.session import Session
+from mlperf_harness.host.home import cache_dir
 from mlperf_harness.registry.load import load_registry
-from mlperf_harness.result.run import Run
-from mlperf_harness.run.execute import Setting
-from mlperf_harness.runner.session import Session
-from mlperf_harness.score.judge import judge
+from mlperf_harness.results.run import Run
+from mlperf_harness.results.scoring.judge import judge
+from mlperf_harness.results.signed_folder import check_seal, seal_folder
+from mlperf_harness.trust.signatures import PrivateKey
 
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "mlperf_harness"]

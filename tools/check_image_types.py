@@ -5,13 +5,13 @@ import sys
 import sysconfig
 import venv
 
-from mlperf_harness.engine.unpacked import unpacked
-from mlperf_harness.files.scratch import scratch
-from mlperf_harness.home import bundled_dir
-from mlperf_harness.image.model import host_platform
-from mlperf_harness.image.package_layer import package_layer
-from mlperf_harness.lock.files import fresh_locks
+from mlperf_harness.containers.packages import package_layer
+from mlperf_harness.containers.unpacked import unpacked
+from mlperf_harness.host.fingerprint import host_platform
+from mlperf_harness.host.home import bundled_dir
+from mlperf_harness.host.scratch import scratch
 from mlperf_harness.registry.load import load_registry
+from mlperf_harness.registry.locks import fresh_locks
 
 # The language environment holds all that the shared one does, and transformers.
 lock = fresh_locks(load_registry(), "../images/environments/language.yml")[host_platform()].lock

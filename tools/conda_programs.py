@@ -2,11 +2,11 @@
 
 import sys
 
-from mlperf_harness.engine.unpacked import unpacked
-from mlperf_harness.image.model import host_platform
-from mlperf_harness.image.package_layer import package_layer
-from mlperf_harness.lock.model import Lock, Spec
-from mlperf_harness.resolve.conda import solve_conda
+from mlperf_harness.containers.packages import package_layer
+from mlperf_harness.containers.unpacked import unpacked
+from mlperf_harness.formats.lock import Lock, Spec
+from mlperf_harness.host.fingerprint import host_platform
+from mlperf_harness.registry.resolve.conda import solve_conda
 
 spec = Spec(conda=tuple(sys.argv[1:]))
 lock = Lock(

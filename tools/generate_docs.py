@@ -4,16 +4,16 @@ import json
 import sys
 from collections.abc import Iterator
 
-from mlperf_harness.evidence.stored import verified_baseline
-from mlperf_harness.home import bundled_dir
-from mlperf_harness.model import Model
-from mlperf_harness.plan.from_registry import dataset_names
-from mlperf_harness.registry.datasets import DatasetsFile
+from mlperf_harness.formats.base import Model
+from mlperf_harness.formats.datasets import DatasetsFile
+from mlperf_harness.formats.report import NOTICE, Report
+from mlperf_harness.formats.workloads import Workload, WorkloadsFile
+from mlperf_harness.host.home import bundled_dir
+from mlperf_harness.registry.evidence import verified_baseline
 from mlperf_harness.registry.load import Registry, load_registry
-from mlperf_harness.registry.workloads import Workload, WorkloadsFile
-from mlperf_harness.render.markdown import escape, table
-from mlperf_harness.render.numbers import number
-from mlperf_harness.report.model import NOTICE, Report
+from mlperf_harness.registry.plans import dataset_names
+from mlperf_harness.results.render.markdown import escape, table
+from mlperf_harness.results.render.numbers import number
 
 INTRODUCTION = """\
 # Workloads

@@ -9,8 +9,8 @@ import subprocess
 
 import pytest
 
-from mlperf_harness.report.model import NOTICE
-from reference.quick_suite import call, make_suite
+from commands.reference.quick_suite import call, make_suite
+from mlperf_harness.formats.report import NOTICE
 from support import small_registry
 
 

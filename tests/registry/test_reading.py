@@ -5,12 +5,12 @@ import textwrap
 
 import pytest
 
-from mlperf_harness import limits
-from mlperf_harness.errors import InputError
-from mlperf_harness.registry.datasets import DatasetsFile
+from mlperf_harness.formats import limits
+from mlperf_harness.formats.datasets import DatasetsFile
+from mlperf_harness.formats.errors import InputError
+from mlperf_harness.formats.workloads import WorkloadsFile
 from mlperf_harness.registry.load import load_registry
-from mlperf_harness.registry.workloads import WorkloadsFile
-from mlperf_harness.score.judge import SCORERS
+from mlperf_harness.results.scoring.judge import SCORERS
 from support import ROOT, mlperf
 
 HEAD = "workloads:\n  mine:\n    environment: requirements.txt\n"

@@ -10,7 +10,7 @@ import pytest
 import typer.main
 
 from mlperf_harness.cli.app import make_app
-from mlperf_harness.files.yamlfile import read_yaml
+from mlperf_harness.host.yamlfile import read_yaml
 from support import ROOT, read_json
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/**/README.md"))]

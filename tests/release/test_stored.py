@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from mlperf_harness.provenance.keys import key_fingerprint, parse_public
+from mlperf_harness.trust.signatures import key_fingerprint, parse_public
 from support import ROOT, mlperf
 
 FIRST = ROOT / "tests/fixtures/0.1.0"

@@ -7,11 +7,11 @@ from typer import Option
 from mlperf_harness.cli import options as o
 from mlperf_harness.cli.checks import finish_check
 from mlperf_harness.cli.output import print_table, print_text
-from mlperf_harness.errors import InputError
-from mlperf_harness.registry.workloads import PublicStatus
+from mlperf_harness.formats.errors import InputError
+from mlperf_harness.formats.workloads import PublicStatus
 
 if TYPE_CHECKING:
-    from mlperf_harness.audit.model import Audit
+    from mlperf_harness.commands.audits.model import Audit
 
 
 def audit(
@@ -35,8 +35,7 @@ def audit(
 
     Example: `mlperf audit --policy public`
     """
-    from mlperf_harness.audit.auditor import audit
-    from mlperf_harness.audit.promotion import promotion
+    from mlperf_harness.commands.audits.auditor import audit, promotion
     from mlperf_harness.registry.load import load_registry
 
     loaded = load_registry(registry)

@@ -8,7 +8,7 @@ from typer import Option
 from mlperf_harness.cli import options as o
 from mlperf_harness.cli.output import print_json, print_table
 from mlperf_harness.cli.session import open_session
-from mlperf_harness.errors import InputError
+from mlperf_harness.formats.errors import InputError
 
 
 def build(
@@ -30,11 +30,11 @@ def build(
     Example: `mlperf build -w resnet-fashion-train --export resnet.tar`
     """
     from mlperf_harness.cli.forecast import finish_forecast
-    from mlperf_harness.image.archive import export_images
-    from mlperf_harness.image.model import Image
-    from mlperf_harness.plan.from_registry import plan_workload
-    from mlperf_harness.run.build import build_plan
-    from mlperf_harness.runner.forecast import make_forecast
+    from mlperf_harness.containers.archive import export_images
+    from mlperf_harness.execution.build import build_plan
+    from mlperf_harness.execution.forecast import make_forecast
+    from mlperf_harness.formats.image import Image
+    from mlperf_harness.registry.plans import plan_workload
 
     session = open_session(registry, engine=engine, platform=platform)
     names = session.registry.select(workloads or (), suite)

@@ -7,7 +7,7 @@ from typer import Option, Typer
 from mlperf_harness.cli import options as o
 from mlperf_harness.cli.checks import finish_check
 from mlperf_harness.cli.output import print_json, print_table, print_text
-from mlperf_harness.console import human_bytes, say
+from mlperf_harness.host.console import human_bytes, say
 from mlperf_harness.registry.load import load_registry
 
 app = Typer(no_args_is_help=True, help="List, rehash or empty the cache.\n\nExample: `mlperf cache list`")
@@ -19,7 +19,7 @@ def list_cache(registry: o.RegistryDir = None, output_format: o.Format = "table"
 
     Example: `mlperf cache list --format json`
     """
-    from mlperf_harness.upkeep.cache import contents
+    from mlperf_harness.commands.upkeep.cache import contents
 
     found = contents(load_registry(registry))
     if output_format == "json":
@@ -47,7 +47,7 @@ def verify(output_format: o.Format = "table") -> None:
 
     Example: `mlperf cache verify`
     """
-    from mlperf_harness.upkeep.cache import verify_cache
+    from mlperf_harness.commands.upkeep.cache import verify_cache
 
     finish_check(verify_cache(), output_format, show_passes=False)
 
@@ -64,7 +64,7 @@ def prune(
 
     Example: `mlperf cache prune --images`
     """
-    from mlperf_harness.upkeep.cache import prunable, prune
+    from mlperf_harness.commands.upkeep.cache import prunable, prune
 
     asked = {"data": data, "images": images, "engine": engine}
     parts = [part for part, wanted in asked.items() if wanted] or list(asked)

@@ -6,7 +6,7 @@ from typing import NoReturn
 import typer
 
 from mlperf_harness.cli.output import print_json, print_text
-from mlperf_harness.findings.model import Check
+from mlperf_harness.formats.findings import Check
 
 
 def exit_code(check: Check) -> int:
@@ -21,11 +21,11 @@ def finish_check(
     if output_format == "json":
         print_json(check)
     elif output_format == "table":
-        from mlperf_harness.findings.text import as_text
+        from mlperf_harness.results.pages.check_text import as_text
 
         print_text(as_text(check, show_passes=show_passes))
     else:
-        from mlperf_harness.findings.export import as_csv, as_html
+        from mlperf_harness.results.pages.check_files import as_csv, as_html
 
         sys.stdout.write(as_csv(check) if output_format == "csv" else as_html(check))
     raise typer.Exit(0 if check.passed else failure_code)

@@ -2,7 +2,7 @@
 
 from mlperf_harness.cli import options as o
 from mlperf_harness.cli.checks import finish_check
-from mlperf_harness.errors import MachineError
+from mlperf_harness.formats.errors import MachineError
 from mlperf_harness.registry.load import load_registry
 
 
@@ -16,7 +16,7 @@ def doctor(
 
     Example: `mlperf doctor`
     """
-    from mlperf_harness.upkeep.doctor import MACHINE_RULES, examine
+    from mlperf_harness.commands.upkeep.doctor import MACHINE_RULES, examine
 
     check = examine(load_registry(registry), engine, key)
     unfit = any(finding.blocking and finding.rule in MACHINE_RULES for finding in check.findings)

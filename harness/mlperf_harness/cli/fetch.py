@@ -8,7 +8,7 @@ from mlperf_harness.cli import options as o
 from mlperf_harness.cli.forecast import print_datasets
 from mlperf_harness.cli.output import print_json, print_text
 from mlperf_harness.cli.session import mirrors_from
-from mlperf_harness.console import human_bytes
+from mlperf_harness.host.console import human_bytes
 from mlperf_harness.registry.load import load_registry
 
 Datasets = Annotated[list[str] | None, Option("--dataset", metavar="ID", help="A dataset or model.")]
@@ -28,10 +28,10 @@ def fetch(
 
     Example: `mlperf fetch -w resnet-fashion-train --profile max --dry-run`
     """
-    from mlperf_harness.data.fetch import Origins, fetch_input
-    from mlperf_harness.plan.from_registry import needed_datasets
-    from mlperf_harness.plan.inputs import pinned_input
-    from mlperf_harness.runner.forecast import forecast_dataset
+    from mlperf_harness.execution.forecast import forecast_dataset
+    from mlperf_harness.host.fetch import Origins, fetch_input
+    from mlperf_harness.registry.locks import pinned_input
+    from mlperf_harness.registry.plans import needed_datasets
 
     loaded, names, places = load_registry(registry), list(datasets or ()), mirrors_from(mirrors)
     if workloads or suite or not names:

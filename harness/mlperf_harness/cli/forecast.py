@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, NoReturn
 import typer
 
 from mlperf_harness.cli.output import print_json, print_table, print_text
-from mlperf_harness.console import human_bytes
+from mlperf_harness.host.console import human_bytes
 
 if TYPE_CHECKING:
-    from mlperf_harness.plan.folder import Plan
-    from mlperf_harness.run.execute import Setting
-    from mlperf_harness.runner.forecast import DatasetForecast
+    from mlperf_harness.execution.execute import Setting
+    from mlperf_harness.execution.forecast import DatasetForecast
+    from mlperf_harness.results.plan import Plan
 
 
 def print_datasets(datasets: Sequence["DatasetForecast"]) -> None:
@@ -30,7 +30,7 @@ def finish_forecast(
     plans: Sequence["Plan"], setting: "Setting", output_format: str, **more: object
 ) -> NoReturn:
     """`more` goes into the JSON."""
-    from mlperf_harness.runner.forecast import make_forecast
+    from mlperf_harness.execution.forecast import make_forecast
 
     forecast = make_forecast(plans, setting)
     if output_format == "json":

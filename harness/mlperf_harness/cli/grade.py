@@ -10,10 +10,10 @@ from mlperf_harness.cli import options as o
 from mlperf_harness.cli.checks import exit_code
 from mlperf_harness.cli.output import print_json, print_table, print_text
 from mlperf_harness.cli.session import open_session
-from mlperf_harness.console import say
+from mlperf_harness.host.console import say
 
 if TYPE_CHECKING:
-    from mlperf_harness.grade.submissions import Grades
+    from mlperf_harness.commands.grades.submissions import Grades
 
 
 def grade(
@@ -41,13 +41,11 @@ def grade(
     """
     from dataclasses import replace
 
-    from mlperf_harness.grade.export import grades_csv, grades_page, write_grades
-    from mlperf_harness.grade.signers import class_trust
-    from mlperf_harness.grade.strays import strays
-    from mlperf_harness.grade.submissions import grade_submissions
-    from mlperf_harness.provenance.trust import read_allowed_signers
-    from mlperf_harness.result.find import find_results
-    from mlperf_harness.result.output_dir import open_output_dir
+    from mlperf_harness.commands.grades.export import grades_csv, grades_page, write_grades
+    from mlperf_harness.commands.grades.submissions import class_trust, grade_submissions, strays
+    from mlperf_harness.host.keys import read_allowed_signers
+    from mlperf_harness.results.find import find_results
+    from mlperf_harness.results.output_dir import open_output_dir
 
     session = open_session(registry, output_dir, engine, mirrors, key)
     trust, found = class_trust(roster, signers or (), key), find_results(path)
@@ -74,9 +72,9 @@ def grade(
 
 
 def _print_grades(grades: "Grades") -> None:
-    from mlperf_harness.findings.text import as_text
-    from mlperf_harness.grade.export import is_routine
-    from mlperf_harness.render.numbers import against
+    from mlperf_harness.commands.grades.export import is_routine
+    from mlperf_harness.results.pages.check_text import as_text
+    from mlperf_harness.results.render.numbers import against
 
     if several := len(grades.results) > 1:
         print_table(

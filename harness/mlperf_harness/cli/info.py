@@ -7,9 +7,9 @@ from typer import Argument, Option
 from mlperf_harness.cli import options as o
 from mlperf_harness.cli.fetch import Datasets
 from mlperf_harness.cli.output import print_json, print_text
-from mlperf_harness.errors import InputError
+from mlperf_harness.formats.errors import InputError
+from mlperf_harness.formats.workloads import ProfileName
 from mlperf_harness.registry.load import load_registry
-from mlperf_harness.registry.workloads import ProfileName
 
 
 def info(
@@ -27,7 +27,7 @@ def info(
     """
     import yaml
 
-    from mlperf_harness.evidence.stored import verified_baseline
+    from mlperf_harness.registry.evidence import verified_baseline
 
     loaded = load_registry(registry)
     is_dataset = name in loaded.datasets and name not in loaded.workloads

@@ -18,7 +18,7 @@ def init(
 
     Example: `mlperf init my-experiment`
     """
-    from mlperf_harness.upkeep.init import init_registry
+    from mlperf_harness.commands.upkeep.init import init_registry
 
     written = init_registry(folder)
     if output_format == "json":

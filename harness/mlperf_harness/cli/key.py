@@ -29,8 +29,8 @@ def show(key: o.KeyFile = None, output_format: o.Format = "table") -> None:
 
     Example: `mlperf key show --format json`
     """
-    from mlperf_harness.provenance.keys import key_fingerprint, openssh_line, signing_key
-    from mlperf_harness.provenance.trust import allowed_signers_path, load_trust
+    from mlperf_harness.host.keys import allowed_signers_path, load_trust, signing_key
+    from mlperf_harness.trust.signatures import key_fingerprint, openssh_line
 
     public = signing_key(key).public_key()
     own, trusted = key_fingerprint(public), load_trust(key=key).names
@@ -62,9 +62,9 @@ def trust(
 
     Example: `mlperf key trust paper.zip --name first-author`
     """
-    from mlperf_harness.provenance.keys import key_fingerprint
-    from mlperf_harness.provenance.trust import allowed_signers_path, enrol
-    from mlperf_harness.result.keys import keys_at
+    from mlperf_harness.host.keys import allowed_signers_path, enrol
+    from mlperf_harness.results.verify import keys_at
+    from mlperf_harness.trust.signatures import key_fingerprint
 
     added = {key_fingerprint(public): enrol(allowed_signers_path(), public, name) for public in keys_at(path)}
     if output_format == "json":

@@ -29,11 +29,11 @@ def lock(
     loaded = load_registry(registry)
     names = loaded.select(workloads or (), suite) if workloads or suite else list(loaded.workloads)
     if check:
-        from mlperf_harness.findings.model import Check
-        from mlperf_harness.plan.freshness import lock_findings
+        from mlperf_harness.formats.findings import Check
+        from mlperf_harness.registry.locks import lock_findings
 
         finish_check(Check(title="Locks", findings=tuple(lock_findings(loaded, names))), output_format)
-    from mlperf_harness.resolve.registry import lock_registry
+    from mlperf_harness.registry.resolve.registry import lock_registry
 
     locks = list(lock_registry(loaded, names, engine, upgrade, dry_run))
     if output_format == "json":

@@ -12,8 +12,8 @@ import typer
 
 from mlperf_harness.cli.app import make_app
 from mlperf_harness.cli.output import print_json
-from mlperf_harness.console import say
-from mlperf_harness.errors import INTERRUPTED, HarnessError, InputError, MachineError
+from mlperf_harness.formats.errors import INTERRUPTED, HarnessError, InputError, MachineError
+from mlperf_harness.host.console import say
 
 _EXHAUSTED = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 

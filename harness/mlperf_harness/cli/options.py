@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from mlperf_harness.registry.workloads import Device, Numerics, ProfileName
+from mlperf_harness.formats.workloads import Device, Numerics, ProfileName
 
 Format = Annotated[Literal["table", "json"], Option("--format", help="json prints one document.")]
 TableFormat = Annotated[

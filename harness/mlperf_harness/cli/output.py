@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from mlperf_harness.console import printable
+from mlperf_harness.host.console import printable
 
 
 def print_json(document: Any) -> None:

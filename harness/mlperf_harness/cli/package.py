@@ -9,8 +9,8 @@ from mlperf_harness.cli import options as o
 from mlperf_harness.cli.output import print_json, print_table
 from mlperf_harness.cli.session import open_session
 from mlperf_harness.cli.sweep import Points
-from mlperf_harness.console import human_bytes, say
-from mlperf_harness.registry.workloads import ProfileName
+from mlperf_harness.formats.workloads import ProfileName
+from mlperf_harness.host.console import human_bytes, say
 
 
 def package(
@@ -51,8 +51,8 @@ def package(
 
     Example: `mlperf package results -o paper.zip --anonymous`
     """
-    from mlperf_harness.package.seal import Wishes, package_runs, package_storage
-    from mlperf_harness.result.find import find_results
+    from mlperf_harness.commands.packages.package import Wishes, package_runs, package_storage
+    from mlperf_harness.results.find import find_results
 
     session = open_session(registry, output_dir, engine, mirrors, key)
     wishes = Wishes(
@@ -68,9 +68,9 @@ def package(
         dry_run,
     )
     if path.is_dir() and not any(path.rglob("signer.pem")) and any(path.rglob("*summary.json")):
-        from mlperf_harness.findings.text import tally
-        from mlperf_harness.storage.check import check_results
-        from mlperf_harness.storage.recommend import memory_bytes
+        from mlperf_harness.mlperf_storage.check import check_results
+        from mlperf_harness.mlperf_storage.recommend import memory_bytes
+        from mlperf_harness.results.pages.check_text import tally
 
         check = check_results(
             path, edition, (), memory_bytes(host_memory_limit) if host_memory_limit else None

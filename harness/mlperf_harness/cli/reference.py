@@ -10,12 +10,11 @@ from mlperf_harness.cli.checks import finish_check
 from mlperf_harness.cli.forecast import finish_forecast
 from mlperf_harness.cli.output import print_table, print_text
 from mlperf_harness.cli.session import open_session
-from mlperf_harness.errors import InputError
+from mlperf_harness.formats.errors import InputError
 
 if TYPE_CHECKING:
-    from mlperf_harness.reference.model import Reference
-    from mlperf_harness.reference.tasks import Task
-    from mlperf_harness.runner.session import Session
+    from mlperf_harness.commands.references import Reference, Task
+    from mlperf_harness.execution.session import Session
 
 
 def reference(
@@ -40,9 +39,7 @@ def reference(
 
     Example: `mlperf reference -w resnet-fashion-train`
     """
-    from mlperf_harness.reference.check import check
-    from mlperf_harness.reference.measure import measure
-    from mlperf_harness.reference.tasks import plan_tasks
+    from mlperf_harness.commands.references import check, measure, plan_tasks
 
     if stale and only_check:
         raise InputError("--stale writes evidence and --check does not, so give only one of them.")
@@ -59,7 +56,7 @@ def reference(
 
 
 def _dry_run(session: "Session", tasks: Sequence["Task"], output_format: str) -> None:
-    from mlperf_harness.runner.workloads import with_sources
+    from mlperf_harness.execution.workloads import with_sources
 
     header = ["workload", "action", "seeds", "reason"]
     rows = [[task.protocol.workload, task.action, list(task.seeds), task.reason] for task in tasks]

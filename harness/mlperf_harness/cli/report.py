@@ -11,12 +11,12 @@ from typer import Option
 
 from mlperf_harness.cli import options as o
 from mlperf_harness.cli.output import print_json, print_table, print_text
-from mlperf_harness.console import say
-from mlperf_harness.errors import InputError
+from mlperf_harness.formats.errors import InputError
+from mlperf_harness.host.console import say
 
 if TYPE_CHECKING:
-    from mlperf_harness.provenance.seal import Sealed
-    from mlperf_harness.result.run import Run
+    from mlperf_harness.results.run import Run
+    from mlperf_harness.results.signed_folder import Sealed
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,9 @@ def report(
 
     Example: `mlperf report results --format html > overview.html`
     """
-    from mlperf_harness.files.scratch import write_file
-    from mlperf_harness.result.find import distinct_runs, open_results
-    from mlperf_harness.result.output_dir import open_output_dir
+    from mlperf_harness.host.scratch import write_file
+    from mlperf_harness.results.find import distinct_runs, open_results
+    from mlperf_harness.results.output_dir import open_output_dir
 
     with open_results(path) as results:
         if runs := distinct_runs(results):
@@ -67,7 +67,7 @@ def report(
 
 
 def _print_runs(runs: Sequence["Run"]) -> None:
-    from mlperf_harness.report.summary import summary_rows
+    from mlperf_harness.results.pages.wording import summary_rows
 
     for run in runs:
         print_table([], [("Run", run.path), *summary_rows(run.report)])
@@ -76,9 +76,8 @@ def _print_runs(runs: Sequence["Run"]) -> None:
 
 def _of_runs(runs: Sequence["Run"], way: str) -> _Views:
     """`way` leads from the page to the runs, which it links to."""
-    from mlperf_harness.report.overview import overview_csv, overview_page
-    from mlperf_harness.report.page import run_page
-    from mlperf_harness.report.table import report_csv
+    from mlperf_harness.results.pages.run import run_page
+    from mlperf_harness.results.pages.tables import overview_csv, overview_page, report_csv
 
     named = [(run.path, run.report) for run in runs]
     if len(runs) == 1:
@@ -94,8 +93,8 @@ def _of_runs(runs: Sequence["Run"], way: str) -> _Views:
 
 def _of_sweeps(runs: Sequence["Run"]) -> _Views:
     from mlperf_harness.cli.sweep import print_report
-    from mlperf_harness.sweep.export import sweep_csv, sweep_page
-    from mlperf_harness.sweep.summary import sweep_report
+    from mlperf_harness.commands.sweeps.export import sweep_csv, sweep_page
+    from mlperf_harness.commands.sweeps.summary import sweep_report
 
     found = sweep_report(runs)
 
@@ -107,11 +106,11 @@ def _of_sweeps(runs: Sequence["Run"]) -> _Views:
 
 
 def _of_reproduction(sealed: "Sealed") -> _Views:
-    from mlperf_harness.render.spreadsheet import to_csv
-    from mlperf_harness.report.model import NOTICE
-    from mlperf_harness.reproduce.export import as_html, detail_rows
-    from mlperf_harness.reproduce.model import Reproduction
-    from mlperf_harness.reproduce.rerun import Compared
+    from mlperf_harness.commands.reproduction.export import as_html, detail_rows
+    from mlperf_harness.commands.reproduction.rerun import Compared
+    from mlperf_harness.formats.report import NOTICE
+    from mlperf_harness.formats.reproduction import Reproduction
+    from mlperf_harness.results.render.spreadsheet import to_csv
 
     found = sealed.read(Reproduction, "reproduction.json")
     facts = [(r.workload, r.profile, *row, NOTICE) for r in found.results for row in detail_rows(r)]

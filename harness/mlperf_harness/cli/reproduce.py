@@ -14,15 +14,15 @@ from mlperf_harness.cli.forecast import finish_forecast
 from mlperf_harness.cli.output import print_json, print_table, print_text
 from mlperf_harness.cli.session import open_session
 from mlperf_harness.cli.sweep import Points
-from mlperf_harness.console import human_bytes
-from mlperf_harness.errors import CheckError
+from mlperf_harness.formats.errors import CheckError
+from mlperf_harness.host.console import human_bytes
 
 if TYPE_CHECKING:
-    from mlperf_harness.plan.overrides import Overrides
-    from mlperf_harness.reproduce.model import Reproduction
-    from mlperf_harness.reproduce.rerun import Compared
-    from mlperf_harness.result.run import Run
-    from mlperf_harness.runner.session import Session
+    from mlperf_harness.commands.reproduction.rerun import Compared
+    from mlperf_harness.execution.session import Session
+    from mlperf_harness.formats.reproduction import Reproduction
+    from mlperf_harness.registry.plans import Overrides
+    from mlperf_harness.results.run import Run
 
 Require = Annotated[
     Literal["within-tolerance", "identical"], Option("--require", help="The weakest verdict that passes.")
@@ -67,14 +67,14 @@ def reproduce(
 
     Example: `mlperf reproduce paper.zip`
     """
-    from mlperf_harness.plan.overrides import Overrides
-    from mlperf_harness.provenance.trust import load_trust
-    from mlperf_harness.reproduce.command import admit, gated, select_runs, write_statement
-    from mlperf_harness.reproduce.model import Reproduction
-    from mlperf_harness.reproduce.repetitions import with_repetitions
-    from mlperf_harness.reproduce.rerun import rerun_all
-    from mlperf_harness.reproduce.verdict import Gate
-    from mlperf_harness.result.find import find_results, open_result
+    from mlperf_harness.commands.reproduction.command import admit, gated, select_runs, write_statement
+    from mlperf_harness.commands.reproduction.repetitions import with_repetitions
+    from mlperf_harness.commands.reproduction.rerun import rerun_all
+    from mlperf_harness.commands.reproduction.verdict import Gate
+    from mlperf_harness.formats.reproduction import Reproduction
+    from mlperf_harness.host.keys import load_trust
+    from mlperf_harness.registry.plans import Overrides
+    from mlperf_harness.results.find import find_results, open_result
 
     session = open_session(registry, output_dir, engine, mirrors, key, platform, scheduler)
     overrides, trust = Overrides(seed, threads, numerics), load_trust(signers or (), key)
@@ -111,12 +111,12 @@ def compare(
 
     Example: `mlperf compare paper.zip results/my-rerun`
     """
-    from mlperf_harness.provenance.trust import load_trust
+    from mlperf_harness.commands.reproduction.command import admit, compare_runs, gated
+    from mlperf_harness.commands.reproduction.verdict import Gate
+    from mlperf_harness.formats.reproduction import Reproduction
+    from mlperf_harness.host.keys import load_trust
     from mlperf_harness.registry.load import load_registry
-    from mlperf_harness.reproduce.command import admit, compare_runs, gated
-    from mlperf_harness.reproduce.model import Reproduction
-    from mlperf_harness.reproduce.verdict import Gate
-    from mlperf_harness.result.find import find_results, open_result
+    from mlperf_harness.results.find import find_results, open_result
 
     trust = load_trust(signers or ())
     with ExitStack() as stack:
@@ -138,10 +138,10 @@ def _dry_run(
     overrides: "Overrides",
     output_format: str,
 ) -> NoReturn:
-    from mlperf_harness.plan.overrides import overridden
-    from mlperf_harness.render.numbers import seconds
-    from mlperf_harness.reproduce.guard import safe_plan
-    from mlperf_harness.reproduce.standing import Registries
+    from mlperf_harness.commands.reproduction.guard import safe_plan
+    from mlperf_harness.commands.reproduction.registries import Registries
+    from mlperf_harness.registry.plans import overridden
+    from mlperf_harness.results.render.numbers import seconds
 
     if refused or not originals:
         raise CheckError(refused[0].comparison.reason if refused else "There is no run to reproduce there.")
@@ -176,8 +176,8 @@ def _finish(
     summary: Path | None,
     output_format: str,
 ) -> NoReturn:
-    from mlperf_harness.files.scratch import write_file
-    from mlperf_harness.reproduce import export
+    from mlperf_harness.commands.reproduction import export
+    from mlperf_harness.host.scratch import write_file
 
     if junit:
         write_file(junit, export.as_junit(reproduction))

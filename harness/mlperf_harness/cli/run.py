@@ -10,12 +10,12 @@ from mlperf_harness.cli import sweep
 from mlperf_harness.cli.forecast import finish_forecast
 from mlperf_harness.cli.output import print_json, print_table, print_text
 from mlperf_harness.cli.session import open_session
-from mlperf_harness.console import human_bytes, say
+from mlperf_harness.host.console import human_bytes, say
 
 if TYPE_CHECKING:
-    from mlperf_harness.plan.folder import Plan
-    from mlperf_harness.runner.session import Done, Session
-    from mlperf_harness.sweep.plan import Sweep
+    from mlperf_harness.commands.sweeps.plan import Sweep
+    from mlperf_harness.execution.session import Done, Session
+    from mlperf_harness.results.plan import Plan
 
 
 def run(
@@ -44,9 +44,9 @@ def run(
 
     Example: `mlperf run -w resnet-fashion-train --profile max`
     """
-    from mlperf_harness.plan.overrides import Overrides
-    from mlperf_harness.runner.workloads import plan_workloads, run_plans
-    from mlperf_harness.sweep.plan import parse_wishes, plan_sweeps
+    from mlperf_harness.commands.sweeps.plan import parse_wishes, plan_sweeps
+    from mlperf_harness.execution.workloads import plan_workloads, run_plans
+    from mlperf_harness.registry.plans import Overrides
 
     session = open_session(registry, output_dir, engine, mirrors, key, scheduler=scheduler)
     names = session.registry.select(workloads or (), suite)
@@ -67,9 +67,9 @@ def run(
 def _sweep(session: "Session", sweeps: Sequence["Sweep"], dry_run: bool, output_format: str) -> NoReturn:
     if dry_run:
         sweep.finish_dry_run(session, sweeps, output_format)
-    from mlperf_harness.sweep.export import write_report
-    from mlperf_harness.sweep.run import run_sweeps
-    from mlperf_harness.sweep.summary import sweep_report
+    from mlperf_harness.commands.sweeps.export import write_report
+    from mlperf_harness.commands.sweeps.run import run_sweeps
+    from mlperf_harness.commands.sweeps.summary import sweep_report
 
     swept = run_sweeps(session, sweeps)
     report = sweep_report(swept.runs)
@@ -93,8 +93,8 @@ def _sweep(session: "Session", sweeps: Sequence["Sweep"], dry_run: bool, output_
 
 def show_code(session: "Session", plans: Sequence["Plan"], *, every_file: bool) -> None:
     """An author's folder is about to be signed and shared, so say what goes in, and what it lacks."""
-    from mlperf_harness.plan.from_registry import workload_code
-    from mlperf_harness.report.wording import incomparable
+    from mlperf_harness.registry.plans import workload_code
+    from mlperf_harness.results.pages.wording import incomparable
 
     for warning in incomparable(plan.recipe for plan in plans):
         say(warning)
@@ -110,7 +110,7 @@ def show_code(session: "Session", plans: Sequence["Plan"], *, every_file: bool) 
 
 
 def _dry_run(session: "Session", plans: Sequence["Plan"], output_format: str) -> None:
-    from mlperf_harness.runner.workloads import with_sources
+    from mlperf_harness.execution.workloads import with_sources
 
     plans = with_sources(session.registry, plans)
     header = ["workload", "profile", "seed", "threads", "numerics", "device", "data_mode"]
@@ -134,7 +134,7 @@ def run_entry(done: "Done") -> dict[str, object]:
 
 
 def finish_runs(outcomes: Iterable["Done"], output_format: str) -> None:
-    from mlperf_harness.report.summary import summary_rows
+    from mlperf_harness.results.pages.wording import summary_rows
 
     finished = []
     for done in outcomes:

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mlperf_harness.errors import InputError
-from mlperf_harness.home import default_mirrors
+from mlperf_harness.formats.errors import InputError
+from mlperf_harness.host.home import default_mirrors
 
 if TYPE_CHECKING:
-    from mlperf_harness.recipe.model import Platform
-    from mlperf_harness.runner.session import Session
+    from mlperf_harness.execution.session import Session
+    from mlperf_harness.formats.recipe import Platform
 
 
 def mirrors_from(given: list[str] | None) -> tuple[str, ...]:
@@ -29,9 +29,9 @@ def open_session(
     platform: "Platform | None" = None,
     scheduler: str | None = None,
 ) -> "Session":
+    from mlperf_harness.execution.execute import Setting
+    from mlperf_harness.execution.session import Session
     from mlperf_harness.registry.load import load_registry
-    from mlperf_harness.run.execute import Setting
-    from mlperf_harness.runner.session import Session
 
     return Session(
         load_registry(registry), output_dir, Setting(engine, mirrors_from(mirrors), platform), key, scheduler

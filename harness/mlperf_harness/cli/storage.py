@@ -9,7 +9,7 @@ from typer import Argument, Option, Typer
 from mlperf_harness.cli.checks import finish_check
 from mlperf_harness.cli.options import Format, TableFormat
 from mlperf_harness.cli.output import print_json, print_table
-from mlperf_harness.console import human_bytes, say
+from mlperf_harness.host.console import human_bytes, say
 
 app = Typer(
     name="storage",
@@ -42,8 +42,8 @@ def check(
 
     Example: `mlperf storage check closed/Acme --rule 3.1.2`
     """
-    from mlperf_harness.storage.check import check_results
-    from mlperf_harness.storage.recommend import memory_bytes
+    from mlperf_harness.mlperf_storage.check import check_results
+    from mlperf_harness.mlperf_storage.recommend import memory_bytes
 
     limit = None if host_memory_limit is None else memory_bytes(host_memory_limit)
     gc.disable()  # a check keeps nearly all that it allocates, so searching it for cycles only costs time
@@ -78,7 +78,7 @@ def size(
 
     Example: `mlperf storage size --model unet3d --accelerators 30 --hosts 15 --host-memory 188GiB`
     """
-    from mlperf_harness.storage.recommend import memory_bytes, recommend
+    from mlperf_harness.mlperf_storage.recommend import memory_bytes, recommend
 
     amounts = [memory_bytes(amount) for amount in host_memory]
     advice = recommend(model, accelerators, amounts, hosts, accelerator_type, edition)

@@ -10,10 +10,10 @@ from mlperf_harness.cli.forecast import finish_forecast
 from mlperf_harness.cli.output import print_table, print_text
 
 if TYPE_CHECKING:
-    from mlperf_harness.runner.session import Job, Session
-    from mlperf_harness.sweep.earlier import Estimate
-    from mlperf_harness.sweep.model import SweepReport
-    from mlperf_harness.sweep.plan import Sweep
+    from mlperf_harness.commands.sweeps.plan import Sweep
+    from mlperf_harness.commands.sweeps.run import Estimate
+    from mlperf_harness.execution.session import Job, Session
+    from mlperf_harness.formats.sweep import SweepReport
 
 Axes = Annotated[
     list[str] | None,
@@ -28,9 +28,9 @@ Points = Annotated[
 
 
 def print_report(report: "SweepReport") -> None:
-    from mlperf_harness.console import human_bytes
-    from mlperf_harness.report.terms import terms_rows
-    from mlperf_harness.sweep.export import by_machine, terminal_table
+    from mlperf_harness.commands.sweeps.export import by_machine, terminal_table
+    from mlperf_harness.host.console import human_bytes
+    from mlperf_harness.results.pages.wording import terms_rows
 
     for sweep in report.sweeps:
         totals = sweep.machine.totals
@@ -50,8 +50,8 @@ def print_report(report: "SweepReport") -> None:
 
 def finish_dry_run(session: "Session", sweeps: Sequence["Sweep"], output_format: str) -> NoReturn:
     """GPU points are listed even without a GPU, since the plan may be for another machine."""
-    from mlperf_harness.runner.workloads import with_sources
-    from mlperf_harness.sweep.earlier import estimates
+    from mlperf_harness.commands.sweeps.run import estimates
+    from mlperf_harness.execution.workloads import with_sources
 
     expected = {job: estimate for sweep in sweeps for job, estimate in estimates(session, sweep).items()}
     sources = Counter[str](estimate.source for estimate in expected.values())
@@ -71,8 +71,8 @@ def finish_dry_run(session: "Session", sweeps: Sequence["Sweep"], output_format:
 
 
 def _print_plan(expected: dict["Job", "Estimate"], total: float | None, sources: Counter[str]) -> None:
-    from mlperf_harness.render.numbers import seconds
-    from mlperf_harness.sweep.axes import label
+    from mlperf_harness.commands.sweeps.axes import label
+    from mlperf_harness.results.render.numbers import seconds
 
     points: dict[tuple[str, str], list[Estimate]] = {}
     for job, estimate in expected.items():

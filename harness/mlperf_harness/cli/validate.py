@@ -9,8 +9,8 @@ from mlperf_harness.cli.checks import exit_code, finish_check
 from mlperf_harness.cli.forecast import finish_forecast
 from mlperf_harness.cli.output import print_table, print_text
 from mlperf_harness.cli.session import open_session
-from mlperf_harness.console import say
-from mlperf_harness.validate.presets import Preset, cases
+from mlperf_harness.commands.validation.presets import Preset, cases
+from mlperf_harness.host.console import say
 
 
 def validate(
@@ -35,10 +35,10 @@ def validate(
 
     Example: `mlperf validate smoke`
     """
-    from mlperf_harness.plan.from_registry import plan_workload
-    from mlperf_harness.render.numbers import seconds
-    from mlperf_harness.runner.workloads import with_sources
-    from mlperf_harness.validate.validator import validate
+    from mlperf_harness.commands.validation.validator import validate
+    from mlperf_harness.execution.workloads import with_sources
+    from mlperf_harness.registry.plans import plan_workload
+    from mlperf_harness.results.render.numbers import seconds
 
     session = open_session(registry, output_dir, engine, mirrors, key, scheduler=scheduler)
     wanted = cases(session.registry, preset, workloads or (), suite)

@@ -14,7 +14,7 @@ def verify(
 
     Example: `mlperf verify results`
     """
-    from mlperf_harness.provenance.trust import load_trust
-    from mlperf_harness.result.verify import verify
+    from mlperf_harness.host.keys import load_trust
+    from mlperf_harness.results.verify import verify
 
     finish_check(verify(path, load_trust(signers or (), key)), output_format)

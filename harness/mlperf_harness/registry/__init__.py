@@ -1,1 +1,1 @@
-"""What a registry declares, and how it is read."""
+"""From an author's files to locks and recipes."""

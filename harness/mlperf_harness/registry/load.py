@@ -6,11 +6,11 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import TypeVar
 
-from mlperf_harness.errors import InputError
-from mlperf_harness.files.yamlfile import Location, YamlFile, read_yaml
-from mlperf_harness.home import bundled_dir
-from mlperf_harness.registry.datasets import Dataset, DatasetsFile
-from mlperf_harness.registry.workloads import Suite, Workload, WorkloadsFile
+from mlperf_harness.formats.datasets import Dataset, DatasetsFile
+from mlperf_harness.formats.errors import InputError
+from mlperf_harness.formats.workloads import Suite, Workload, WorkloadsFile
+from mlperf_harness.host.home import bundled_dir
+from mlperf_harness.host.yamlfile import Location, YamlFile, read_yaml
 
 T = TypeVar("T")
 

@@ -1,0 +1,1 @@
+"""`package`: seal results into one file."""

@@ -1,0 +1,76 @@
+"""Decide which data and images a package carries, and fetch or build them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from mlperf_harness.containers.archive import export_images
+from mlperf_harness.containers.bubblewrap import pinned_lock
+from mlperf_harness.containers.packages import package_layer
+from mlperf_harness.execution.build import build_plan
+from mlperf_harness.execution.session import Session
+from mlperf_harness.formats.base import Model
+from mlperf_harness.formats.errors import CheckError
+from mlperf_harness.formats.image import Image
+from mlperf_harness.formats.recipe import Input
+from mlperf_harness.formats.statement import INPUTS
+from mlperf_harness.host.fetch import Origins, fetch_input
+from mlperf_harness.host.store import DATA, LAYERS
+from mlperf_harness.registry.carried import rerun_plan
+from mlperf_harness.results.run import Run
+
+
+class LeftOut(Model):
+    name: str
+    reason: str
+    obtainable: bool
+    """Whether a reviewer can fetch it without the author."""
+
+
+def has_address(item: Input) -> bool:
+    return all(any(source.url.startswith("https://") for source in file.sources) for file in item.files)
+
+
+def choose_data(runs: Sequence[Run], with_data: bool) -> tuple[dict[Input, Run], list[LeftOut]]:
+    """Data that may be passed on goes in if it was asked for, or if it has no address to be fetched from."""
+    carried, left_out = {}, []
+    users = {item: run for run in runs for item in run.recipe.inputs}
+    for item, run in users.items():
+        if item.dossier.may_redistribute and (with_data or not has_address(item)):
+            carried[item] = run
+        else:
+            status = item.dossier.public_release_status or "not declared redistributable"
+            reason = "--with-data was not given" if item.dossier.may_redistribute else f"it is {status}"
+            left_out.append(LeftOut(name=item.id, reason=reason, obtainable=has_address(item)))
+    for image in sorted({run.recipe.image for run in runs if run.recipe.image}):
+        left_out.append(LeftOut(name=image, reason="it is an existing image", obtainable="@" in image))
+    return carried, left_out
+
+
+def data_files(carried: dict[Input, Run], session: Session) -> dict[str, Path]:
+    files: dict[str, Path] = {}
+    for item, run in carried.items():
+        fetch_input(item, Origins(session.setting.mirrors, rerun_plan(run, session.registry).local_data))
+        files |= {f"{INPUTS}/{file.sha256}": DATA.path(file.sha256) for file in item.files}
+    return files
+
+
+def write_images(runs: Sequence[Run], session: Session, target: Path) -> bool:
+    """With the sandbox's own bubblewrap, which a machine with no network could not fetch either."""
+    images: dict[Image, None] = {}
+    for run in (run for run in runs if not run.recipe.image):
+        recorded = run.report.image
+        image = Image(recorded.platform, recorded.layers)
+        if image not in images and not all(
+            LAYERS.checked(layer.removeprefix("sha256:")) for layer in image.layers
+        ):
+            rebuilt = build_plan(rerun_plan(run, session.registry), session.engine, recorded.platform).record
+            if rebuilt.digest != recorded.digest:
+                raise CheckError(
+                    f"{run.path} ran in the image {recorded.digest}, and its recipe builds {rebuilt.digest}."
+                )
+        images[image] = None
+    for lock in filter(None, map(pinned_lock, sorted({image.platform for image in images}))):
+        images[Image(lock.platform, (package_layer(lock, None),))] = None
+    if images:
+        export_images(list(images), target)
+    return bool(images)

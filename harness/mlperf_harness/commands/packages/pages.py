@@ -1,0 +1,80 @@
+"""The two pages that a person finds on unpacking a package."""
+
+from collections.abc import Mapping, Sequence
+
+from mlperf_harness.commands.packages.contents import LeftOut
+from mlperf_harness.formats.report import NOTICE
+from mlperf_harness.formats.statement import INPUTS, RUNS
+from mlperf_harness.results.render.markdown import escape, table
+from mlperf_harness.results.render.numbers import number
+from mlperf_harness.results.run import Run
+
+_CHECKING = """\
+`mlperf` comes from the Python distribution `mlperf-edu-harness`, which is on no package index. Install it from
+a checkout (`pip install .`), a wheel (`pip install FILE.whl`) or a git URL (`pip install git+URL`). Give it the
+zip as you received it.
+
+```
+mlperf verify PACKAGE.zip    # these files are the ones that were signed
+{more}```
+
+Without it, `sha256sum -c manifest-sha256.txt` checks the files of the unpacked package, though not the
+signature. Confirm the signer's fingerprint with the author: a package cannot vouch for itself.
+"""
+_RERUNNING = """\
+mlperf reproduce PACKAGE.zip --dry-run   # what a rerun would download and use
+mlperf reproduce PACKAGE.zip             # rerun in isolation, and compare
+"""
+
+
+def instructions(runs: Mapping[str, Run], left_out: Sequence[LeftOut]) -> bytes:
+    rows = [
+        [
+            name,
+            run.report.profile,
+            run.report.quality.metric,
+            number(run.report.quality.value),
+            run.report.data_mode,
+        ]
+        for name, run in runs.items()
+    ]
+    absent = [
+        f"- {escape(item.name)}: {escape(item.reason)}. "
+        + (
+            "It is fetched, and checked against its hash.\n"
+            if item.obtainable
+            else "**Ask the author for it.**\n"
+        )
+        for item in left_out
+    ]
+    parts = [
+        "# Sealed results\n",
+        table(["Run", "Profile", "Metric", "Value", "Data"], rows),
+        f"Each run's report is `{RUNS}/RUN/report.html`. Data files are in `{INPUTS}`, named by their SHA-256.\n",
+        "## Check and rerun\n",
+        _CHECKING.format(more=_RERUNNING),
+        *(["## Not in this package\n", "".join(absent)] if absent else []),
+        f"{NOTICE}\n",
+    ]
+    return "\n".join(parts).encode()
+
+
+def storage_instructions() -> bytes:
+    intro = "The results are in `data/storage`, and what the checker found is in `data/findings.html`.\n"
+    more = "mlperf storage check data/storage   # after unpacking: check the rules for yourself\n"
+    return "\n".join(["# Sealed MLPerf Storage results\n", intro, _CHECKING.format(more=more)]).encode()
+
+
+def attribution(runs: Sequence[Run]) -> bytes:
+    lineage = list(runs)
+    for run in lineage:  # which grows
+        lineage += [run.upstream] if run.upstream else []
+    dossiers = {(item.id, item.dossier): None for run in lineage for item in run.recipe.inputs}
+    parts = ["# Data and models\n"] if dossiers else ["# Data and models\n", "These runs declare none.\n"]
+    for name, dossier in dossiers:
+        fields = dossier.model_dump(exclude={"approvals", "redistributable"}).items()
+        parts += [
+            f"## {escape(name)}\n",
+            "".join(f"- `{key}`: {escape(value)}\n" for key, value in fields if value),
+        ]
+    return "\n".join(parts).encode()

@@ -1,0 +1,1 @@
+"""`reproduce` and `compare`: say whether a result reproduced and, if not, why."""

@@ -1,0 +1,103 @@
+"""Rerun a stranger's recipes, and compare."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mlperf_harness.commands.reproduction.guard import safe_plan
+from mlperf_harness.commands.reproduction.registries import Registries
+from mlperf_harness.commands.reproduction.verdict import compare, not_comparable
+from mlperf_harness.containers.archive import import_layer
+from mlperf_harness.containers.bubblewrap import pinned_lock
+from mlperf_harness.execution.jobs import run_jobs
+from mlperf_harness.execution.session import Done, Job, Session
+from mlperf_harness.formats.errors import CheckError, HarnessError, InputError
+from mlperf_harness.formats.recipe import LAYER_FORMAT
+from mlperf_harness.formats.reproduction import Comparison
+from mlperf_harness.host.console import say
+from mlperf_harness.host.fingerprint import host_platform
+from mlperf_harness.host.home import cache_dir
+from mlperf_harness.host.keys import Trust
+from mlperf_harness.registry.plans import Overrides, overridden
+from mlperf_harness.results.plan import Plan
+from mlperf_harness.results.run import Run
+
+
+@dataclass(frozen=True)
+class Compared:
+    comparison: Comparison
+    original: Run | None = None
+    rerun: Run | None = None
+    error: HarnessError | None = None
+
+
+def rerun_all(
+    session: Session, originals: Sequence[Run], overrides: Overrides, trust: Trust, trust_image: bool
+) -> Iterator[Compared]:
+    """One run that cannot be rerun does not stop the others."""
+    registries, here = Registries(session.registry), session.scheduler is None
+    _ = session.key, [(run.recipe, run.report) for run in originals]  # these errors end the command at once
+    jobs: dict[Job, Run] = {}
+    for original in originals:
+        try:
+            plan = overridden(safe_plan(original, registries, here=here, trust_image=trust_image), overrides)
+            jobs[Job(plan, original.report.sweep, rescore=original)] = original
+        except (CheckError, InputError) as error:
+            yield _failed(original, trust, "It cannot be rerun.", error)
+    _take_sandbox([job.plan for job in jobs])
+    for batch in [[job] for job in jobs] if here else [list(jobs)]:
+        try:
+            for done in run_jobs(session, batch):
+                yield _compared(jobs.pop(done.job), done, registries, trust)
+        except HarnessError as error:
+            yield from (
+                _failed(jobs[job], trust, "It could not be rerun.", error) for job in batch if job in jobs
+            )
+
+
+def _failed(original: Run, trust: Trust, what: str, error: HarnessError) -> Compared:
+    """The statement goes to the author. Mirrors, paths and log lines could tell them who the reviewer is."""
+    say(f"error: {error}")
+    cause = error.message.partition("\n")[0]
+    for path, name in ((original.folder, "RUN"), (cache_dir(), "CACHE"), (Path.home(), "~")):
+        cause = cause.replace(f"{path}/", f"{name}/")
+    return Compared(not_comparable(original, trust, f"{what} {cause}"), original, error=error)
+
+
+def _take_sandbox(plans: Sequence[Plan]) -> None:
+    """Only the layer that our own lock names, so a package cannot bring a bubblewrap of its own."""
+    if lock := pinned_lock(host_platform()):
+        for archive in {archive for plan in plans for archive in plan.image_archives}:
+            import_layer(archive, lock.layers[LAYER_FORMAT])
+
+
+def _compared(original: Run, done: Done, registries: Registries, trust: Trust) -> Compared:
+    if done.run is None:
+        assert done.error
+        return _failed(original, trust, "The rerun did not finish.", done.error)
+    ours = replace(trust, names={**trust.names, done.run.sealed.signed.fingerprint: "you"})
+    comparison = compare(original, done.run, registries.standing(original.recipe), ours, done.rescored)
+    notes = (*comparison.notes, *_notes(original, done.run, registries))
+    return Compared(comparison.replace(notes=notes), original, done.run)
+
+
+def _notes(original: Run, rerun: Run, registries: Registries) -> Iterator[str]:
+    recipe, theirs, ours = original.recipe, original.report.image, rerun.report.image
+    if ours.platform != theirs.platform:
+        yield f"The original ran on {theirs.platform}. The rerun used the package's lock for {ours.platform}."
+    if ours.origin == "existing":
+        yield "The image is pinned by digest, but cannot be rebuilt from a lock."
+    elif ours.origin == "package" and ours.layers[0] not in registries.package_layers(recipe).values():
+        yield (
+            "The image's package layer is the author's own copy. It was not rebuilt from the lock, so it could"
+            " hold other code than those packages. A rerun with a network checks that."
+        )
+    elif ours.digest == theirs.digest:
+        how = (
+            "rebuilt from the lock"
+            if ours.origin == "built"
+            else "made from the layer that the registry's lock names"
+        )
+        yield f"The image was {how}, and has the recorded digest."
+    if recipe.checkpoint:
+        yield f"The checkpoint of {recipe.checkpoint.workload} was taken from the package, and was not trained again."

@@ -1,0 +1,178 @@
+"""From signed runs to a sweep's report."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from mlperf_harness.commands.sweeps.axes import SETTINGS, label
+from mlperf_harness.commands.sweeps.statistics import NOISY_ABOVE, median, summarise
+from mlperf_harness.formats.base import Scalar, value_digest
+from mlperf_harness.formats.machine import Host, Machine
+from mlperf_harness.formats.report import Report
+from mlperf_harness.formats.sweep import TIME, Measure, Observed, Point, SweepReport, SweepResult
+from mlperf_harness.results.run import Run
+
+
+def sample_key(run: Run) -> str:
+    """Equal for runs of one recipe, whatever its seed, in one machine class and one engine."""
+    report = run.report
+    where = [report.machine.machine_class, report.engine.name, report.image.platform, report.image.emulated]
+    return value_digest([report.workload, report.profile, run.recipe.execution() | {"seed": None}, where])
+
+
+def samples(runs: Iterable[Run]) -> dict[str, list[Run]]:
+    found = defaultdict(list)
+    for run in runs:
+        found[sample_key(run)].append(run)
+    return dict(found)
+
+
+def sweep_machine(reports: Iterable[Report]) -> Machine:
+    """A machine has another id in each command, and after each restart, so a resumed sweep names it twice.
+
+    Two ids of one machine class therefore count as two machines only if they were at work at the same time.
+    """
+    spans: dict[str, tuple[float, float, Host]] = {}
+    for report in sorted(reports, key=lambda report: (report.started, report.machine.hosts[0].id)):
+        start = report.started.timestamp()
+        for host in report.machine.hosts:
+            first, last, record = spans.get(host.id, (start, start, host))
+            spans[host.id] = (first, max(last, start + report.performance.seconds), record)
+    machines: list[Host] = []
+    busy_until: dict[str, float] = {}
+    for first, last, host in spans.values():
+        # A run's start is rounded down to a second, so an overlap shorter than that proves nothing.
+        idle = (m for m in machines if m.machine_class == host.machine_class and busy_until[m.id] < first + 1)
+        if (machine := next(idle, host)) is host:
+            machines.append(host)
+        busy_until[machine.id] = last
+    return Machine.of(machines)
+
+
+def sweep_report(runs: Sequence[Run]) -> SweepReport:
+    """The same whatever the order of the runs."""
+    sweeps: dict[tuple[str, str, str], list[Run]] = defaultdict(list)
+    others: list[Run] = []
+    for run in sorted(runs, key=lambda run: (run.report.started, run.sealed.signed.digest)):
+        report = run.report
+        (sweeps[report.workload, report.profile, report.sweep.sweep] if report.sweep else others).append(run)
+    checkpoints = (run.recipe.checkpoint for members in sweeps.values() for run in members)
+    sources = {checkpoint.statement for checkpoint in checkpoints if checkpoint}
+    return SweepReport(
+        passed=all(run.report.passed for run in runs),
+        sweeps=tuple(_result(key[2], sweeps[key]) for key in sorted(sweeps)),
+        other_runs=tuple(_observed(run) for run in others if run.sealed.signed.digest not in sources),
+    )
+
+
+def _result(sweep: str, runs: Sequence[Run]) -> SweepResult:
+    reports = [run.report for run in runs]
+    first, measures = reports[0], _measures(reports)
+    # `reproduce --threads N` keeps a run in its sweep, so a setting may vary without being an axis.
+    varied = [name for name in SETTINGS if len({getattr(report, name) for report in reports}) > 1]
+    axes = tuple(dict.fromkeys([*(name for r in reports if r.sweep for name in r.sweep.axes), *varied]))
+    placed = sorted(
+        ((_place(sample[0].report, axes), sample) for sample in samples(runs).values()),
+        key=lambda entry: [(isinstance(value, str), value) for value in entry[0].values()],
+    )
+    numbers: dict[str, int] = {}
+    points = tuple(
+        _point(numbers.setdefault(label(place), len(numbers) + 1), place, sample, measures)
+        for place, sample in placed
+    )
+    return SweepResult(
+        id=sweep,
+        workload=first.workload,
+        title=first.title,
+        profile=first.profile,
+        data_mode=first.data_mode,
+        axes=axes,
+        seeds=tuple(sorted({report.seed for report in reports})),
+        headline=first.quality.metric,
+        measures=measures,
+        absent_runs=_absent(reports),
+        machine=sweep_machine(reports),
+        datasets=first.datasets,
+        points=points,
+    )
+
+
+def _place(report: Report, axes: Sequence[str]) -> dict[str, Scalar]:
+    swept = report.sweep.axes if report.sweep else {}
+    return {name: getattr(report, name) if name in SETTINGS else swept.get(name, "") for name in axes}
+
+
+def _measures(reports: Sequence[Report]) -> tuple[Measure, ...]:
+    """The time and the headline first, then performance, then the rest."""
+    metrics = {metric.name: metric for report in reports for metric in report.metrics}
+    headline = reports[0].quality.metric
+    ordered = sorted(metrics.values(), key=lambda m: (m.name != headline, m.kind != "performance"))
+    return (
+        Measure(name=TIME, kind="performance", unit="s", better="lower"),
+        *(Measure(**{name: getattr(metric, name) for name in Measure.model_fields}) for metric in ordered),
+    )
+
+
+def _absent(reports: Sequence[Report]) -> int:
+    slots = {
+        (*sorted(r.sweep.axes.items()), ("seed", r.seed), ("", r.sweep.repetition))
+        for r in reports
+        if r.sweep
+    }
+    values = defaultdict(set)
+    for name, value in (pair for slot in slots for pair in slot):
+        values[name].add(value)
+    return max(0, math.prod(map(len, values.values())) - len(slots))
+
+
+def _observed(run: Run) -> Observed:
+    report = run.report
+    return Observed(
+        path=run.path,
+        statement=run.sealed.signed.digest,
+        workload=report.workload,
+        profile=report.profile,
+        seed=report.seed,
+        repetition=report.sweep.repetition if report.sweep else None,
+        machine_class=report.machine.machine_class + " (emulated)" * report.image.emulated,
+        engine=report.engine.name,
+        passed=report.passed,
+        problems=report.problems,
+        values={TIME: report.performance.seconds, **{m.name: m.value for m in report.metrics}},
+    )
+
+
+def _point(
+    number: int, axes: Mapping[str, Scalar], sample: Sequence[Run], measures: Sequence[Measure]
+) -> Point:
+    runs = sorted(map(_observed, sample), key=lambda run: (run.seed, run.repetition))
+    summaries = {m.name: summarise(values) for m in measures if (values := list(_values(runs, m)))}
+    noisy = tuple(
+        m.name
+        for m in measures
+        if m.kind == "performance"
+        and m.name in summaries
+        and (summaries[m.name].variation or 0) > NOISY_ABOVE
+    )
+    return Point(
+        number=number,
+        axes=dict(axes),
+        machine_class=runs[0].machine_class,
+        engine=runs[0].engine,
+        passed=all(run.passed for run in runs),
+        noisy=bool(noisy),
+        noisy_measures=noisy,
+        summaries=summaries,
+        runs=tuple(runs),
+    )
+
+
+def _values(runs: Sequence[Observed], measure: Measure) -> Iterator[float]:
+    """Repeating a seed gives the same quality again, which is no new evidence and must not narrow an interval."""
+    by_seed = defaultdict(list)
+    for run in runs:
+        if (value := run.values.get(measure.name)) is not None:
+            by_seed[run.seed].append(value)
+    for values in by_seed.values():
+        independent = measure.kind == "performance" or (len(by_seed) == 1 and len(set(values)) > 1)
+        yield from values if independent else [median(values)]

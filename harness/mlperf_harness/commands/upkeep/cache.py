@@ -1,0 +1,115 @@
+"""List, rehash and empty the cache."""
+
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from mlperf_harness.containers.docker import DockerEngine
+from mlperf_harness.containers.unpacked import UNPACKED, has_layer_content
+from mlperf_harness.execution.prepare import PREPARED
+from mlperf_harness.formats.base import Model
+from mlperf_harness.formats.datasets import Dossier
+from mlperf_harness.formats.errors import HarnessError, MachineError
+from mlperf_harness.formats.findings import Check, Finding, Rule
+from mlperf_harness.host.files import list_tree
+from mlperf_harness.host.hashing import sha256_file
+from mlperf_harness.host.home import cache_dir
+from mlperf_harness.host.scratch import PREFIX, is_live, scratch, scratch_dir, sweep
+from mlperf_harness.host.store import DATA, LAYERS, PACKAGES
+from mlperf_harness.registry.load import Registry
+from mlperf_harness.registry.locks import pinned_input
+
+INTACT = Rule("cache.intact", "Each cached file still has its hash.")
+_FOLDERS = {
+    "data": ("data", "prepared", "downloads"),
+    "images": ("packages", "layers", "derived", "unpacked", "indexes"),
+}
+
+
+class CachedDataset(Dossier):
+    id: str
+    cached: bool
+    cached_bytes: int
+
+
+class Contents(Model):
+    path: Path
+    datasets: tuple[CachedDataset, ...]
+    bytes: dict[str, int]
+
+
+def _size(part: str) -> int:
+    folders = [cache_dir() / name for name in _FOLDERS[part]]
+    return sum(list_tree(folder, most=10**9).bytes for folder in folders if folder.is_dir())
+
+
+def contents(registry: Registry) -> Contents:
+    datasets = []
+    for name, dataset in registry.datasets.items():
+        files = dataset.files
+        with suppress(HarnessError):  # it is not pinned yet
+            files = files or pinned_input(registry, name).input.files
+        held = [file for file in files if DATA.has(file.sha256)]
+        size = sum(file.bytes for file in held)
+        datasets.append(
+            CachedDataset(
+                id=name, cached=0 < len(held) == len(files), cached_bytes=size, **dict(dataset.dossier())
+            )
+        )
+    return Contents(
+        path=cache_dir(), datasets=tuple(datasets), bytes={part: _size(part) for part in _FOLDERS}
+    )
+
+
+def verify_cache() -> Check:
+    findings = tuple(_rehash())
+    return Check(title="Cache", findings=findings, notes=() if findings else ("The cache is empty.",))
+
+
+def _rehash() -> Iterator[Finding]:
+    remedy = "It was removed, and the next command that needs it will get it again."
+    for store in (DATA, PACKAGES, LAYERS):
+        for name in store:
+            if (found := sha256_file(store.path(name))) == name:
+                yield INTACT.passes(f"{store.kind}/{name}", "Intact.")
+            else:
+                store.remove(name)
+                yield INTACT.fails(f"{store.kind}/{name}", f"Damaged: its SHA-256 is {found}.", remedy)
+    for folder, is_whole in ((PREPARED.folder, PREPARED.is_intact), (UNPACKED.folder, has_layer_content)):
+        for entry in sorted(folder.glob("?" * 64)):
+            if is_whole(entry):
+                yield INTACT.passes(f"{folder.name}/{entry.name}", "Intact.")
+            else:
+                _discard(entry)
+                yield INTACT.fails(f"{folder.name}/{entry.name}", "Damaged, or its layer is gone.", remedy)
+
+
+def _discard(folder: Path) -> None:
+    """In one step, so that an interruption leaves no half of an entry."""
+    with scratch() as work, suppress(FileNotFoundError):
+        folder.rename(work / "discarded")
+
+
+def prunable(parts: Collection[str]) -> dict[str, int]:
+    """The bytes that `prune` would free. Docker's share is known only once its images are removed."""
+    return {part: _size(part) for part in _FOLDERS if part in parts}
+
+
+def prune(parts: Collection[str]) -> dict[str, int]:
+    """The bytes freed, for each of data, images and engine."""
+    work = scratch_dir()
+    sweep(work)
+    if any(is_live(folder) for folder in work.glob(f"{PREFIX}*/")):
+        raise MachineError("Another command is using the cache.", "Prune it when that command has ended.")
+    freed = {}
+    if "engine" in parts:
+        try:
+            engine: DockerEngine | None = DockerEngine()
+        except MachineError:
+            engine = None
+        freed["engine"] = engine.prune() if engine else 0
+    for part in (part for part in _FOLDERS if part in parts):
+        freed[part] = _size(part)
+        for name in _FOLDERS[part]:
+            _discard(cache_dir() / name)
+    return freed

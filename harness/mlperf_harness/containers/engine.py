@@ -1,0 +1,85 @@
+"""What every engine promises.
+
+A container has no network, no capabilities and none of the host's variables. Its root, /job and
+/inputs are read-only, and /out is the one folder of the host that it can write. What it writes
+belongs to the caller. When `run` returns or raises, nothing of the container is left.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Protocol
+
+from mlperf_harness.formats.errors import MachineError
+from mlperf_harness.formats.image import ExistingImage, Image
+from mlperf_harness.formats.recipe import Platform
+from mlperf_harness.formats.report import EngineRecord
+from mlperf_harness.formats.workloads import Limits
+
+Ending = Literal["exited", "timed out", "out of memory", "too many processes", "stopped"]
+HOSTNAME = "mlperf"
+DRIVER_LIBRARIES = "/opt/driver"
+
+
+@dataclass(frozen=True)
+class Container:
+    image: Image | ExistingImage
+    command: tuple[str, ...]
+    variables: Mapping[str, str]
+    working_folder: str
+    folder: Path
+    """A live scratch folder that holds job/, inputs/ and out/."""
+    limits: Limits
+    gpu: bool = False
+
+
+@dataclass(frozen=True)
+class Listener:
+    stdout: Callable[[bytes], None]
+    stderr: Callable[[bytes], None]
+    wants_stop: Callable[[], bool] = lambda: False
+
+
+@dataclass(frozen=True)
+class Outcome:
+    ending: Ending
+    exit_code: int
+    seconds: float
+    peak_memory_bytes: int | None
+    """Resident memory, sampled from time to time."""
+
+
+class Engine(Protocol):
+    @property
+    def record(self) -> EngineRecord: ...
+
+    @property
+    def platform(self) -> Platform:
+        """Where containers run without emulation, which need not be where this command runs."""
+
+    def load(self, image: Image | ExistingImage) -> None:
+        """Make an image ready to run, and check that what the engine holds is that image."""
+
+    def run(self, container: Container, listener: Listener) -> Outcome: ...
+
+
+def open_engine(name: str) -> Engine:
+    """`auto` takes Docker where a daemon answers, and else the sandbox."""
+    reasons = []
+    if name in ("auto", "docker"):
+        from mlperf_harness.containers.docker import DockerEngine
+
+        try:
+            return DockerEngine()
+        except MachineError as error:
+            if name == "docker":
+                raise
+            reasons.append(str(error))
+    from mlperf_harness.containers.sandbox import SandboxEngine
+
+    try:
+        return SandboxEngine()
+    except MachineError as error:
+        if name == "sandbox":
+            raise
+        raise MachineError("\n  ".join(["No engine works here.", *reasons, str(error)])) from error

@@ -1,0 +1,122 @@
+"""Get a lock's packages into the cache, and make their layer. Locks hold no addresses, so any mirror will do."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from mlperf_harness.formats.datasets import DataFile
+from mlperf_harness.formats.errors import CheckError, MachineError, OfflineError
+from mlperf_harness.formats.lock import Lock, Package
+from mlperf_harness.formats.recipe import LAYER_FORMAT
+from mlperf_harness.host.console import human_bytes, progress
+from mlperf_harness.host.fetch import Place, obtain
+from mlperf_harness.host.home import cache_dir
+from mlperf_harness.host.scratch import cache_lock, write_file
+from mlperf_harness.host.store import LAYERS, PACKAGES
+
+_REMEDY = "Check the network, or name a mirror in MLPERF_CONDA_CHANNEL or MLPERF_PYPI_INDEX."
+
+
+def conda_channel() -> str:
+    if mirror := os.environ.get("MLPERF_CONDA_CHANNEL"):
+        return mirror.rstrip("/")
+    from rattler import Channel
+
+    return Channel("conda-forge").base_url.rstrip("/")
+
+
+def pypi_index() -> str:
+    from pypi_simple import PYPI_SIMPLE_ENDPOINT
+
+    return os.environ.get("MLPERF_PYPI_INDEX") or PYPI_SIMPLE_ENDPOINT
+
+
+def index_files(project: str) -> dict[str, str]:
+    """The address of each file that the index has for a project."""
+    import requests
+    from pypi_simple import NoSuchProjectError, PyPISimple
+
+    from mlperf_harness.host.download import DownloadError, explain, is_offline, patience, session
+
+    try:
+        with PyPISimple(pypi_index(), session=session()) as index:
+            page = index.get_project_page(project, timeout=patience())
+    except NoSuchProjectError:
+        return {}
+    except (requests.RequestException, DownloadError, ValueError) as error:
+        raise (OfflineError if is_offline(error) else MachineError)(
+            f"The package index gave no page for {project}: {explain(error)}.", _REMEDY
+        ) from error
+    return {file.filename: file.url for file in page.packages}
+
+
+def fetch_packages(packages: Sequence[Package], wheels: Path | None) -> None:
+    """Check every package's hash, and download those that are missing. `wheels` holds the built ones."""
+    missing = [package for package in packages if not PACKAGES.checked(package.sha256)]
+    if not missing:
+        return
+    total = sum(package.bytes for package in missing)
+    received: dict[str, int] = {}
+    stopping = False
+    channel = conda_channel()
+
+    with progress(f"Fetching {len(missing)} packages ({human_bytes(total)})") as advance:
+
+        def fetch(package: Package) -> None:
+            def on_bytes(count: int) -> None:
+                if stopping:
+                    raise InterruptedError
+                received[package.file] = count
+                advance(sum(list(received.values())), total, package.name)
+
+            pin = DataFile(name=package.file, sha256=package.sha256, bytes=package.bytes)
+            obtain(PACKAGES, pin, _places(package, channel, wheels), _REMEDY, on_bytes)
+
+        with ThreadPoolExecutor(6) as pool:
+            try:
+                list(pool.map(fetch, sorted(missing, key=lambda package: -package.bytes)))
+            finally:
+                stopping = True  # so that Ctrl-C, or one failure, does not wait for the other downloads
+
+
+def _places(package: Package, channel: str, wheels: Path | None) -> list[Place]:
+    if package.origin == "built":
+        return [Place(wheels / package.file)] if wheels else []
+    if package.origin == "conda-forge":
+        return [Place(f"{channel}/{package.subdir}/{package.file}")]
+    url = index_files(package.name).get(package.file)
+    return [Place(url)] if url else []
+
+
+def _note(source: str) -> Path:
+    return cache_dir() / "derived" / f"{LAYER_FORMAT}-{source.replace(':', '-')}"
+
+
+def known_layer(source: str) -> str | None:
+    """The cached layer that this machine itself derived from `source`. A lock's claim never counts."""
+    digest = _note(source).read_text(errors="replace") if _note(source).is_file() else ""
+    return digest if len(digest) == 71 and LAYERS.has(digest.removeprefix("sha256:")) else None
+
+
+def derived_layer(source: str, derive: Callable[[], str]) -> str:
+    with cache_lock(source, "building the same image"):
+        if (digest := known_layer(source)) is None:
+            digest = derive()
+            write_file(_note(source), digest)
+        return digest
+
+
+def package_layer(lock: Lock, wheels: Path | None) -> str:
+    def derive() -> str:
+        from mlperf_harness.containers.package_layer_1 import write_package_layer
+
+        return write_package_layer(lock, wheels)
+
+    digest = derived_layer(lock.digest, derive)
+    if (expected := lock.layers.get(LAYER_FORMAT, digest)) != digest:
+        raise CheckError(
+            f"The lock's packages give the layer {digest}, but the lock expects {expected}.",
+            "The lock was edited. If it is yours, run `mlperf lock --upgrade`.",
+        )
+    return digest

@@ -1,0 +1,159 @@
+"""Run one container, keep its logs and events, and name the way in which it failed."""
+
+import json
+import os
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from mlperf_harness.containers.engine import Container, Engine, Listener, Outcome
+from mlperf_harness.formats import limits
+from mlperf_harness.formats.errors import CheckError, MachineError
+from mlperf_harness.formats.events import MARKER, Progress, Rank, parse_event
+from mlperf_harness.formats.machine import Allowance
+from mlperf_harness.host.console import Advance, human_bytes, progress
+from mlperf_harness.host.hashing import copy_file
+
+_LONGEST_EVENT = 2**16
+_TAIL_LINES = 15
+
+
+@dataclass(frozen=True)
+class Finished:
+    outcome: Outcome
+    allowance: Allowance | None
+    ranks: tuple[int, ...]
+
+
+def lay_out(folder: Path, inputs: Mapping[str, Path]) -> None:
+    """Make a container's three folders. It sees the named inputs, and nothing else of the cache."""
+    for name in ("job", "inputs", "out"):
+        (folder / name).mkdir()
+    for name, source in inputs.items():
+        target = folder / "inputs" / name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            os.link(source, target)
+        except OSError:  # another file system, or one without hard links
+            copy_file(source, target)
+
+
+def run_container(engine: Engine, container: Container, label: str, logs: Path, name: str) -> Finished:
+    """Logs go to `logs/<name>.*`, whatever happens."""
+    logs.mkdir(parents=True, exist_ok=True)
+    with progress(label) as advance, ExitStack() as stack:
+        log = _Log(stack, logs, name, advance)
+        listener = Listener(log.stdout, log.stderr, lambda: log.overflowed or _is_full(container.folder))
+        outcome = engine.run(container, listener)
+        log.flush()
+        if outcome.exit_code or outcome.ending != "exited" or log.overflowed:
+            tail = "".join(
+                f"\n  | {line}" for line in log.tail.decode(errors="replace").splitlines()[-_TAIL_LINES:]
+            )
+            if _is_full(container.folder):
+                raise MachineError(
+                    f"{label} failed: the disk is full.", "Free some space: `mlperf cache prune`."
+                )
+            if b"xec format error" in log.tail and container.image.platform != engine.platform:
+                raise MachineError(
+                    f"This machine cannot emulate {container.image.platform}.",
+                    "Install qemu-user-static with binfmt support, or leave out --platform.",
+                )
+            raise CheckError(f"{label} {_explain(outcome, container, log.overflowed)}.{tail}")
+    return Finished(outcome, log.allowance, tuple(sorted(log.ranks)))
+
+
+def _is_full(folder: Path) -> bool:
+    space = os.statvfs(folder)
+    return space.f_bavail * space.f_frsize < 64 * limits.MIB
+
+
+def _explain(outcome: Outcome, container: Container, overflowed: bool) -> str:
+    bounds = container.limits
+    if overflowed:
+        return f"printed more than the limit of {human_bytes(limits.LOG_BYTES)} or {limits.EVENTS:,} events"
+    if outcome.ending == "timed out":
+        return f"timed out after {bounds.seconds:g} s; `limits.seconds` sets that limit"
+    if outcome.ending == "out of memory":
+        return f"ran out of memory at {human_bytes(bounds.memory)}; `limits.memory` sets that limit"
+    if outcome.ending == "too many processes":
+        return (
+            f"started more than {bounds.processes} processes and threads; `limits.processes` sets that limit"
+        )
+    if outcome.exit_code == 137:
+        return (
+            f"was killed, most likely for running out of memory (its limit is {human_bytes(bounds.memory)})"
+        )
+    return f"failed with exit code {outcome.exit_code}"
+
+
+class _Log:
+    """Sorts a container's output into log text, events, and the launcher's first line."""
+
+    def __init__(self, stack: ExitStack, logs: Path, name: str, advance: Advance) -> None:
+        self._out, self._err, self._events = (
+            stack.enter_context((logs / f"{name}.{kind}").open("wb"))
+            for kind in ("stdout.log", "stderr.log", "events.jsonl")
+        )
+        self._advance = advance
+        self._started = time.monotonic()
+        self._pending = b""
+        self._first_line = True
+        self._bytes = self._event_count = 0
+        self.tail = b""
+        self.allowance: Allowance | None = None
+        self.ranks: set[int] = set()
+
+    @property
+    def overflowed(self) -> bool:
+        return self._bytes > limits.LOG_BYTES or self._event_count > limits.EVENTS
+
+    def _admit(self, chunk: bytes) -> bool:
+        self._bytes += len(chunk)
+        return not self.overflowed
+
+    def stderr(self, chunk: bytes) -> None:
+        if self._admit(chunk):
+            self._err.write(chunk)
+            self.tail = (self.tail + chunk)[-4000:]
+
+    def stdout(self, chunk: bytes) -> None:
+        if not self._admit(chunk):
+            return
+        lines, newline, self._pending = (self._pending + chunk).rpartition(b"\n")
+        if self._first_line or MARKER in lines:
+            for line in lines.split(b"\n") if newline else ():
+                self._line(line)
+        else:
+            self._text(lines + newline)
+        if len(self._pending) > _LONGEST_EVENT:
+            self.flush()
+
+    def flush(self) -> None:
+        self._text(self._pending)
+        self._pending = b""
+
+    def _text(self, text: bytes) -> None:
+        self._out.write(text)
+        self.tail = (self.tail + text)[-4000:]
+
+    def _line(self, line: bytes) -> None:
+        first, self._first_line = self._first_line, False
+        if first and line.startswith(b'{"allowance":'):
+            with suppress(ValueError, ValidationError):
+                self.allowance = Allowance.model_validate(json.loads(line)["allowance"])
+                return
+        if (event := parse_event(line)) is None:
+            self._text(line + b"\n")
+        elif isinstance(event, Progress):
+            self._advance(event.done, event.total, event.remark[:80])
+        else:
+            self._event_count += 1
+            stamped = event.model_copy(update={"at": round(time.monotonic() - self._started, 4)})
+            self._events.write(stamped.model_dump_json().encode() + b"\n")
+            if isinstance(event, Rank):
+                self.ranks.add(event.rank)

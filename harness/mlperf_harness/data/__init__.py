@@ -1,1 +1,0 @@
-"""Get bytes by their hash: downloads, mirrors and the content-addressed cache."""

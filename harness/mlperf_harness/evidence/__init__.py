@@ -1,1 +1,0 @@
-"""Signed reference runs, kept in a registry, and the baselines computed from them."""

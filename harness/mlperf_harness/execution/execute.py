@@ -1,0 +1,146 @@
+"""The one function that executes a recipe."""
+
+import datetime
+import os
+import shutil
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from mlperf_harness.containers.engine import Engine
+from mlperf_harness.containers.outputs import checked_outputs, move_outputs
+from mlperf_harness.containers.step import lay_out, run_container
+from mlperf_harness.execution.build import Built, build_image, recipe_lock
+from mlperf_harness.execution.job import add_hub_references, step_container, step_inputs
+from mlperf_harness.execution.prepare import prepared, run_prepare
+from mlperf_harness.execution.working_copy import fill_working_copy, new_files
+from mlperf_harness.formats.errors import MachineError
+from mlperf_harness.formats.machine import Host
+from mlperf_harness.formats.recipe import Input, Platform, Recipe
+from mlperf_harness.formats.report import (
+    DatasetRecord,
+    FileRecord,
+    Observation,
+    StepRecord,
+)
+from mlperf_harness.formats.workloads import Device, Step
+from mlperf_harness.host.console import human_bytes
+from mlperf_harness.host.exclusive import measuring_alone
+from mlperf_harness.host.fetch import Origins, fetch_input
+from mlperf_harness.host.fingerprint import fingerprint, nvidia_gpus
+from mlperf_harness.host.scratch import remove_tree, scratch
+from mlperf_harness.results.plan import Plan, write_recipe
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What the person who runs a recipe chooses. None of it is part of the recipe."""
+
+    engine: str = "auto"
+    mirrors: tuple[str, ...] = ()
+    platform: Platform | None = None
+    """One that is not the engine's own is emulated."""
+    exclusive: bool = False
+    """Whether to wait until no other sweep or worker is measuring on this machine."""
+    salt: bytes = field(default_factory=lambda: os.urandom(16))
+
+
+def require_device(device: Device) -> None:
+    if device == "cuda" and not nvidia_gpus():
+        raise MachineError(
+            "--device cuda needs an NVIDIA GPU, and nvidia-smi finds none.",
+            "Install the driver, or run on a machine that has a GPU.",
+        )
+
+
+def execute(
+    plan: Plan, engine: Engine, setting: Setting, work: Path, given: Path | None = None
+) -> Observation:
+    """Fill the scratch folder `work` with run/{recipe,outputs,logs} and labels/<dataset>.
+
+    With `given`, a folder of outputs, only the evaluation steps run, on those outputs.
+    """
+    recipe, run = plan.recipe, work / "run"
+    platform = setting.platform or engine.platform
+    _require_machine(recipe, platform == engine.platform == "linux-64", setting, work)
+    write_recipe(plan, run / "recipe")
+    lock = None if recipe.image else recipe_lock(recipe, run / "recipe", platform)
+    datasets = tuple(_fetch(item, Origins(setting.mirrors, plan.local_data)) for item in recipe.inputs)
+    built = build_image(plan, run / "recipe", engine, platform)
+    parts = {}
+    for item in filter(lambda item: item.prepare, recipe.inputs):
+        make = partial(run_prepare, recipe, item, built, engine, run / "logs")
+        parts[item.id] = prepared(recipe, item, lock, make)
+        if (parts[item.id] / "labels").is_dir():
+            shutil.copytree(parts[item.id] / "labels", work / "labels" / item.id)
+    remove_tree(run / "logs")  # those of `prepare` would tell only whether the cache was warm
+    (run / "outputs").mkdir()
+    with measuring_alone() if setting.exclusive else nullcontext():
+        host, started = fingerprint(setting.salt), datetime.datetime.now(datetime.UTC).replace(microsecond=0)
+        steps = tuple(
+            _run_step(recipe, step, built, engine, host, run, step_inputs(recipe, step, parts, run, given))
+            for step in recipe.steps
+            if given is None or step.evaluation
+        )
+    return Observation(
+        started=started, host=host, engine=engine.record, image=built.record, steps=steps, datasets=datasets
+    )
+
+
+def _require_machine(recipe: Recipe, on_x86: bool, setting: Setting, work: Path) -> None:
+    require_device(recipe.device)
+    if (free := shutil.disk_usage(work).free) < recipe.limits.disk:
+        raise MachineError(
+            f"{recipe.workload} needs {human_bytes(recipe.limits.disk)} of disk,"
+            f" and {human_bytes(free)} is free.",
+            "Free some space, or point XDG_CACHE_HOME at a larger disk.",
+        )
+    if (
+        on_x86
+        and recipe.numerics == "portable"
+        and "avx2" not in fingerprint(setting.salt).cpu.instruction_sets
+    ):
+        raise MachineError("Portable numerics need a CPU with AVX2.", "Use --numerics native.")
+
+
+def _fetch(item: Input, origins: Origins) -> DatasetRecord:
+    files = tuple(
+        FileRecord(name=name, **dict(digest)) for name, digest in fetch_input(item, origins).items()
+    )
+    return DatasetRecord(id=item.id, files=files, **dict(item.dossier))
+
+
+def _run_step(
+    recipe: Recipe,
+    step: Step,
+    built: Built,
+    engine: Engine,
+    host: Host,
+    run: Path,
+    inputs: Mapping[str, Path],
+) -> StepRecord:
+    with scratch() as folder:
+        lay_out(folder, inputs)
+        add_hub_references(recipe, folder / "inputs")
+        if recipe.writable_code:
+            fill_working_copy(recipe, run / "recipe/code", folder / "out")
+        container = step_container(recipe, step, built, engine, folder)
+        finished = run_container(
+            engine, container, f"{recipe.workload}: {step.name}", run / "logs", step.name
+        )
+        written = (
+            new_files(recipe, folder / "out")
+            if recipe.writable_code
+            else checked_outputs(folder / "out").files
+        )
+        move_outputs(folder / "out", written, run / "outputs")
+    return StepRecord(
+        name=step.name,
+        host=host.id,
+        seconds=finished.outcome.seconds,
+        peak_memory_bytes=finished.outcome.peak_memory_bytes,
+        ranks=finished.ranks,
+        allowance=finished.allowance,
+    )

@@ -1,0 +1,138 @@
+"""What the runs of one command share, on this machine or on a cluster."""
+
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mlperf_harness.containers.engine import Engine, open_engine
+from mlperf_harness.execution.cluster.messages import NO_GPU_WORKER
+from mlperf_harness.execution.execute import Setting, require_device
+from mlperf_harness.execution.grader import Grader
+from mlperf_harness.formats.errors import CheckError, HarnessError, MachineError
+from mlperf_harness.formats.report import SweepPoint
+from mlperf_harness.formats.scores import Score
+from mlperf_harness.formats.workloads import Device
+from mlperf_harness.host.fingerprint import nvidia_gpus
+from mlperf_harness.host.keys import signing_key
+from mlperf_harness.host.scratch import scratch
+from mlperf_harness.registry.load import Registry
+from mlperf_harness.results.plan import Plan
+from mlperf_harness.results.run import Run
+from mlperf_harness.trust.signatures import PrivateKey
+
+if TYPE_CHECKING:
+    from mlperf_harness.execution.cluster.dispatch import Returned
+
+
+def _require_dask() -> None:
+    if find_spec("distributed") is None:
+        raise MachineError(
+            "--scheduler needs Dask, which is not installed.",
+            "Install the harness with its `cluster` extra. In a checkout: pip install '.[cluster]'",
+        )
+
+
+def cluster_has_gpu(scheduler: str) -> bool:
+    _require_dask()
+    from mlperf_harness.execution.cluster.dispatch import has_gpu
+
+    return has_gpu(scheduler)
+
+
+def execute_remotely(
+    scheduler: str, plans: Sequence[Plan], setting: Setting, *, labels_only: bool = False
+) -> Iterator["Returned"]:
+    _require_dask()
+    from mlperf_harness.execution.cluster.dispatch import execute_all
+
+    return execute_all(scheduler, plans, setting, labels_only=labels_only)
+
+
+@dataclass
+class RemoteGrader(Grader):
+    """Has a worker prepare the labels that a checkpoint's source run is graded with.
+
+    They stay out of this machine's cache, so that `mlperf grade` never comes to rely on a worker's word.
+    """
+
+    scheduler: str = ""
+    _received: dict[tuple[str, str], dict[str, Path]] = field(default_factory=dict)
+
+    def held_out_labels(self, plan: Plan) -> dict[str, Path]:
+        key = (plan.recipe.workload, plan.recipe.profile)
+        names = [item.id for item in plan.recipe.inputs if item.prepare]
+        if names and key not in self._received:
+            stack = ExitStack()
+            weakref.finalize(self, stack.close)
+            kept = stack.enter_context(scratch()) / "labels"
+            bare = plan.changed(checkpoint=None, device="cpu")
+            for returned in execute_remotely(self.scheduler, [bare], self.setting, labels_only=True):
+                if isinstance(returned.outcome, CheckError):
+                    raise returned.outcome
+                if (returned.work / "labels").is_dir():
+                    (returned.work / "labels").rename(kept)
+            self._received[key] = {name: kept / name for name in names}
+        return self._received.get(key, {})
+
+
+@dataclass(frozen=True)
+class Session:
+    registry: Registry
+    output_dir: Path
+    setting: Setting
+    key_source: str | None = None
+    """What `--key` gave."""
+    scheduler: str | None = None
+    """A Dask scheduler's address, if jobs are to run on its workers."""
+
+    @cached_property
+    def key(self) -> PrivateKey:
+        return signing_key(self.key_source)
+
+    @cached_property
+    def engine(self) -> Engine:
+        return open_engine(self.setting.engine)
+
+    @cached_property
+    def grader(self) -> Grader:
+        if self.scheduler is None:
+            return Grader(self.registry, self.setting, lambda: self.engine)
+        return RemoteGrader(self.registry, self.setting, lambda: self.engine, scheduler=self.scheduler)
+
+    @cached_property
+    def has_gpu(self) -> bool:
+        """Where the jobs will run."""
+        return bool(nvidia_gpus()) if self.scheduler is None else cluster_has_gpu(self.scheduler)
+
+    def require_device(self, device: Device) -> None:
+        if self.scheduler is None:
+            require_device(device)
+        elif device == "cuda" and not self.has_gpu:
+            raise MachineError(*NO_GPU_WORKER)
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    plan: Plan
+    sweep: SweepPoint | None = None
+    rescore: Run | None = None
+    """An earlier run of this recipe, to score again while the held-out labels are at hand."""
+
+
+@dataclass(frozen=True)
+class Done:
+    """A job either has a run folder, which may say that it missed its target, or an error."""
+
+    job: Job
+    run: Run | None = None
+    error: HarnessError | None = None
+    rescored: Score | None = None
+
+    @property
+    def passed(self) -> bool:
+        return self.run is not None and self.run.report.passed

@@ -1,0 +1,131 @@
+"""Run a selection of a registry's workloads, each after the one that it takes its weights from."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from mlperf_harness.execution.jobs import run_jobs
+from mlperf_harness.execution.session import Done, Job, Session
+from mlperf_harness.formats.errors import CheckError, HarnessError, InputError
+from mlperf_harness.formats.recipe import Checkpoint, Recipe
+from mlperf_harness.formats.workloads import Device, ProfileName
+from mlperf_harness.host.console import say
+from mlperf_harness.host.keys import load_trust
+from mlperf_harness.registry.load import Registry
+from mlperf_harness.registry.plans import Overrides, overridden, plan_workload, source_profile
+from mlperf_harness.results.plan import Plan
+from mlperf_harness.results.run import Run
+from mlperf_harness.results.signed_folder import check_seal
+
+_CUDA_PACKAGE = re.compile(r"nvidia-(?!ml-py)|cuda|cudnn|libcublas|cupy|.*-cuda\d+")
+
+
+def plan_workloads(
+    registry: Registry, names: Sequence[str], profile: ProfileName, overrides: Overrides
+) -> list[Plan]:
+    """Sources come before the workloads that take their weights."""
+    ordered = sorted(names, key=lambda name: registry.workload(name).shared_checkpoint is not None)
+    return [
+        overridden(
+            _plan_on_device(registry, name, profile, overrides.device or "cpu"),
+            overrides,
+            registry.workload(name),
+        )
+        for name in ordered
+    ]
+
+
+def _plan_on_device(registry: Registry, name: str, profile: ProfileName, device: Device) -> Plan:
+    """Most scripts quietly fall back to the CPU, and their run would still be labelled `cuda`."""
+    plan, workload = plan_workload(registry, name, profile, device), registry.workload(name)
+    if device == "cuda" and workload.environment and not workload.cuda_environment:
+        locks = filter(None, map(plan.lock, plan.recipe.locks))
+        if not any(_CUDA_PACKAGE.match(package.name) for lock in locks for package in lock.packages):
+            raise InputError(
+                f"{name} cannot use a GPU: the lock of {workload.environment} holds no CUDA library.",
+                "Name an environment that has one as `cuda_environment`. If a wheel has CUDA built in,"
+                " name this same one.",
+            )
+    return plan
+
+
+def run_plans(session: Session, plans: Sequence[Plan]) -> Iterator[Done]:
+    """Also yields any source run that had to be made."""
+    independent = [
+        plan for plan in plans if not session.registry.workload(plan.recipe.workload).shared_checkpoint
+    ]
+    yield from run_jobs(session, map(Job, independent))
+    jobs = []
+    for plan in (plan for plan in plans if plan not in independent):
+        finished: list[Done] = []
+        try:
+            jobs.append(Job(with_lineage(session, plan, finished.append)))
+        except CheckError as error:
+            finished.append(Done(Job(plan), error=error))
+        yield from finished
+    yield from run_jobs(session, jobs)
+
+
+def with_sources(registry: Registry, plans: Sequence[Plan]) -> list[Plan]:
+    """The plans, and those of the workloads that they take weights from."""
+    found = list(plans)
+    for plan in found:  # which grows
+        source = registry.workload(plan.recipe.workload).shared_checkpoint
+        if source and all(other.recipe.workload != source.workload for other in found):
+            found.append(plan_workload(registry, source.workload, source_profile(plan.recipe.profile)))
+    return found
+
+
+def with_lineage(
+    session: Session, plan: Plan, on_run: Callable[[Done], None], chain: tuple[str, ...] = ()
+) -> Plan:
+    """Takes the source from the output folder, or else runs it and tells `on_run`."""
+    name = plan.recipe.workload
+    if (wanted := session.registry.workload(name).shared_checkpoint) is None:
+        return plan
+    if name in chain:
+        raise InputError(f"Checkpoints go round in a circle: {' -> '.join([*chain, name])}.")
+    source_plan = plan_workload(session.registry, wanted.workload, source_profile(plan.recipe.profile))
+    source_plan = with_lineage(session, source_plan, on_run, (*chain, name))
+    if (source := _existing(session, source_plan.recipe)) is None:
+        say(f"{name} needs the weights of {wanted.workload}, which runs first.")
+        (done,) = run_jobs(session, [Job(source_plan)])
+        on_run(done)
+        if done.run is None or not done.passed:
+            raise CheckError(f"{name} cannot run, because {wanted.workload} did not pass.")
+        source = done.run
+    if absent := [file for file in wanted.files if file not in source.outputs]:
+        raise CheckError(f"{name} takes {absent[0]} from {wanted.workload}, which does not write it.")
+    checkpoint = Checkpoint(
+        workload=wanted.workload,
+        files={file: source.outputs[file] for file in wanted.files},
+        statement=source.sealed.signed.digest,
+        execution_digest=source.recipe.execution_digest,
+        artifact_policy=wanted.artifact_policy,
+    )
+    return plan.with_checkpoint(checkpoint, source.folder)
+
+
+def _existing(session: Session, recipe: Recipe) -> Run | None:
+    for folder in sorted(session.output_dir.glob(f"{recipe.workload}-{recipe.profile}-*/"), reverse=True):
+        try:
+            if run := _usable(session, folder, recipe):
+                return run
+        except HarnessError as error:
+            say(f"The checkpoint in {folder} is refused: {error.message}")
+    return None
+
+
+def _usable(session: Session, folder: Path, recipe: Recipe) -> Run | None:
+    """None for a run of another recipe. An error for one that is not to be believed."""
+    sealed, findings = check_seal(folder, folder.name)
+    if sealed is None or sealed.kind != "run":
+        raise CheckError(findings[-1].message)
+    run = Run(folder.name, sealed)
+    if (run.recipe.profile, run.recipe.execution_digest) != (recipe.profile, recipe.execution_digest):
+        return None
+    if sealed.signed.fingerprint not in load_trust(key=session.key_source).names:
+        raise CheckError(f"its signer, {sealed.signed.fingerprint}, is not trusted.")
+    if fault := next((finding for finding in session.grader.grade(run).findings if finding.blocking), None):
+        raise CheckError(fault.message)
+    return run

@@ -1,1 +1,0 @@
-"""Reading, hashing and writing files, including those that a stranger made."""

@@ -1,1 +1,0 @@
-"""The one finding type, way to declare a rule, and renderer that all checkers share."""

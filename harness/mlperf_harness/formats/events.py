@@ -1,0 +1,64 @@
+"""The JSON lines that a step prints, as the host keeps them in `logs/<step>.events.jsonl`."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from mlperf_harness.formats.base import Model
+
+MARKER = b'{"mlperf":'
+
+
+class _Event(Model):
+    at: float = 0
+    """Seconds from the step's start to the line's arrival. The host sets it, on its own clock."""
+
+
+class Progress(_Event):
+    mlperf: Literal["progress"]
+    done: float
+    total: float | None = None
+    remark: str = ""
+
+
+class Point(_Event):
+    mlperf: Literal["point"]
+    series: str
+    group: str = ""
+    x: float
+    y: float
+
+
+class Weights(_Event):
+    mlperf: Literal["weights"]
+    step: int
+    digest: str = Field(max_length=200)
+
+
+class Begin(_Event):
+    mlperf: Literal["begin"]
+    span: str
+
+
+class End(_Event):
+    mlperf: Literal["end"]
+    span: str
+    seconds: float = Field(gt=0)
+    items: float = Field(0, ge=0)
+
+
+class Rank(_Event):
+    mlperf: Literal["rank"]
+    rank: int = Field(ge=0)
+
+
+Event = Progress | Point | Weights | Begin | End | Rank
+_EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="mlperf")])
+
+
+def parse_event(line: bytes) -> Event | None:
+    """None for a line that is no well-formed event, which is then ordinary log text."""
+    try:
+        return _EVENT.validate_json(line) if line.startswith(MARKER) else None
+    except ValidationError:
+        return None

@@ -1,0 +1,164 @@
+"""The recipe, as stored in `recipe/recipe.json`.
+
+A recipe can come from a stranger. It therefore has no field that could name a host path, a network
+or a privilege, and every path in it stays inside the folder that it is joined to.
+"""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from mlperf_harness.formats.base import Digest, Hex256, Identifier, Model, RelativePath, Scalar, value_digest
+from mlperf_harness.formats.datasets import Commit, DataFile, Dossier, Repository
+from mlperf_harness.formats.measures import Metric, QualityTarget, Series
+from mlperf_harness.formats.workloads import (
+    DataMode,
+    Device,
+    ImageReference,
+    Limits,
+    Numerics,
+    ProfileName,
+    Public,
+    Seed,
+    Step,
+    Threads,
+    VariableName,
+    Word,
+)
+
+Platform = Literal["linux-64", "linux-aarch64"]
+Params = dict[VariableName, Scalar | tuple[Scalar, ...]]
+
+LAYER_FORMAT = 1
+
+
+class CodeFile(Model):
+    sha256: Hex256
+    executable: bool = False
+
+
+class HubModel(Model):
+    repository: Repository
+    commit: Commit
+    revision: RelativePath
+    """The branch, tag or commit that the author's code asks for."""
+
+
+class Input(Model):
+    """A dataset or model, pinned file by file."""
+
+    id: Identifier
+    dossier: Dossier
+    files: tuple[DataFile, ...] = Field(min_length=1)
+    prepare: RelativePath | None = None
+    """The script, among the code, that splits it."""
+    at: RelativePath | None = None
+    single_file: bool = False
+    """Whether `at` names its one file, and not its folder."""
+    hub: HubModel | None = None
+
+    def identity(self) -> dict[str, Any]:
+        """What a workload can observe of it."""
+        return {
+            "id": self.id,
+            "files": {file.name: file.sha256 for file in self.files},
+            "prepare": self.prepare,
+            "at": self.at and [self.at, self.single_file],
+            "hub": self.hub and self.hub.model_dump(),
+        }
+
+
+class Checkpoint(Model):
+    """Weights from another run. The run folder keeps that run, whole, in `recipe/upstream/`."""
+
+    workload: Identifier
+    files: dict[RelativePath, Hex256]
+    statement: Digest
+    """Of the source run's signed statement."""
+    execution_digest: Digest
+    """Of the source run."""
+    artifact_policy: str = ""
+
+
+class Recipe(Model):
+    schema_: Literal["mlperf-edu/recipe/1"] = Field("mlperf-edu/recipe/1", alias="schema")
+    workload: Identifier
+    profile: ProfileName
+
+    # What can change the outputs.
+    layer_format: int = LAYER_FORMAT
+    locks: dict[Platform, Digest] = {}
+    """Of each lock's content. The locks are `recipe/locks/<platform>.json`."""
+    image: ImageReference | None = None
+    """An existing image, in place of locks: pinned, but not rebuildable."""
+    code: dict[RelativePath, CodeFile]
+    steps: tuple[Step, ...] = Field(min_length=1, max_length=100)
+    writable_code: bool = False
+    env: dict[VariableName, Word] = {}
+    params: Params = {}
+    prepare_params: Params = {}
+    inputs: tuple[Input, ...] = ()
+    checkpoint: Checkpoint | None = None
+    seed: Seed
+    threads: Threads
+    numerics: Numerics
+    device: Device = "cpu"
+
+    # How the run is bounded, judged and described.
+    limits: Limits
+    metrics: dict[Identifier, Metric] = {}
+    quality_target: QualityTarget | None = None
+    """Its value is this profile's target."""
+    deterministic: tuple[RelativePath, ...] = ()
+    series: dict[Identifier, Series] = {}
+    title: str = ""
+    scenario: Identifier
+    public: Public = Public()
+    data_mode: DataMode
+    quality_dependency: Identifier | None = None
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        if bool(self.locks) == bool(self.image):
+            raise ValueError("a recipe has either locks or an image")
+        if (target := self.quality_target) and target.metric and target.metric not in self.metrics:
+            raise ValueError(f"the quality metric {target.metric!r} is not among the metrics")
+        steps = [step.name for step in self.steps]
+        inputs = [item.id for item in self.inputs] + ["outputs", "checkpoint", "huggingface"]
+        if len(set(steps)) < len(steps) or len(set(inputs)) < len(inputs):
+            raise ValueError(
+                "steps and datasets need distinct names, other than outputs, checkpoint and huggingface"
+            )
+        return self
+
+    @property
+    def code_digest(self) -> str:
+        return value_digest({name: [file.sha256, file.executable] for name, file in self.code.items()})
+
+    def execution(self) -> dict[str, Any]:
+        """The values that can change the outputs, and nothing else, by the name that a difference gets."""
+        return {
+            "layer format": self.layer_format,
+            "environment": self.image or self.locks,
+            "code": self.code_digest,
+            "steps": [[step.name, step.command, step.reads] for step in self.steps],
+            "writable code": self.writable_code,
+            "variables": self.env,
+            "parameters": self.params,
+            "prepare parameters": self.prepare_params,
+            "data": [item.identity() for item in self.inputs],
+            "checkpoint": self.checkpoint and self.checkpoint.files,
+            "seed": self.seed,
+            "threads": self.threads,
+            "numerics": self.numerics,
+            "device": self.device,
+        }
+
+    @property
+    def execution_digest(self) -> str:
+        return value_digest(self.execution())
+
+    def differs_from(self, other: "Recipe") -> list[str]:
+        """The names of the execution values in which two recipes differ."""
+        ours, theirs = self.execution(), other.execution()
+        return [name for name in ours if value_digest(ours[name]) != value_digest(theirs[name])]

@@ -1,0 +1,166 @@
+"""`report.json`. It names no signer, so that a result can be signed afresh."""
+
+from typing import Literal
+
+from pydantic import AwareDatetime, Field
+
+from mlperf_harness.formats.base import Digest, Hex256, Identifier, Model, RelativePath, Scalar
+from mlperf_harness.formats.datasets import Dossier
+from mlperf_harness.formats.machine import Allowance, Host, Machine
+from mlperf_harness.formats.measures import ReferenceProtocol
+from mlperf_harness.formats.recipe import Params, Platform
+from mlperf_harness.formats.scores import Measurement, Plot, Quality
+from mlperf_harness.formats.workloads import DataMode, Device, Limits, Numerics, ProfileName, Public
+
+NOTICE = (
+    "This is an educational result, not an official MLPerf submission."
+    " This project is not endorsed by MLCommons."
+)
+
+Enforcement = Literal["kernel", "harness", "none"]
+"""Who holds a limit: the kernel at once, the harness by watching and killing, or nobody."""
+
+
+class Enforced(Model):
+    memory: Enforcement
+    processes: Enforcement
+    shared_memory: Enforcement
+    seconds: Enforcement = "harness"
+
+
+class EngineRecord(Model):
+    name: Literal["docker", "sandbox"]
+    implementation: str
+    """Such as `Docker 27.1.2, rootless` or `bubblewrap 0.11.1`."""
+    enforced: Enforced
+
+
+class ImageRecord(Model):
+    digest: Digest
+    platform: Platform
+    layers: tuple[Digest, ...] = ()
+    origin: Literal["built", "package", "existing"] = "built"
+    """Built from the lock; built on a package layer that a package carried; or pinned but not rebuildable."""
+    emulated: bool = False
+
+
+class StepRecord(Model):
+    """One container, timed by the host."""
+
+    name: Identifier
+    host: str
+    """The id of its record in `machine.hosts`."""
+    seconds: float = Field(ge=1e-6, le=1e8)
+    peak_memory_bytes: int | None = None
+    ranks: tuple[int, ...] = ()
+    """The ranks that ran in it, and so on its host."""
+    allowance: Allowance | None = None
+
+
+class Performance(Model):
+    seconds: float
+    """The sum of the steps' times."""
+    peak_memory_bytes: int | None = None
+    metrics: dict[str, float | None] = {}
+
+
+class FileRecord(Model):
+    name: RelativePath
+    sha256: Hex256
+    blake3: Hex256
+    bytes: int
+
+
+class DatasetRecord(Dossier):
+    id: Identifier
+    files: tuple[FileRecord, ...]
+
+
+class WeightsRecord(Model):
+    step: int
+    digest: str
+
+
+class Baseline(Model):
+    """Computed from signed reference evidence, never declared."""
+
+    profile: ProfileName = "max"
+    metric: str
+    aggregation: str
+    value: float
+    seeds: tuple[int, ...]
+    values: tuple[float, ...]
+
+
+class CheckpointProvenance(Model):
+    source_workload: str
+    source_run_selector: str
+    source_statement_digest: Digest
+    source_quality_metric: str | None
+    source_quality_value: float | None
+    target: float | None
+    target_basis: str | None
+    reference_runs: int | None
+    verified_baseline: Baseline | None
+    artifact_policy: str
+    files: dict[RelativePath, Hex256]
+
+
+class SweepPoint(Model):
+    sweep: str
+    """The id that all runs of one sweep share."""
+    axes: dict[str, Scalar]
+    repetition: int
+
+
+class Report(Model):
+    schema_: Literal["mlperf-edu/report/1"] = Field("mlperf-edu/report/1", alias="schema")
+    notice: str = NOTICE
+    workload: Identifier
+    title: str = ""
+    profile: ProfileName
+    scenario: str
+    public: Public
+    passed: bool
+    problems: tuple[str, ...] = ()
+    quality: Quality
+    metrics: tuple[Measurement, ...]
+    performance: Performance
+
+    seed: int
+    threads: int
+    numerics: Numerics
+    device: Device
+    data_mode: DataMode
+    params: Params
+    limits: Limits
+    execution_digest: Digest
+    harness: str
+    started: AwareDatetime
+    engine: EngineRecord
+    image: ImageRecord
+    machine: Machine
+    steps: tuple[StepRecord, ...]
+    datasets: tuple[DatasetRecord, ...]
+
+    deterministic_outputs: dict[RelativePath, Hex256]
+    weights: tuple[WeightsRecord, ...] = ()
+    plots: tuple[Plot, ...] = ()
+
+    reference_protocol: ReferenceProtocol | None = None
+    verified_baseline: Baseline | None = None
+    shared_checkpoint: str | None = None
+    quality_dependency: str | None = None
+    checkpoint_provenance: CheckpointProvenance | None = None
+    sweep: SweepPoint | None = None
+
+
+class Observation(Model):
+    """What the machine that ran a recipe saw for itself."""
+
+    started: AwareDatetime
+    host: Host
+    engine: EngineRecord
+    image: ImageRecord
+    steps: tuple[StepRecord, ...]
+    datasets: tuple[DatasetRecord, ...]

@@ -1,0 +1,108 @@
+"""`reproduction.json`."""
+
+from typing import Literal
+
+from pydantic import ConfigDict, Field, computed_field
+
+from mlperf_harness.formats.base import Digest, Model
+from mlperf_harness.formats.report import NOTICE, SweepPoint
+from mlperf_harness.formats.sweep import Ratio
+
+Verdict = Literal["identical", "within-tolerance", "outside-tolerance", "not-comparable"]
+
+
+class Difference(Model):
+    what: str
+    original: str
+    rerun: str
+
+
+class OutputComparison(Model):
+    name: str
+    original: str | None
+    rerun: str | None
+
+
+class MetricComparison(Model):
+    name: str
+    original: float | None
+    rerun: float | None
+    tolerance: float
+    """The one that was applied."""
+    signed_tolerance: float
+    self_reported: bool
+    equal: bool
+    within: bool
+
+
+class Speed(Model):
+    """With repetitions, its times and metrics are medians."""
+
+    original_seconds: float
+    rerun_seconds: float
+    slowdown: float | None
+    """The rerun's time over the original's. None where the two cannot be compared."""
+    remark: str
+    metrics: dict[str, tuple[float | None, float | None]]
+    runs: tuple[int, int] = (1, 1)
+    interval: tuple[float, float] | None = None
+    """The 95% interval of `slowdown`, if there are enough repetitions for one."""
+    real: bool = False
+    """Whether that interval excludes 1."""
+    metric_ratios: dict[str, Ratio] = {}
+
+
+class Side(Model):
+    """One of the two runs."""
+
+    path: str
+    statement: Digest
+    signer: str
+    trusted_as: str | None
+
+
+class _Judged(Model):
+    """A stored `passed` is passed over on reading, since it follows from the verdicts."""
+
+    model_config = ConfigDict(extra="ignore")
+
+
+class Comparison(_Judged):
+    workload: str
+    profile: str = ""
+    sweep: SweepPoint | None = None
+    """The original's place in its sweep."""
+    verdict: Verdict
+    reason: str
+    original: Side | None = None
+    rerun: Side | None = None
+    differences: tuple[Difference, ...] = ()
+    """What differs between the two runs, where their results differ."""
+    despite: tuple[Difference, ...] = ()
+    """What differs between the two runs, where their results are identical."""
+    first_diverging_step: int | None = None
+    outputs: tuple[OutputComparison, ...] = ()
+    metrics: tuple[MetricComparison, ...] = ()
+    speed: Speed | None = None
+    notes: tuple[str, ...] = ()
+    unmet: tuple[str, ...] = ()
+    """The conditions of the gate that it did not meet."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def passed(self) -> bool:
+        return self.verdict in ("identical", "within-tolerance") and not self.unmet
+
+
+class Reproduction(_Judged):
+    schema_: Literal["mlperf-edu/reproduction/1"] = Field("mlperf-edu/reproduction/1", alias="schema")
+    notice: str = NOTICE
+    packages: tuple[Digest, ...] = ()
+    """The statements of the packages that the originals came in."""
+    overrides: dict[str, int | str] = {}
+    results: tuple[Comparison, ...]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def passed(self) -> bool:
+        return bool(self.results) and all(result.passed for result in self.results)

@@ -1,0 +1,106 @@
+"""`sweep.json`. It is derived from signed runs and is not signed itself: `mlperf report` makes it again."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from mlperf_harness.formats.base import Digest, Model, Scalar
+from mlperf_harness.formats.machine import Machine
+from mlperf_harness.formats.measures import Direction
+from mlperf_harness.formats.report import NOTICE, DatasetRecord
+from mlperf_harness.formats.workloads import DataMode, ProfileName
+
+
+class Summary(Model):
+    n: int
+    median: float
+    least: float
+    most: float
+    variation: float | None
+    """The sample standard deviation over the mean. None for one value, or a mean of zero."""
+    low: float | None = None
+    high: float | None = None
+    confidence: float | None = None
+    """Of the interval from `low` to `high`. It is under 95% for fewer than six values."""
+
+
+class Ratio(Model):
+    """Of a second sample's median to a first's."""
+
+    value: float
+    low: float | None = None
+    high: float | None = None
+    real: bool = False
+    """Whether there are enough values, and the 95% interval excludes 1."""
+
+
+TIME = "run time"
+"""The measure that the host takes itself. No metric can have this name."""
+
+
+class Measure(Model):
+    name: str
+    kind: str
+    unit: str
+    better: Direction
+    self_reported: bool = False
+
+
+class Observed(Model):
+    """One run."""
+
+    path: str
+    statement: Digest
+    workload: str
+    profile: ProfileName
+    seed: int
+    repetition: int | None
+    machine_class: str
+    engine: str
+    passed: bool
+    problems: tuple[str, ...]
+    values: dict[str, float | None]
+    """By measure."""
+
+
+class Point(Model):
+    """A point's runs in one machine class and engine. Run in two, it appears twice."""
+
+    number: int
+    axes: dict[str, Scalar]
+    machine_class: str
+    engine: str
+    passed: bool
+    noisy: bool
+    noisy_measures: tuple[str, ...]
+    summaries: dict[str, Summary]
+    """By measure. One for which no run has a value is absent."""
+    runs: tuple[Observed, ...]
+
+
+class SweepResult(Model):
+    id: str
+    workload: str
+    title: str
+    profile: ProfileName
+    data_mode: DataMode
+    axes: tuple[str, ...]
+    seeds: tuple[int, ...]
+    headline: str | None
+    """The metric of the quality target."""
+    measures: tuple[Measure, ...]
+    absent_runs: int
+    """Of the grid that the runs which are there span."""
+    machine: Machine
+    datasets: tuple[DatasetRecord, ...]
+    points: tuple[Point, ...]
+
+
+class SweepReport(Model):
+    schema_: Literal["mlperf-edu/sweep/1"] = Field("mlperf-edu/sweep/1", alias="schema")
+    notice: str = NOTICE
+    passed: bool
+    """Whether every run that is there passed."""
+    sweeps: tuple[SweepResult, ...]
+    other_runs: tuple[Observed, ...] = ()
+    """Those beside the sweeps, except the sources of their checkpoints."""

@@ -1,0 +1,222 @@
+"""The schema of `workloads.yaml`."""
+
+import re
+import shlex
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, StringConstraints, model_validator
+
+from mlperf_harness.formats.base import Identifier, Model, RelativePath, Scalar
+from mlperf_harness.formats.limits import GIB
+from mlperf_harness.formats.measures import Bound, Metric, QualityTarget, Series
+
+ProfileName = Literal["min", "max", "pro"]
+PublicStatus = Literal["score-bearing", "performance-bearing", "systems-only", "experimental"]
+PUBLIC_STATUSES = ("score-bearing", "performance-bearing")
+PUBLIC_SCENARIOS = ("single_stream", "offline", "server")
+Numerics = Literal["portable", "native"]
+Device = Literal["cpu", "cuda"]
+DataMode = Literal["real", "micro-shard", "tiny", "synthetic", "random-weights", "none", "unspecified"]
+ImageReference = Annotated[str, StringConstraints(pattern=r"^([a-z0-9][\w.:/-]*@)?sha256:[0-9a-f]{64}$")]
+VariableName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+Word = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Threads = Annotated[int, Field(ge=1, le=1024)]
+
+_UNITS = {
+    "": 1,
+    "k": 10**3,
+    "m": 10**6,
+    "g": 10**9,
+    "t": 10**12,
+    "ki": 2**10,
+    "mi": 2**20,
+    "gi": 2**30,
+    "ti": 2**40,
+}
+
+
+def parse_size(value: Any) -> Any:
+    """Bytes from `4GiB` or `500 MB`."""
+    if not isinstance(value, str):
+        return value
+    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) *([kmgt]i?)?b?", value.strip().lower())
+    if not match:
+        raise ValueError("a size looks like 4GiB or 500MB")
+    return int(float(match[1]) * _UNITS[match[2] or ""])
+
+
+def _words(value: Any) -> Any:
+    """A command line, as one string or a list in which numbers are words too."""
+    if isinstance(value, str):
+        line = value.replace("\\\n", "").strip()
+        unquoted = re.sub(r"""\\.|'[^']*'|"(\\.|[^"\\])*\"""", "_", line, flags=re.DOTALL)
+        words = tuple(shlex.split(line))
+        if re.search(r"[&|;<>\n]", unquoted):
+            raise ValueError("a command is one line, and is not run by a shell; write it as: bash -c '...'")
+        return words
+    if isinstance(value, list):
+        return tuple(str(word) if type(word) in (int, float) else word for word in value)
+    return value
+
+
+def _one_or_many(value: Any) -> Any:
+    return (value,) if isinstance(value, str) else tuple(value) if isinstance(value, list) else value
+
+
+Size = Annotated[int, BeforeValidator(parse_size, json_schema_input_type=int | str)]
+Many = BeforeValidator(_one_or_many, json_schema_input_type=str | list[str])
+Words = Annotated[tuple[Word, ...], BeforeValidator(_words, json_schema_input_type=str | list[str | float])]
+
+
+class Limits(Model):
+    memory: Size = Field(4 * GIB, ge=16 * 2**20, le=2**50)
+    shared_memory: Size = Field(GIB, ge=2**20, le=2**50)
+    processes: int = Field(1024, ge=8, le=2**20)
+    seconds: float = Field(3600, gt=0, le=30 * 86400)
+    """For each step."""
+    disk: Size = Field(0, ge=0)
+    """Free space that a step needs for its own files. It is checked before the run starts."""
+
+
+class Step(Model):
+    """One container. Later steps read earlier ones' outputs at /inputs/outputs."""
+
+    name: Identifier
+    command: Words = Field(min_length=1)
+    reads: tuple[Literal["train", "heldout"], ...] = ()
+    """The parts of prepared datasets that it sees. Held-out labels cannot be named."""
+    evaluation: bool = False
+    """Whether it only derives raw outputs from a checkpoint, so that a grader may run it again."""
+
+
+class Profile(Model):
+    """`pro` starts from `max`, and states only what it changes."""
+
+    datasets: tuple[Identifier, ...] | None = None
+    """In place of the workload's."""
+    data_mode: DataMode = "unspecified"
+    seed: Seed = 0
+    threads: Threads = 2
+    numerics: Numerics | None = None
+    params: dict[VariableName, Scalar | tuple[Scalar, ...]] = {}
+    args: Words = ()
+    """Appended to `command`."""
+    target: float | None = None
+    """The quality target of a profile other than `max`."""
+    bounds: dict[str, Bound] = {}
+    """In place of the named metrics' own."""
+    limits: Limits | None = None
+    runtime_budget_seconds: float | None = Field(None, gt=0)
+    axes: dict[VariableName, tuple[Scalar, ...]] = {}
+    seeds: tuple[Seed, ...] = ()
+    repeat: int = Field(1, ge=1)
+
+
+class Public(Model):
+    status: PublicStatus = "experimental"
+    rationale: str = ""
+
+
+class ModelCard(Model):
+    name: str
+    source: str = ""
+
+
+class SharedCheckpoint(Model):
+    """Trained weights, taken from a passing run of another workload."""
+
+    workload: Identifier
+    files: tuple[RelativePath, ...] = ("model.safetensors",)
+    artifact_policy: str = ""
+
+
+class BackendPolicy(Model):
+    reference: str
+    alternates: str = ""
+
+
+class Workload(Model):
+    title: str = ""
+    suite: Identifier | None = None
+    scenario: Identifier = "training"
+    public: Public = Public()
+    model: ModelCard | None = None
+    backend_policy: BackendPolicy | None = None
+    starter: bool = False
+    """Whether `validate smoke` runs it."""
+
+    environment: str | None = None
+    cuda_environment: str | None = None
+    image: ImageReference | None = None
+    code: Annotated[tuple[str, ...], Many] = (".",)
+    """One folder, whose content is the code; or several files and folders, each under its own name."""
+    command: Words | None = None
+    """One step that runs in a writable copy of the code. Files that it writes there are its outputs."""
+    steps: tuple[Step, ...] = ()
+    env: dict[VariableName, Scalar] = {}
+    datasets: Annotated[tuple[Identifier, ...], Many] = ()
+    prepare_params: dict[VariableName, Scalar | tuple[Scalar, ...]] = {}
+    outgrow_memory: bool = False
+    """Set `params.files` by the MLPerf Storage sizing rule, from the memory limit and the params
+    `record_bytes`, `batch_size` and `accelerators`."""
+    shared_checkpoint: SharedCheckpoint | None = None
+    quality_dependency: Identifier | None = None
+    numerics: Numerics = "portable"
+    limits: Limits = Limits()
+    profiles: dict[ProfileName, Profile] = {}
+
+    metrics: dict[Identifier, Metric] = {}
+    quality_target: QualityTarget | None = None
+    deterministic: Annotated[tuple[RelativePath, ...], Many] = ()
+    """Outputs that should be the same bit for bit. Shell wildcards are allowed."""
+    series: dict[Identifier, Series] = {}
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        if bool(self.environment) == bool(self.image):
+            raise ValueError("give either `environment` or `image`")
+        if bool(self.command) == bool(self.steps):
+            raise ValueError("give either `command` or `steps`")
+        if self.command and re.match(r"[A-Za-z_]\w*=", self.command[0]):
+            raise ValueError("a command is not run by a shell; set its variables under `env`")
+        if self.steps and any(profile.args for profile in self.profiles.values()):
+            raise ValueError("`args` go with `command`; steps take `params`")
+        if len({step.name for step in self.steps}) < len(self.steps):
+            raise ValueError("two steps have one name")
+        named = [name for profile in self.profiles.values() for name in profile.bounds]
+        if self.quality_target and self.quality_target.metric:
+            named.append(self.quality_target.metric)
+        if unknown := [name for name in named if name not in self.metrics]:
+            raise ValueError(f"the metric {unknown[0]!r} is not among `metrics`")
+        if "max" in self.profiles and self.profiles["max"].target is not None:
+            raise ValueError("the target of `max` is `quality_target.value`")
+        return self
+
+    def all_datasets(self) -> tuple[str, ...]:
+        """Those of every profile."""
+        named = [name for profile in self.profiles.values() for name in profile.datasets or ()]
+        return tuple(dict.fromkeys([*self.datasets, *named]))
+
+    def profile(self, name: ProfileName) -> Profile | None:
+        """A profile with what it inherits. A `command` workload that declares none runs the same at each."""
+        if self.command and not self.profiles:
+            return Profile()
+        own, base = self.profiles.get(name), self.profiles.get("max")
+        if name != "pro" or own is None or base is None:
+            return own
+        changes = {field: getattr(own, field) for field in own.model_fields_set}
+        return base.replace(
+            **changes | {"params": base.params | own.params, "bounds": base.bounds | own.bounds}
+        )
+
+
+class Suite(Model):
+    title: str
+
+
+class WorkloadsFile(Model):
+    lockfiles: str = "lockfiles"
+    """The folder of this registry's locks."""
+    suites: dict[Identifier, Suite] = {}
+    workloads: dict[Identifier, Workload]

@@ -1,0 +1,1 @@
+"""This machine: its cache, files, downloads, keys and fingerprint, and the progress that it shows."""

@@ -1,0 +1,182 @@
+"""Put a pinned file in the cache, from the first place that has the right bytes."""
+
+import bz2
+import gzip
+import io
+import shutil
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO
+from urllib.parse import quote
+
+from mlperf_harness.formats.base import value_digest
+from mlperf_harness.formats.datasets import DataFile, Excerpt, Source
+from mlperf_harness.formats.errors import CheckError, MachineError, OfflineError
+from mlperf_harness.formats.limits import MIB
+from mlperf_harness.formats.recipe import Input
+from mlperf_harness.formats.statement import FileDigest
+from mlperf_harness.host.console import human_bytes, progress, say
+from mlperf_harness.host.hashing import hash_stream
+from mlperf_harness.host.home import cache_dir
+from mlperf_harness.host.scratch import cache_lock, scratch, scratch_dir, sweep
+from mlperf_harness.host.store import DATA, Store
+
+_EXCERPTED_BYTES = 256 * MIB
+
+
+@dataclass(frozen=True)
+class Origins:
+    """Where data may come from, besides a recipe's own addresses."""
+
+    mirrors: tuple[str, ...] = ()
+    local: Mapping[str, Path] = field(default_factory=dict)
+    """Bundled, packaged or the author's own files, by the SHA-256 that they should have."""
+
+
+@dataclass(frozen=True)
+class Place:
+    where: Path | str
+    source: Source | None = None
+    """How to unpack it. None means that it is the content itself."""
+
+
+def places(dataset: str, file: DataFile, origins: Origins) -> list[Place]:
+    """In the order in which they are tried."""
+    found = [Place(origins.local[file.sha256])] if file.sha256 in origins.local else []
+    names: dict[str, Source | None] = {source.file_name: source for source in file.sources}
+    names.setdefault(file.name, None)
+    for mirror in origins.mirrors:
+        for name, source in names.items():
+            if mirror.startswith(("http://", "https://")):
+                found.append(Place(f"{mirror.rstrip('/')}/{dataset}/{quote(name)}", source))
+            elif (path := Path(mirror.removeprefix("file://")).expanduser() / dataset / name).is_file():
+                found.append(Place(path, source))
+    return found + [Place(source.url, source) for source in file.sources]
+
+
+def fetch_input(item: Input, origins: Origins) -> dict[str, FileDigest]:
+    """The digests of a dataset's files, each rehashed or fetched just now."""
+    sweep(scratch_dir())
+    digests = {file.name: DATA.checked(file.sha256) for file in item.files}
+    if missing := [file for file in item.files if digests[file.name] is None]:
+        _require_room(item.id, sum(file.bytes for file in missing))
+        with progress(f"Fetching {item.id}") as advance:
+            for done, file in enumerate(missing):
+                name = file.sources[0].file_name if file.sources else file.name
+                remedy = f"Put a copy at DIR/{item.id}/{name}, and pass --mirror DIR or set MLPERF_MIRROR."
+
+                def on_bytes(count: int, done: int = done, name: str = name) -> None:
+                    advance(done, len(missing), f"{name} {human_bytes(count)}")
+
+                digests[file.name] = obtain(DATA, file, places(item.id, file, origins), remedy, on_bytes)
+    return {name: digest for name, digest in digests.items() if digest}
+
+
+def _require_room(dataset: str, size: int) -> None:
+    cache_dir().mkdir(parents=True, exist_ok=True)
+    if (free := shutil.disk_usage(cache_dir()).free) < size:
+        raise MachineError(
+            f"{dataset} needs {human_bytes(size)} of disk, and {human_bytes(free)} is free.",
+            "Free some space, or point XDG_CACHE_HOME at a larger disk.",
+        )
+
+
+def obtain(
+    store: Store, file: DataFile, candidates: Sequence[Place], remedy: str, on_bytes: Callable[[int], None]
+) -> FileDigest:
+    from mlperf_harness.host.download import DownloadError, is_offline, shown_url
+
+    failures: list[str] = []
+    mismatch, offline = False, bool(candidates)
+    with cache_lock(file.sha256, f"fetching {file.name}"), scratch() as work:
+        if digest := store.checked(file.sha256):
+            return digest
+        for place in candidates:
+            try:
+                with _local_copy(file, place, on_bytes) as raw, (work / "draft").open("wb") as draft:
+                    digest = _derive(raw, file, place.source, draft)
+                if digest.sha256 == file.sha256:
+                    for unfinished in _downloads().glob(f"{file.sha256}-*"):
+                        unfinished.unlink()
+                    store.add(work / "draft", digest)
+                    for failure in failures if mismatch else ():
+                        say(f"Passed over {failure}.")
+                    return digest
+                raise _WrongContentError(f"its SHA-256 is {digest.sha256}, and should be {file.sha256}")
+            except (DownloadError, _WrongContentError) as error:
+                mismatch |= isinstance(error, _WrongContentError)
+                offline &= is_offline(error.__cause__)
+                failures.append(f"{shown_url(str(place.where))}: {error}")
+    reasons = "".join(f"\n  {failure}" for failure in failures) or " It has no address, and no mirror has it."
+    kind = CheckError if mismatch else OfflineError if offline else MachineError
+    raise kind(f"{file.name} could not be fetched.{reasons}", remedy)
+
+
+def _downloads() -> Path:
+    return cache_dir() / "downloads"
+
+
+class _WrongContentError(Exception):
+    """A place gave something, but not the pinned bytes."""
+
+
+@contextmanager
+def _local_copy(file: DataFile, place: Place, on_bytes: Callable[[int], None]) -> Iterator[Path]:
+    from mlperf_harness.host.download import DownloadError, download
+
+    if isinstance(place.where, Path):
+        if not place.where.is_file():
+            raise DownloadError("there is no such file")
+        yield place.where
+        return
+    source = place.source
+    packed = source is not None and (source.member is not None or file.excerpt is not None)
+    most = max(
+        2 * file.bytes + MIB, _EXCERPTED_BYTES if packed else 0, (source and source.download_bytes) or 0
+    )
+    partial = _downloads() / f"{file.sha256}-{value_digest(place.where)[-16:]}"
+    partial.parent.mkdir(parents=True, exist_ok=True)
+    download(place.where, partial, most, on_bytes)  # an unfinished one stays, for the next try to resume
+    try:
+        yield partial
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _derive(raw: Path, file: DataFile, source: Source | None, draft: IO[bytes]) -> FileDigest:
+    """Decompress or excerpt, never writing more than the pinned size."""
+    try:
+        with _unpacked(raw, source) as stream:
+            content = io.BytesIO(_excerpt(stream, file.excerpt)) if source and file.excerpt else stream
+            digest = hash_stream(content, draft, most=2 * file.bytes + MIB)
+            if content.read(1):
+                raise _WrongContentError(f"it holds far more than the pinned {file.bytes:,} bytes")
+            return digest
+    except (EOFError, KeyError, RuntimeError, UnicodeError, zipfile.BadZipFile, zlib.error) as error:
+        raise _WrongContentError(f"it cannot be unpacked ({error})") from error
+    except OSError as error:
+        if error.errno is not None:
+            raise
+        raise _WrongContentError(f"it cannot be unpacked ({error})") from error
+
+
+@contextmanager
+def _unpacked(raw: Path, source: Source | None) -> Iterator[IO[bytes]]:
+    if source and source.member:
+        with zipfile.ZipFile(raw) as archive, archive.open(source.member) as member:
+            yield member
+    else:
+        openers: dict[str | None, Callable[..., object]] = {"gzip": gzip.open, "bzip2": bz2.open, None: open}
+        with openers[source.unpack if source else None](raw, "rb") as stream:  # type: ignore[attr-defined]
+            yield stream
+
+
+def _excerpt(stream: IO[bytes], excerpt: Excerpt) -> bytes:
+    text = io.TextIOWrapper(io.BytesIO(stream.read(_EXCERPTED_BYTES)), encoding="utf-8").read()
+    if (start := text.find(excerpt.start)) < 0:
+        raise _WrongContentError(f"it does not hold the words {excerpt.start!r}")
+    return text[start : start + excerpt.characters].encode()

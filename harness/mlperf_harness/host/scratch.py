@@ -1,0 +1,157 @@
+"""Work in progress that appears whole or not at all, and that a later command can clean up.
+
+A scratch folder has a lock file beside it, which its process holds. The kernel drops the lock when
+the process dies, so a folder whose lock can be taken is a leftover and one whose lock cannot is live.
+"""
+
+import os
+import secrets
+import shutil
+import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from mlperf_harness.host.console import say
+from mlperf_harness.host.home import cache_dir
+
+PREFIX = ".mlperf-scratch-"
+
+
+def scratch_dir() -> Path:
+    return cache_dir() / "scratch"
+
+
+@contextmanager
+def scratch(parent: Path | None = None) -> Iterator[Path]:
+    """A private folder in `parent` (the cache by default), removed on the way out."""
+    parent = parent or scratch_dir()
+    parent.mkdir(parents=True, exist_ok=True)
+    sweep(parent)
+    while True:
+        folder = parent / f"{PREFIX}{secrets.token_hex(8)}"
+        with FileLock(_lock_file(folder)):
+            if not _lock_file(folder).exists():
+                continue  # another command swept the lock file just before we held it
+            try:
+                folder.mkdir(mode=0o700)
+                yield folder
+                return
+            finally:
+                _discard(folder)
+
+
+def is_live(folder: Path) -> bool:
+    if not _lock_file(folder).exists():
+        return False
+    try:
+        with FileLock(_lock_file(folder), blocking=False):
+            return False
+    except Timeout:
+        return True
+
+
+def sweep(parent: Path) -> None:
+    """Remove what dead commands left in `parent`."""
+    for lock_file in parent.glob(f"{PREFIX}*.lock"):
+        with suppress(Timeout, PermissionError), FileLock(lock_file, blocking=False):
+            _discard(lock_file.with_suffix(""))
+
+
+def _lock_file(folder: Path) -> Path:
+    return folder.with_name(f"{folder.name}.lock")
+
+
+def _discard(folder: Path) -> None:
+    with suppress(OSError):  # the lock file then stays, and the next sweep tries again
+        remove_tree(folder)
+        _lock_file(folder).unlink(missing_ok=True)
+
+
+def remove_tree(folder: Path) -> None:
+    """Remove a folder if it exists, however deep or unreadable a workload made it."""
+    try:
+        shutil.rmtree(folder)
+    except FileNotFoundError:
+        pass
+    except (OSError, RecursionError):
+        # These two walk by descriptor without recursing, and follow no link inside the tree.
+        for command in (["/bin/chmod", "-R", "u+rwx"], ["/bin/rm", "-rf"]):
+            subprocess.run([*command, folder.absolute()], stderr=subprocess.DEVNULL, check=False)
+        if folder.exists():
+            raise
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """A path to write, which replaces `target` once it is complete and on disk."""
+    parent = target.absolute().parent
+    parent.mkdir(parents=True, exist_ok=True)
+    with scratch(None if parent.is_relative_to(cache_dir()) else parent) as folder:
+        draft = folder / target.name
+        yield draft
+        flush(draft)
+        draft.replace(target)
+
+
+def write_file(target: Path, content: bytes | str) -> None:
+    with replacing(target) as draft:
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def flush(path: Path) -> None:
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def cache_lock(name: str, waiting_for: str) -> Iterator[None]:
+    """Let one command at a time make a given cache entry."""
+    folder = cache_dir() / "locks"
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / f"{name.replace(':', '-')}.lock")
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        say(f"Waiting for another command that is {waiting_for}.")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@dataclass(frozen=True)
+class CachedFolders:
+    kind: str
+    stamp: Callable[[Path], str]
+    """Gives another value whenever a folder has changed."""
+
+    @property
+    def folder(self) -> Path:
+        return cache_dir() / self.kind
+
+    def is_intact(self, entry: Path) -> bool:
+        try:
+            return (entry / "stamp").read_bytes() == self.stamp(entry / "root").encode()
+        except OSError:
+            return False
+
+    def get(self, digest: str, what: str, make: Callable[[Path], None]) -> Path:
+        """`make` creates and fills the folder that it is given."""
+        entry = self.folder / digest.removeprefix("sha256:")
+        with cache_lock(f"{self.kind}-{digest}", f"making the {what}"):
+            if not self.is_intact(entry):
+                with scratch() as work:
+                    if entry.exists():
+                        say(f"The {what} is damaged: it changed on disk. Making it again.")
+                        entry.rename(work / "damaged")
+                    (work / "new").mkdir()
+                    make(work / "new/root")
+                    (work / "new/stamp").write_text(self.stamp(work / "new/root"))
+                    self.folder.mkdir(exist_ok=True)
+                    (work / "new").rename(entry)
+        return entry / "root"

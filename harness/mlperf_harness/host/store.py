@@ -1,0 +1,63 @@
+"""Files in the cache, named by their SHA-256.
+
+A file enters only with digests that were computed from its bytes. Its BLAKE3 is kept beside it, and
+is checked again before each use, so a digest that a run records is that of the bytes it read.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlperf_harness.formats.statement import FileDigest
+from mlperf_harness.host.console import say
+from mlperf_harness.host.hashing import blake3_file
+from mlperf_harness.host.home import cache_dir
+from mlperf_harness.host.scratch import write_file
+
+
+@dataclass(frozen=True)
+class Store:
+    kind: str
+
+    @property
+    def folder(self) -> Path:
+        return cache_dir() / self.kind
+
+    def path(self, sha256: str) -> Path:
+        return self.folder / sha256
+
+    def has(self, sha256: str) -> bool:
+        return self.path(sha256).is_file() and self._note(sha256).is_file()
+
+    def checked(self, sha256: str) -> FileDigest | None:
+        """The digests of a cached file, after rehashing it. A damaged file is dropped."""
+        if not self.has(sha256):
+            return None
+        path = self.path(sha256)
+        blake3 = blake3_file(path)
+        if self._note(sha256).read_bytes() != f"{sha256} {blake3}".encode():
+            say(f"The cached file {self.kind}/{sha256[:12]} is damaged: its hash changed. Replacing it.")
+            self.remove(sha256)
+            return None
+        return FileDigest(sha256=sha256, blake3=blake3, bytes=path.stat().st_size)
+
+    def add(self, draft: Path, digest: FileDigest) -> None:
+        """Move in a file from the cache's scratch space."""
+        write_file(self._note(digest.sha256), f"{digest.sha256} {digest.blake3}")
+        draft.chmod(0o444)
+        draft.replace(self.path(digest.sha256))
+
+    def remove(self, sha256: str) -> None:
+        self.path(sha256).unlink(missing_ok=True)
+        self._note(sha256).unlink(missing_ok=True)
+
+    def __iter__(self) -> Iterator[str]:
+        return (path.name for path in sorted(self.folder.glob("?" * 64)))
+
+    def _note(self, sha256: str) -> Path:
+        return self.folder / f"{sha256}.blake3"
+
+
+DATA = Store("data")
+PACKAGES = Store("packages")
+LAYERS = Store("layers")

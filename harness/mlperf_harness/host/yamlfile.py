@@ -1,0 +1,172 @@
+"""A YAML reader with the scalars of YAML 1.2, no silent duplicate keys, and line numbers."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from mlperf_harness.formats import limits
+from mlperf_harness.formats.base import M
+from mlperf_harness.formats.errors import InputError
+from mlperf_harness.host.files import read_text
+
+Location = tuple[str | int, ...]
+
+_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+# A run of more than 30 digits is a hash or a commit, never a number.
+_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9_]{0,29})")
+_FLOAT = re.compile(r"[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([eE][-+]?[0-9]{1,3})?")
+_SHOWN_PROBLEMS = 10
+_EXPANDED_CHARACTERS = 16 * limits.YAML_BYTES
+
+
+@dataclass(frozen=True)
+class YamlFile:
+    path: Path
+    value: Any
+    lines: dict[Location, int]
+
+    def line(self, location: Sequence[str | int]) -> int:
+        """The line of a field, or of its nearest ancestor that the file has."""
+        return self.lines.get(self._written(location), 1)
+
+    def _written(self, location: Sequence[str | int]) -> Location:
+        found: Location = ()
+        for part in location:
+            if (*found, part) in self.lines:
+                found = (*found, part)
+        return found
+
+    def validate(self, model: type[M]) -> M:
+        """Strictly: text is never taken for a number, nor a number for text."""
+        try:
+            return model.model_validate_json(json.dumps(self.value), strict=True)
+        except ValidationError as error:
+            problems: dict[str, str] = {}
+            for problem in error.errors(include_url=False)[: 10 * _SHOWN_PROBLEMS]:
+                place, text = self._describe(problem, model)
+                problems.setdefault(place, text)  # a union reports once for each of its members
+                if len(problems) == _SHOWN_PROBLEMS:
+                    break
+            raise InputError("\n".join(f"{place}: {text}" for place, text in problems.items())) from error
+
+    def _describe(self, problem: ErrorDetails, model: type[M]) -> tuple[str, str]:
+        location, text = self._written(problem["loc"]), problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "missing":
+            location, text = (*location, problem["loc"][-1]), "this field is required"
+        elif problem["type"] == "extra_forbidden":
+            schema = model.model_json_schema()
+            known = {
+                key for d in [schema, *schema.get("$defs", {}).values()] for key in d.get("properties", ())
+            }
+            close = get_close_matches(str(location[-1]), known - {location[-1]}, 1)
+            text = "unknown key" + (f"; did you mean {close[0]!r}?" if close else "")
+        elif problem["input"] is None:
+            text += ", but it is empty"
+        elif not isinstance(problem["input"], dict | list | tuple):
+            text += f" (found {str(problem['input'])[:60]!r})"
+            if problem["type"] == "string_type":
+                text += "; put it in quotes"
+            elif problem["type"] == "bool_type" and problem["loc"][-1] != "bool":
+                text += "; write true or false"
+        return f"{self.path}:{self.line(location)}: {'.'.join(map(str, location)) or 'document'}", text
+
+
+def read_yaml(path: Path, as_written: Callable[[Location], bool] = lambda _: False) -> YamlFile:
+    """Where `as_written` holds, a value is text, so that `3.10` never becomes `3.1`."""
+    return parse_yaml(read_text(path, limits.YAML_BYTES), path, as_written)
+
+
+def parse_yaml(text: str, path: Path, as_written: Callable[[Location], bool] = lambda _: False) -> YamlFile:
+    try:
+        depth = 0
+        # libyaml's composer recurses on the C stack, so the limits are checked before it runs.
+        for count, event in enumerate(yaml.parse(text, yaml.CSafeLoader)):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > limits.YAML_DEPTH:
+                raise InputError(f"{path} is nested deeper than the limit of {limits.YAML_DEPTH}.")
+            if count > 3 * limits.YAML_NODES:  # a value takes its key, its start and its end
+                raise InputError(f"{path} holds more than the limit of {limits.YAML_NODES:,} values.")
+        root = yaml.compose(text, yaml.CSafeLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(
+            f"{path}:{line}: not valid YAML: {', '.join(filter(None, (error.context, error.problem)))}."
+        ) from error
+    except yaml.YAMLError as error:
+        raise InputError(f"{path}: not valid YAML: {error}.") from error
+    builder = _Builder(path, as_written)
+    return YamlFile(path, None if root is None else builder.build(root, ()), builder.lines)
+
+
+class _Builder:
+    def __init__(self, path: Path, as_written: Callable[[Location], bool]) -> None:
+        self.path = path
+        self.as_written = as_written
+        self.characters = 0
+        self.lines: dict[Location, int] = {}
+        self.nodes = 0
+        self.depth = 0
+
+    def build(self, node: yaml.Node, at: Location) -> Any:
+        self.nodes += 1
+        if self.nodes > limits.YAML_NODES or self.depth > limits.YAML_DEPTH:
+            raise InputError(
+                f"{self.path} expands past the limit of {limits.YAML_NODES:,} values"
+                f" or {limits.YAML_DEPTH} levels."
+            )
+        self.lines.setdefault(at, node.start_mark.line + 1)
+        if isinstance(node, yaml.ScalarNode):
+            self._count(node.value)
+            value = node.value if node.style else _plain_scalar(node.value)
+            return node.value if value is not None and self.as_written(at) else value
+        self.depth += 1
+        try:
+            if isinstance(node, yaml.SequenceNode):
+                return [self.build(item, (*at, index)) for index, item in enumerate(node.value)]
+            return self._mapping(node, at)
+        finally:
+            self.depth -= 1
+
+    def _count(self, text: str) -> None:
+        self.characters += len(text)
+        if self.characters > _EXPANDED_CHARACTERS:
+            raise InputError(f"{self.path} expands past the limit of {_EXPANDED_CHARACTERS:,} characters.")
+
+    def _mapping(self, node: yaml.Node, at: Location) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key, value in node.value:
+            place = f"{self.path}:{key.start_mark.line + 1}"
+            if not isinstance(key, yaml.ScalarNode):
+                raise InputError(f"{place}: a key must be text. Put a value that holds braces in quotes.")
+            self._count(key.value)
+            if key.value == "<<" and not key.style:
+                for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                    if not isinstance(source, yaml.MappingNode):
+                        raise InputError(f"{place}: '<<' takes a mapping or a list of mappings.")
+                    merged = self.build(source, at) | merged
+            elif key.value in own:
+                field = ".".join(map(str, (*at, key.value)))
+                raise InputError(
+                    f"{place}: {field}: duplicate key, first on line {self.lines[*at, key.value]}."
+                )
+            else:
+                self.lines[*at, key.value] = key.start_mark.line + 1
+                own[key.value] = self.build(value, (*at, key.value))
+        return merged | own
+
+
+def _plain_scalar(text: str) -> Any:
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    if _INTEGER.fullmatch(text):
+        return int(text.replace("_", ""))
+    return float(text) if _FLOAT.fullmatch(text) and not text.isdigit() else text

@@ -1,1 +1,0 @@
-"""OCI images as a pure function of a lock and some code."""

@@ -1,1 +1,0 @@
-"""Environment specs and locks, as values. `resolve` makes a lock from a spec."""

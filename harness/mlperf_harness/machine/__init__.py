@@ -1,1 +1,0 @@
-"""What machine a run had, with nothing that would identify it or its owner."""

@@ -1,1 +1,0 @@
-"""Seal results into one file."""

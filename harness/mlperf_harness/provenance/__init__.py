@@ -1,1 +1,0 @@
-"""Keys, signed statements, and what their verification proves."""

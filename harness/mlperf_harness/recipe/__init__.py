@@ -1,1 +1,0 @@
-"""The recipe: one frozen value that holds all that determines a run."""

@@ -1,0 +1,187 @@
+"""Read and write `evidence/<workload>/` of a registry, believing only what an enrolled key signed."""
+
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlperf_harness.formats import limits
+from mlperf_harness.formats.errors import CheckError, HarnessError, InputError, MachineError
+from mlperf_harness.formats.evidence import INDEX, KEPT_FILES, RERUN, Index
+from mlperf_harness.formats.report import Baseline, Report
+from mlperf_harness.formats.scores import Score
+from mlperf_harness.formats.statement import ENVELOPE, SIGNER
+from mlperf_harness.host.files import read_bytes
+from mlperf_harness.host.hashing import copy_file
+from mlperf_harness.host.keys import enrol, read_allowed_signers
+from mlperf_harness.host.scratch import cache_lock, scratch, write_file
+from mlperf_harness.registry.load import Registry
+from mlperf_harness.registry.protocol import Protocol, read_protocol
+from mlperf_harness.results.output_dir import publish
+from mlperf_harness.results.run import Run
+from mlperf_harness.results.signed_folder import Sealed, check_seal, seal_folder
+from mlperf_harness.trust.signatures import PrivateKey, key_fingerprint, open_envelope, parse_public
+
+
+def own_run(folder: Path, key: PrivateKey) -> Run | None:
+    """An earlier run, if it is intact and this key signed it: nobody vouches for another's run."""
+    try:
+        sealed = check_seal(folder, folder.name)[0] if folder.is_dir() else None
+        if sealed and sealed.kind == "run" and sealed.signed.fingerprint == key_fingerprint(key.public_key()):
+            run = Run(folder.name, sealed)
+            return None if run.contradictions() else run
+    except (CheckError, InputError):
+        pass
+    return None
+
+
+def functional_problems(judged: Report | Score) -> list[str]:
+    """All but a missed target, which reference runs are there to set."""
+    only_missed = judged.quality.passed is False and len(judged.problems) == 1
+    return [] if only_missed and all(metric.passed for metric in judged.metrics) else list(judged.problems)
+
+
+def value_of(report: Report, metric: str) -> float | None:
+    return next((found.value for found in report.metrics if found.name == metric), None)
+
+
+def same_bits(first: Report, second: Report) -> bool:
+    """Runs that declare no deterministic output have no bits to compare."""
+    return (
+        bool(first.deterministic_outputs)
+        and first.deterministic_outputs == second.deterministic_outputs
+        and first.quality.metric == second.quality.metric
+        and math.isclose(first.quality.value or 0, second.quality.value or 0, rel_tol=1e-12)
+    )
+
+
+@dataclass(frozen=True)
+class Evidence:
+    folder: Path
+    index: Index
+    reports: Mapping[int, Report]
+    signer: str
+    """As `allowed_signers` names it."""
+
+    def covers(self, protocol: Protocol) -> bool:
+        """Whether these are runs of the protocol's profile and seeds, whatever their recipe was."""
+        profiles = {report.profile for report in self.reports.values()}
+        return (set(self.reports), profiles) == (set(protocol.seeds), {protocol.plan.recipe.profile})
+
+    def staleness(self, protocol: Protocol) -> str | None:
+        """What has changed since, or None if the evidence is fresh."""
+        if not self.covers(protocol):
+            return "the protocol's seeds or profile changed"
+        if self.index.sources != protocol.sources:
+            return "the recipe of its checkpoint's source changed"
+        if self.index.stands_for != protocol.digests(self.index.checkpoint):
+            return "its execution digest changed"
+        return None if self.index.scoring == protocol.scoring else "its metric is computed in another way"
+
+    def baseline(self, protocol: Protocol) -> Baseline:
+        values = []
+        for seed, report in self.reports.items():
+            if (value := value_of(report, protocol.metric)) is None:
+                raise CheckError(f"The reference run of seed {seed} has no value for {protocol.metric}.")
+            values.append(value)
+        return Baseline(
+            profile=next(iter(self.reports.values())).profile,
+            metric=protocol.metric,
+            aggregation=protocol.aggregation,
+            value=protocol.aggregate(values),
+            seeds=tuple(self.reports),
+            values=tuple(values),
+        )
+
+
+def evidence_dir(registry: Registry, workload: str) -> Path:
+    return registry.root / "evidence" / workload
+
+
+def signers_path(registry: Registry) -> Path:
+    """Its keys are trusted for this registry's evidence, and for nothing else."""
+    return registry.root / "allowed_signers"
+
+
+def load_evidence(registry: Registry, workload: str) -> Evidence | None:
+    """None if there is none. Raises a HarnessError if there is some that cannot be believed."""
+    if not (folder := evidence_dir(registry, workload)).is_dir():
+        return None
+    sealed, findings = check_seal(folder, f"evidence/{workload}")
+    if sealed is None:
+        raise CheckError(f"The evidence is not as it was signed: {findings[-1].message}")
+    if sealed.kind != "evidence":
+        raise CheckError(f"The folder holds a signed {sealed.kind}, and not evidence.")
+    enrolled = read_allowed_signers(signers_path(registry)) if signers_path(registry).exists() else {}
+    if sealed.signed.fingerprint not in enrolled:
+        raise CheckError(
+            f"The evidence's signer, {sealed.signed.fingerprint}, is not in the registry's allowed_signers."
+        )
+    index = sealed.read(Index, INDEX)
+    if index.workload != workload:
+        raise CheckError(f"The evidence is that of {index.workload}.")
+    reports = {seed: _report(sealed, f"seed-{seed}", workload, seed) for seed in sorted(index.stands_for)}
+    witnesses = reports
+    if (seed := index.carried_over) is not None:
+        witnesses = {seed: _report(sealed, RERUN, workload, seed)}
+        if seed not in reports or not same_bits(reports[seed], witnesses[seed]):
+            raise CheckError(f"The evidence was carried over, yet the rerun of seed {seed} gave other bits.")
+    for seed, report in witnesses.items():
+        if report.execution_digest != index.stands_for[seed]:
+            raise CheckError(f"The run of seed {seed} had another recipe than the evidence claims.")
+    return Evidence(folder, index, reports, enrolled[sealed.signed.fingerprint])
+
+
+def _report(sealed: Sealed, name: str, workload: str, seed: int) -> Report:
+    report = sealed.read(Report, f"{name}/report.json")
+    key = parse_public(read_bytes(sealed.folder / name / SIGNER, limits.MIB), SIGNER)
+    statement = open_envelope(read_bytes(sealed.folder / name / ENVELOPE, limits.JSON_BYTES), key).statement
+    signed = {subject.name: subject.digest.sha256 for subject in statement.subject}
+    if signed.get("report.json") != sealed.files[f"{name}/report.json"]:
+        raise CheckError(f"The report of seed {seed} is not the one that its run signed.")
+    if (report.workload, report.seed) != (workload, seed):
+        raise CheckError(f"The evidence for seed {seed} is a run of {report.workload} at seed {report.seed}.")
+    if problems := functional_problems(report):
+        raise CheckError(f"The reference run of seed {seed} failed its checks: {' '.join(problems)}")
+    return report
+
+
+def verified_baseline(registry: Registry, workload: str, code: str | None = None) -> Baseline | None:
+    """None unless the evidence is intact and fresh: `mlperf audit` says why. `code` is the code digest of
+    a recipe that may be a stranger's, and merely share the workload's name."""
+    try:
+        if workload not in registry.workloads or (evidence := load_evidence(registry, workload)) is None:
+            return None
+        protocol = read_protocol(registry, workload)
+        if evidence.staleness(protocol) or code not in (None, protocol.plan.recipe.code_digest):
+            return None
+        return evidence.baseline(protocol)
+    except HarnessError:
+        return None
+
+
+def require_writable(registry: Registry) -> None:
+    if not os.access(registry.root, os.W_OK):
+        raise MachineError(f"Evidence cannot be written to {registry.root}.", "Name a copy with --registry.")
+
+
+def store_evidence(registry: Registry, index: Index, runs: Mapping[str, Path], key: PrivateKey) -> None:
+    """`runs` are the folders to take each run's kept files from, by the name that they get."""
+    target = evidence_dir(registry, index.workload)
+    enrol(signers_path(registry), key.public_key(), "reference")
+    # Git would break the signatures by changing line ends.
+    write_file(target.parent / ".gitattributes", "* -text\n")
+    with cache_lock("evidence", "storing evidence"), scratch(target.parent) as work:
+        for name, folder in runs.items():
+            for file in KEPT_FILES:
+                copy_file(folder / file, work / "new" / name / file)
+        (work / "new" / INDEX).write_bytes(index.to_json())
+        seal_folder(work / "new", "evidence", key, {"workload": index.workload})
+        try:
+            if target.exists():
+                target.rename(work / "old")
+            publish(work / "new", target)
+        finally:
+            if (work / "old").exists() and not target.exists():
+                (work / "old").rename(target)

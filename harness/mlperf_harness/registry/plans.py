@@ -1,0 +1,201 @@
+"""Make the recipe of a registry's workload at a profile, and change its settings."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from mlperf_harness.formats.base import Scalar, as_word
+from mlperf_harness.formats.errors import InputError
+from mlperf_harness.formats.limits import MIB
+from mlperf_harness.formats.recipe import Input, Recipe
+from mlperf_harness.formats.workloads import Device, Numerics, Profile, ProfileName, Step, Workload
+from mlperf_harness.registry.code import Code, select_code
+from mlperf_harness.registry.load import Registry
+from mlperf_harness.registry.locks import fresh_locks, pinned_input, wheels_dir
+from mlperf_harness.results.plan import Plan
+
+_REGISTRY_FILES = ("workloads.yaml", "datasets.yaml", "evidence", "allowed_signers")
+
+
+def profile_of(registry: Registry, name: str, profile: ProfileName) -> Profile:
+    workload = registry.workload(name)
+    if (found := workload.profile(profile)) is None:
+        raise InputError(
+            f"{name} has no {profile} profile.", f"Choose one with --profile: {', '.join(workload.profiles)}."
+        )
+    return found
+
+
+def dataset_names(workload: Workload, profile: Profile) -> tuple[str, ...]:
+    return workload.datasets if profile.datasets is None else profile.datasets
+
+
+def workload_code(registry: Registry, name: str, datasets: Sequence[str]) -> Code:
+    workload, entries = registry.workload(name), [registry.dataset(dataset) for dataset in datasets]
+    excluded = {registry.lockfiles, *(registry.root / file for file in _REGISTRY_FILES)}
+    excluded |= {registry.path(entry.path) for entry in registry.datasets.values() if entry.path}
+    # The author's own download of a dataset often lies just where the script expects it.
+    roots = [registry.path(path) for path in workload.code]
+    excluded |= {roots[0] / entry.at for entry in entries if entry.at and roots}
+    outputs = [*workload.deterministic, *(metric.file for metric in workload.metrics.values() if metric.file)]
+    code = select_code(roots, excluded, outputs if workload.command else ())
+    for script in (registry.path(entry.prepare) for entry in entries if entry.prepare):
+        if not script.is_file():
+            raise InputError(f"The prepare script {script} does not exist.")
+        code.sources[f"prepare/{script.name}"] = script
+    return code
+
+
+def plan_workload(registry: Registry, name: str, profile_name: ProfileName, device: Device = "cpu") -> Plan:
+    """A workload that takes trained weights gets them afterwards, through `Plan.with_checkpoint`."""
+    workload, profile = registry.workload(name), profile_of(registry, name, profile_name)
+    _require_scorable(registry, name)
+    datasets = dataset_names(workload, profile)
+    pinned = [pinned_input(registry, dataset) for dataset in datasets]
+    code = workload_code(registry, name, datasets)
+    environment = _environment(workload, name, device)
+    locks = fresh_locks(registry, environment) if environment else {}
+    files = {f"code/{file}": path for file, path in code.sources.items()}
+    for platform, found in locks.items():
+        files[f"locks/{platform}.json"] = found.path
+        files |= {
+            f"wheels/{p.file}": wheels_dir(registry) / p.file
+            for p in found.lock.packages
+            if p.origin == "built"
+        }
+    target = workload.quality_target
+    if target and profile_name != "max":  # no reference run stands behind another profile's target
+        target = target.replace(value=profile.target, target_basis="functional")
+    try:
+        recipe = Recipe(
+            workload=name,
+            profile=profile_name,
+            locks={platform: found.lock.digest for platform, found in locks.items()},
+            image=workload.image,
+            code=code.manifest(),
+            steps=workload.steps or (Step(name="run", command=(*(workload.command or ()), *profile.args)),),
+            writable_code=bool(workload.command),
+            env={variable: as_word(value) for variable, value in workload.env.items()},
+            params=profile.params,
+            prepare_params=workload.prepare_params,
+            inputs=tuple(_placed(registry, workload, entry.input) for entry in pinned),
+            seed=profile.seed,
+            threads=profile.threads,
+            numerics=profile.numerics or workload.numerics,
+            device=device,
+            limits=profile.limits or workload.limits,
+            metrics={
+                key: metric.replace(**dict(profile.bounds[key])) if key in profile.bounds else metric
+                for key, metric in workload.metrics.items()
+            },
+            quality_target=target,
+            deterministic=workload.deterministic,
+            series=workload.series,
+            title=workload.title,
+            scenario=workload.scenario,
+            public=workload.public,
+            data_mode=profile.data_mode,
+            quality_dependency=workload.quality_dependency,
+        )
+    except ValidationError as error:
+        raise InputError(
+            f"{registry.place('workloads', name)}: {name}: {error.errors()[0]['msg']}."
+        ) from error
+    local = {sha256: path for entry in pinned for sha256, path in entry.local.items()}
+    return sized(Plan(recipe, files, local), workload)
+
+
+def _require_scorable(registry: Registry, name: str) -> None:
+    """A misspelled scorer should not cost an author the hours of a run."""
+    from mlperf_harness.results.scoring.judge import SCORERS
+    from mlperf_harness.results.scoring.reported import declaration_problem
+
+    for key, metric in registry.workload(name).metrics.items():
+        problem = declaration_problem(metric)
+        if metric.scorer not in SCORERS:
+            problem = f"there is no scorer named {metric.scorer!r}. There are: {', '.join(sorted(SCORERS))}"
+        if problem:
+            place = registry.place("workloads", name, "metrics", key)
+            raise InputError(f"{place}: workloads.{name}.metrics.{key}: {problem}.")
+
+
+def _environment(workload: Workload, name: str, device: Device) -> str | None:
+    if device == "cuda" and workload.steps and workload.environment and not workload.cuda_environment:
+        raise InputError(f"{name} does not run on a GPU: it has no `cuda_environment`.")
+    return (workload.cuda_environment if device == "cuda" else None) or workload.environment
+
+
+def _placed(registry: Registry, workload: Workload, item: Input) -> Input:
+    """Local data from inside the code folder appears where it was, so that the script needs no change."""
+    path = registry.dataset(item.id).path
+    if item.at or not path or not workload.command or len(workload.code) != 1:
+        return item
+    data, root = Path(os.path.normpath(registry.root / path)), registry.path(workload.code[0])
+    return item.replace(at=data.relative_to(root).as_posix()) if root in data.parents else item
+
+
+def source_profile(profile: ProfileName) -> ProfileName:
+    """The profile of the run that a checkpoint must come from. `pro` builds on `max`."""
+    return "max" if profile == "pro" else profile
+
+
+def needed_datasets(registry: Registry, names: Sequence[str], profile: ProfileName) -> list[str]:
+    """Those of some workloads, and of the workloads that they take weights from."""
+    runs = [(name, profile) for name in names]
+    for name, level in runs:  # which grows
+        source = registry.workload(name).shared_checkpoint
+        if source and (source.workload, source_profile(level)) not in runs:
+            runs.append((source.workload, source_profile(level)))
+    needs = (
+        dataset_names(registry.workload(name), profile_of(registry, name, level)) for name, level in runs
+    )
+    return list(dict.fromkeys(dataset for datasets in needs for dataset in datasets))
+
+
+@dataclass(frozen=True)
+class Overrides:
+    seed: int | None = None
+    threads: int | None = None
+    numerics: Numerics | None = None
+    device: Device | None = None
+    params: Mapping[str, Scalar] = field(default_factory=dict)
+
+    def settings(self) -> dict[str, int | str]:
+        given = {"seed": self.seed, "threads": self.threads, "numerics": self.numerics, "device": self.device}
+        return {name: value for name, value in given.items() if value is not None}
+
+
+def overridden(plan: Plan, overrides: Overrides, workload: Workload | None = None) -> Plan:
+    for name in overrides.params.keys() - plan.recipe.params.keys():
+        known = [*plan.recipe.params, "threads", "numerics", "device"]
+        close = get_close_matches(name, known, 1)
+        hint = f"Did you mean {close[0]}?" if close else f"It has: {', '.join(known)}."
+        raise InputError(f"{plan.recipe.workload} has no parameter named {name!r}.", hint)
+    try:
+        changed = plan.changed(**overrides.settings(), params={**plan.recipe.params, **overrides.params})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise InputError(f"{problem['loc'][0]} cannot be {problem['input']!r}: {problem['msg']}.") from error
+    return sized(changed, workload) if workload else changed
+
+
+def sized(plan: Plan, workload: Workload) -> Plan:
+    """Give an `outgrow_memory` workload as many files as its parameters and memory limit call for."""
+    if not workload.outgrow_memory:
+        return plan
+    from mlperf_harness.registry.sizing import files_to_outgrow
+
+    params, bounds = plan.recipe.params, plan.recipe.limits
+    shape = [params.get(name) for name in ("record_bytes", "batch_size", "accelerators")]
+    if len(numbers := [value for value in shape if type(value) is int and value > 0]) < 3:
+        raise InputError(
+            "`outgrow_memory` needs the params record_bytes, batch_size and accelerators, above 0."
+        )
+    files = files_to_outgrow(bounds.memory, *numbers)
+    return plan.changed(
+        params=params | {"files": files}, limits=bounds.replace(disk=files * numbers[0] + 64 * MIB)
+    )

@@ -1,1 +1,0 @@
-"""The report of a run, and its JSON, CSV and HTML forms."""

@@ -1,1 +1,0 @@
-"""Rerun a result, and say whether it reproduced and, if not, why."""

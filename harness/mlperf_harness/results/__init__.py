@@ -1,0 +1,1 @@
+"""Open, sign, zip, score and draw results."""

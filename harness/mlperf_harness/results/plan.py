@@ -1,0 +1,68 @@
+"""The `recipe/` folder of a run: recipe.json, code/, locks/, wheels/ and upstream/."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from mlperf_harness.formats.errors import CheckError
+from mlperf_harness.formats.lock import Lock
+from mlperf_harness.formats.recipe import Checkpoint, Platform, Recipe
+from mlperf_harness.host.files import list_tree, read_model
+from mlperf_harness.host.hashing import copy_file
+
+
+@dataclass(frozen=True)
+class Plan:
+    recipe: Recipe
+    files: Mapping[str, Path]
+    """Where each file of the recipe's folder is now."""
+    local_data: Mapping[str, Path] = field(default_factory=dict)
+    """Data files that are at hand, by SHA-256."""
+    image_archives: tuple[Path, ...] = ()
+    trusts_archives: bool = False
+    """Whether their package layer may stand in for packages that a reachable channel does not serve."""
+
+    def changed(self, **changes: Any) -> "Plan":
+        return replace(self, recipe=self.recipe.replace(**changes))
+
+    def with_checkpoint(self, checkpoint: Checkpoint, source_run: Path) -> "Plan":
+        upstream = {f"upstream/{name}": source_run / name for name in list_tree(source_run).files}
+        return replace(self.changed(checkpoint=checkpoint), files={**self.files, **upstream})
+
+    def lock(self, platform: Platform) -> Lock | None:
+        path = self.files.get(f"locks/{platform}.json")
+        return read_model(Lock, path) if path and platform in self.recipe.locks else None
+
+
+def pinned_files(recipe: Recipe) -> dict[str, str]:
+    """The SHA-256 of each file in the recipe's folder that the recipe pins."""
+    weights = recipe.checkpoint.files if recipe.checkpoint else {}
+    return {f"code/{name}": file.sha256 for name, file in recipe.code.items()} | {
+        f"upstream/outputs/{name}": sha256 for name, sha256 in weights.items()
+    }
+
+
+def write_recipe(plan: Plan, folder: Path) -> None:
+    """Copy a plan's files and check the copies, which are the bytes that the run then uses."""
+    folder.mkdir(parents=True)
+    copied = {name: copy_file(source, folder / name).sha256 for name, source in plan.files.items()}
+    for name, expected in pinned_files(plan.recipe).items():
+        if copied.get(name) != expected:
+            raise CheckError(
+                f"{name} is not the file that the recipe names: its SHA-256 is"
+                f" {copied.get(name, 'missing')}, and should be {expected}."
+            )
+    for platform, digest in plan.recipe.locks.items():
+        lock = (
+            read_model(Lock, folder / f"locks/{platform}.json")
+            if f"locks/{platform}.json" in copied
+            else None
+        )
+        if lock is None or lock.digest != digest or lock.platform != platform:
+            raise CheckError(f"The lock for {platform} is not the one that the recipe names.")
+    (folder / "recipe.json").write_bytes(plan.recipe.to_json())
+
+
+def stored_plan(recipe: Recipe, folder: Path) -> Plan:
+    return Plan(recipe, {name: folder / name for name in list_tree(folder).files if name != "recipe.json"})

@@ -1,0 +1,1 @@
+"""HTML, SVG, Markdown and CSV in which a user's text stays text."""

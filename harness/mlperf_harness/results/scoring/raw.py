@@ -1,0 +1,30 @@
+"""What a scorer reads, and how it says that it can give no value."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlperf_harness.formats.events import Event
+
+
+class UnscorableError(Exception):
+    """The outputs give no value for a metric. The message names no path of the host."""
+
+
+@dataclass(frozen=True)
+class StepLog:
+    name: str
+    seconds: float
+    """From start to exit, on the host's clock."""
+    events: tuple[Event, ...]
+    stdout: Path
+
+
+@dataclass(frozen=True)
+class RawOutputs:
+    """All of it is untrusted, except the labels and the host's own times."""
+
+    outputs: Path
+    labels: Mapping[str, Path]
+    """Each prepared dataset's folder of held-out labels."""
+    steps: tuple[StepLog, ...]

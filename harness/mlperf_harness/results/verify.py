@@ -1,0 +1,69 @@
+"""`verify`: are these the bytes that a trusted key signed?"""
+
+import shlex
+import zipfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from mlperf_harness.formats.errors import InputError
+from mlperf_harness.formats.findings import Check, Finding, Rule
+from mlperf_harness.formats.limits import MIB
+from mlperf_harness.host.files import read_bytes
+from mlperf_harness.host.keys import Trust
+from mlperf_harness.results.find import Opened, find_results, open_result, open_results
+from mlperf_harness.trust.signatures import PublicKey, parse_public
+
+TRUSTED = Rule("verify.signer", "The signer is one whom you trust.")
+PROVES = (
+    "This checks that the files are the ones that were signed, and not that the result is true:"
+    " `mlperf grade` recomputes its score, and `mlperf reproduce` reruns it."
+)
+
+
+def signers(result: Opened) -> list[str]:
+    """The fingerprints of an intact result: a package's own, and its runs'."""
+    seals = [result.sealed, *(run.sealed for run in result.runs)] if result.sealed else []
+    return list(dict.fromkeys(sealed.signed.fingerprint for sealed in seals))
+
+
+def signer_findings(result: Opened, location: Path, trust: Trust) -> Iterator[Finding]:
+    for signer in signers(result):
+        if signer in trust.names:
+            yield TRUSTED.passes(result.path, f"The signer is {trust.names[signer]}.", signer=signer)
+        elif trust.exclusive:
+            yield TRUSTED.fails(
+                result.path, f"Intact, but signed by {signer}, not the signer you named.", signer=signer
+            )
+        else:
+            yield TRUSTED.unchecked(
+                result.path,
+                f"Intact, but signed by an unknown key, {signer}.",
+                f"Confirm that fingerprint with the author. Then pass --signer {signer}, or trust it from now"
+                f" on: mlperf key trust {shlex.quote(str(location))} --name NAME",
+                signer=signer,
+            )
+
+
+def verification(findings: Iterable[Finding]) -> Check:
+    return Check(title="Verification", findings=tuple(findings), notes=(PROVES,))
+
+
+def verify(path: Path, trust: Trust) -> Check:
+    findings: list[Finding] = []
+    for found in find_results(path):
+        with open_result(found) as result:
+            findings += [*result.findings, *signer_findings(result, found.location, trust)]
+    return verification(findings)
+
+
+def keys_at(path: Path) -> list[PublicKey]:
+    """The key in a public key file, or the keys that signed one intact result."""
+    if path.is_file() and not zipfile.is_zipfile(path):
+        return [parse_public(read_bytes(path, MIB), path)]
+    with open_results(path) as results:
+        if len({signer for result in results for signer in signers(result)}) > 1 and len(results) > 1:
+            raise InputError(f"{path} holds results from several signers.", "Name one result.")
+        seals = [
+            sealed for result in results for sealed in (result.intact(), *(run.sealed for run in result.runs))
+        ]
+        return list({sealed.signed.fingerprint: sealed.signed.signer for sealed in seals}.values())

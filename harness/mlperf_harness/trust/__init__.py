@@ -1,0 +1,1 @@
+"""All that decides a yes. Nothing here reads or writes a file."""

@@ -1,0 +1,237 @@
+"""What every engine promises, shown on each real one."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import time
+
+import psutil
+import pytest
+
+from mlperf_harness.host.scratch import scratch_dir
+from support import COMMAND, environment, mlperf, processes_with, read_json, run_folder, small_registry
+
+PROBE = """
+    import json, os, socket, sys
+
+    def works(action):
+        try:
+            action()
+        except OSError:
+            return False
+        return True
+
+    def everything():
+        for folder, subfolders, names in os.walk("/"):
+            subfolders[:] = [name for name in subfolders if os.path.join(folder, name) not in
+                             ("/proc", "/sys", "/dev", "/opt/env", "/opt/bytecode", "/opt/code")]
+            yield from (os.path.join(folder, name) for name in names)
+
+    def content(path):
+        try:
+            return open(path, "rb").read().decode(errors="replace")
+        except OSError:
+            return ""
+
+    job = json.load(open(os.environ["MLPERF_JOB"]))
+    status = dict(line.split(":", 1) for line in open("/proc/self/status"))
+    processes = [name for name in os.listdir("/proc") if name.isdigit()]
+    seen = {
+        "reaches_host": works(lambda: socket.create_connection(("127.0.0.1", job["params"]["port"]), 2)),
+        "reads_host_file": works(lambda: open(job["params"]["secret_file"])),
+        "variables": [content(f"/proc/{pid}/{part}") for pid in processes for part in ("environ", "cmdline")],
+        "writable": [path for path in ["/new", "/etc/new", "/opt/env/new", "/opt/code/main.py", "/job/job.json",
+                     "/inputs/new", "/inputs/numbers/train/part", "/inputs/numbers/heldout/part", "/tmp/new",
+                     "/dev/shm/new"] if works(lambda: open(path, "a"))],
+        "files": {path: content(path) for path in everything()},
+        "capabilities": int(status["CapEff"], 16) | int(status["CapPrm"], 16),
+        "no_new_privileges": int(status["NoNewPrivs"]),
+        "hostname": socket.gethostname(),
+        "shared_memory": os.statvfs("/dev/shm").f_blocks * os.statvfs("/dev/shm").f_frsize,
+    }
+    json.dump(seen, open(f"/out/{job['step']}.json", "w"))
+    os.chmod(f"/out/{job['step']}.json", 0o4700)
+"""
+SPLIT = """
+import os
+for part, text in zip(("train", "heldout", "labels"), open("/inputs/numbers/raw").read().split()):
+    os.mkdir(f"/out/{part}")
+    open(f"/out/{part}/part", "w").write(text)
+"""
+
+
+@pytest.fixture(scope="module")
+def probed(engine, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("probe")
+    (folder / "secret").write_text("host secret")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        steps = [
+            {"name": "train", "command": "python main.py", "reads": ["train"]},
+            {"name": "evaluate", "command": "python main.py", "reads": ["heldout"]},
+        ]
+        params = {"port": server.getsockname()[1], "secret_file": str(folder / "secret")}
+        registry = small_registry(
+            folder / "registry",
+            PROBE,
+            steps=steps,
+            datasets=["numbers"],
+            profiles={"min": {"params": params}},
+            limits={"memory": "512MiB", "shared_memory": "128MiB"},
+        )
+        (folder / "raw").write_text("TRAINING HELD-OUT-INPUT HELD-OUT-LABEL")
+        (folder / "split.py").write_text(SPLIT)
+        dataset = {"path": "../raw", "prepare": "../split.py"}
+        (registry / "datasets.yaml").write_text(json.dumps({"datasets": {"numbers": dataset}}))
+        mlperf("lock", "--registry", registry).ok()
+        options = ("--registry", registry, "--engine", engine, "--output-dir", folder / "results")
+        return run_folder(*options, env={"HOST_TOKEN": "host-token", "HTTP_PROXY": "host-token"})
+
+
+@pytest.fixture
+def seen(probed):
+    return read_json(probed / "outputs/train.json")
+
+
+def test_a_workload_cannot_reach_a_server_on_the_hosts_loopback(seen):
+    assert not seen["reaches_host"]
+
+
+def test_a_workload_cannot_read_a_host_file_variable_or_name(seen):
+    assert not seen["reads_host_file"]
+    assert "MLPERF_JOB" in str(seen["variables"])
+    assert "host-token" not in str(seen["variables"])
+    assert os.environ["XDG_CACHE_HOME"] not in str(seen["variables"])
+    assert seen["hostname"] == "mlperf"
+
+
+def test_a_workload_can_write_to_no_input_and_not_to_its_image(seen):
+    assert seen["writable"] == ["/tmp/new", "/dev/shm/new"]
+
+
+def test_a_workload_has_no_capabilities_and_can_gain_none(seen):
+    assert (seen["capabilities"], seen["no_new_privileges"]) == (0, 1)
+
+
+def test_training_sees_no_held_out_data_and_evaluation_no_labels(probed, seen):
+    assert seen["files"]["/inputs/numbers/train/part"] == "TRAINING"
+    assert "HELD-OUT" not in str(seen["files"])
+    evaluation = read_json(probed / "outputs/evaluate.json")["files"]
+    assert evaluation["/inputs/numbers/heldout/part"] == "HELD-OUT-INPUT"
+    assert "/inputs/outputs/train.json" in evaluation
+    assert "HELD-OUT-LABEL" not in str(evaluation)
+    assert "PRIVATE KEY" not in str(evaluation)
+
+
+def test_outputs_belong_to_the_caller_and_lose_special_bits(probed):
+    status = (probed / "outputs/train.json").stat()
+    assert (status.st_uid, status.st_mode & 0o7777) == (os.getuid(), 0o644)
+
+
+def test_the_report_keeps_the_allowance_apart_from_what_the_host_has(engine, probed, seen):
+    report = read_json(probed / "report.json")
+    allowance, (host,) = report["steps"][0]["allowance"], report["machine"]["hosts"]
+    assert report["engine"]["name"] == engine
+    assert seen["shared_memory"] == allowance["shared_memory_bytes"] == 128 * 2**20
+    assert (
+        report["machine"]["totals"]["memory_bytes"] == host["memory_bytes"] == psutil.virtual_memory().total
+    )
+    assert {step["host"] for step in report["steps"]} == {host["id"]}
+    if report["engine"]["enforced"]["memory"] == "kernel":
+        assert allowance["memory_limit_bytes"] == 512 * 2**20
+
+
+def failing_run(engine, tmp_path, script, **entry):
+    token = f"token-{tmp_path.name}-{os.getpid()}"
+    registry = small_registry(tmp_path / "registry", script, command=f"python main.py {token}", **entry)
+    answer = mlperf("run", "--registry", registry, "--engine", engine, "--output-dir", tmp_path / "results")
+    assert answer.code == 1
+    assert not list((tmp_path / "results").rglob("provenance.json"))
+    assert not processes_with(token)
+    return answer.err
+
+
+def kept_log(tmp_path):
+    (log,) = (tmp_path / "results/unfinished").glob("*/run.stdout.log")
+    return log.read_text()
+
+
+@pytest.mark.parametrize("make", ["os.symlink('/etc/passwd', 'x')", "os.symlink('/', 'x')", "os.mkfifo('x')"])
+def test_a_link_or_fifo_among_the_outputs_is_refused(engine, tmp_path, make):
+    assert "The output 'x' is refused" in failing_run(engine, tmp_path, f"import os; {make}")
+
+
+def test_a_time_out_is_named_and_keeps_the_logs(engine, tmp_path):
+    script = "import time; print('started'); time.sleep(600)"
+    assert "timed out after 3 s" in failing_run(engine, tmp_path, script, limits={"seconds": 3})
+    assert kept_log(tmp_path) == "started\n"
+
+
+def test_running_out_of_memory_is_named_and_keeps_the_logs(engine, tmp_path):
+    script = "import time; print('started'); hog = b'x' * 400_000_000; time.sleep(60)"
+    assert "out of memory" in failing_run(engine, tmp_path, script, limits={"memory": "100MiB"})
+    assert kept_log(tmp_path) == "started\n"
+
+
+def test_memory_that_is_in_no_process_counts_too(engine, tmp_path):
+    script = """
+        import ctypes, os, time
+        hidden = ctypes.CDLL(None).memfd_create(b"hidden", 0)
+        for _ in range(300):
+            os.write(hidden, bytes(2**20))
+        time.sleep(20)
+    """
+    assert "out of memory" in failing_run(engine, tmp_path, script, limits={"memory": "100MiB"})
+
+
+def test_folders_nested_without_end_are_refused_and_cleaned_up(engine, tmp_path):
+    script = "import os\nfor _ in range(2500): os.mkdir('a'); os.chdir('a')\nos.chmod('.', 0)"
+    assert "nested past the limit" in failing_run(engine, tmp_path, script)
+    assert not list(scratch_dir().glob("*/out/a"))
+
+
+def test_the_process_limit_holds(engine, tmp_path):
+    script = """
+        import threading, time
+        for _ in range(200):
+            threading.Thread(target=time.sleep, args=[60], daemon=True).start()
+        time.sleep(20)
+    """
+    message = failing_run(engine, tmp_path, script, limits={"processes": 32})
+    assert "more than 32 processes" in message or "can't start new thread" in message
+
+
+def test_endless_output_is_stopped_at_the_log_limit(engine, tmp_path):
+    script = "import os\nwhile True: os.write(1, b'x' * 65535 + b'\\n')"
+    assert "printed more than the limit of 64.0 MiB" in failing_run(engine, tmp_path, script)
+
+
+def test_a_crash_shows_its_exit_code_and_last_lines(engine, tmp_path):
+    message = failing_run(engine, tmp_path, "print('\\x1b[2J the cause'); raise SystemExit(7)")
+    assert "exit code 7" in message
+    assert "\\x1b[2J the cause" in message
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_command_leaves_no_container(engine, tmp_path, stop):
+    token = f"token-{tmp_path.name}-{os.getpid()}"
+    script = "import subprocess, sys; print('started')\n"
+    script += "subprocess.run(['bash', '-c', 'sleep 600; :', sys.argv[1] + '!'])"
+    registry = small_registry(tmp_path / "registry", script, command=f"python main.py {token}")
+    options = ["--registry", registry, "--engine", engine, "--output-dir", tmp_path / "results"]
+    with subprocess.Popen([*COMMAND, "run", *options], env=environment(), stderr=subprocess.PIPE) as command:
+        while not processes_with(f"{token}!"):
+            assert command.poll() is None, command.stderr.read()
+            time.sleep(0.1)
+        mlperf("doctor", "--engine", engine)  # which cleans up after dead commands, and not after live ones
+        assert processes_with(f"{token}!")
+        command.send_signal(stop)
+        message = command.stderr.read().decode()
+    if stop == signal.SIGINT:
+        assert (command.returncode, kept_log(tmp_path)) == (130, "started\n")
+        assert "Interrupted" in message
+    else:
+        mlperf("doctor", "--engine", engine)
+    assert not processes_with(f"{token}!")
+    assert not list((tmp_path / "results").rglob("provenance.json"))

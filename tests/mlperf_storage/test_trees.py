@@ -1,0 +1,156 @@
+"""Finding runs in trees as people publish them."""
+
+import os
+import shutil
+
+import pytest
+
+from mlperf_harness.formats.errors import InputError
+from mlperf_harness.mlperf_storage.check import check_results
+from mlperf_storage.trees import RUNS, WORKLOAD, edit, found, put, statuses, write_run, write_submission
+
+DLIO_TEST_SUMMARY = {"num_accelerators": 2, "metric": {"train_au_mean_percentage": 99}}
+
+
+@pytest.mark.parametrize("depth", range(9))
+def test_any_level_can_be_checked_and_paths_are_relative_to_it(tmp_path, depth):
+    run = write_submission(tmp_path)[0]
+    root = [run, *run.parents][depth]
+    check = check_results(root)
+    assert check.passed
+    assert found(root, "3.1.2")[0].path == run.relative_to(root).as_posix()
+    assert any(f.rule == "2.1.7" for f in check.findings) == (depth >= 6)
+    assert any("higher up: 2.1.7" in note for note in check.notes) == (depth < 6)
+
+
+def test_asking_for_a_rule_that_cannot_be_applied_is_no_pass(tmp_path):
+    write_run(tmp_path, "1.0")
+    assert not check_results(tmp_path, rules=["3.1.2", "2.1.17"]).passed
+    assert not check_results(tmp_path, rules=["2.1.18"]).passed
+
+
+@pytest.mark.parametrize(
+    "copy",
+    ["closed/Acme/code/x", "closed/Acme/code-1f2e/x", "closed/Acme/results/rack/fork/tests/data", "src/a"],
+)
+def test_dlio_test_summaries_in_copies_of_the_code_are_not_runs(tmp_path, copy):
+    write_submission(tmp_path)
+    put(tmp_path / copy / "summary.json", DLIO_TEST_SUMMARY)
+    put(
+        tmp_path / copy / ".hydra/config.yaml",
+        {"workload": {"model": "unet3d", "dataset": {"record_length": 9}}},
+    )
+    check = check_results(tmp_path)
+    assert (check.passed, check.runs) == (True, 6)
+    assert any(note.startswith("Left out") for note in check.notes)
+
+
+def test_submitter_and_system_may_be_named_like_what_is_skipped(tmp_path):
+    write_run(tmp_path / "results/closed/code/results/code-red/training/unet3d/run/tests", files=1)
+    assert statuses(tmp_path, "3.1.2") == ["fail"]
+
+
+def test_checkpointing_is_left_out_and_said_to_be(tmp_path):
+    put(tmp_path / "closed/Acme/results/rack/checkpointing/llama3-8b/20260301_000000/summary.json", "{")
+    with pytest.raises(InputError, match="Checkpointing"):
+        check_results(tmp_path)
+    write_submission(tmp_path)
+    check = check_results(tmp_path)
+    assert check.passed
+    assert any("rack/checkpointing" in note for note in check.notes)
+
+
+def test_mac_litter_letter_case_and_odd_names_change_no_verdict(tmp_path):
+    root = tmp_path / "résultats @ 2026"
+    for run in write_submission(root):
+        put(run / "._zz_metadata.json", "\0\5")
+        put(run.parent / ".DS_Store")
+        for file in (run / "summary.json", run / "dlio_config/config.yaml"):
+            file.write_text("\ufeff" + file.read_text(), newline="\r\n")
+    for name in (
+        RUNS,
+        "closed/Acme/results",
+        "closed/Acme/systems/rack.pdf",
+        "closed/Acme/systems",
+        "closed",
+    ):
+        (root / name).rename((root / name).with_name((root / name).name.upper()))
+    check = check_results(root)
+    assert check.passed
+    assert {"2.1.7", "2.1.12", "3.3.1"} <= {finding.rule for finding in check.findings}
+
+
+def test_metadata_with_numbers_as_text_stands_in_for_a_lost_configuration(tmp_path):
+    shutil.rmtree(write_run(tmp_path) / "dlio_config")
+    edit(tmp_path / "training_metadata.json", {"parameters.reader.batch_size": "7"})
+    assert found(tmp_path, "3.1.2")[0].values["required_files"] == 14_000
+
+
+@pytest.mark.parametrize("layout", ["{n}gpus/runs/run{i}/host3", "unet3d_{n}_run{i}", "{n}/day{half}/{i}"])
+def test_free_layouts_give_one_result_for_each_scale(tmp_path, layout):
+    system = tmp_path / "Closed/Acme/results/rack"
+    for n in (2, 4):
+        for i in range(5):
+            folder = system / layout.format(n=n, i=i, half=i % 2)
+            write_run(folder, "1.0", index=10 * n + i, accelerators=n)
+            if folder.name == "host3":
+                shutil.copytree(folder / "configs", folder.with_name("host1") / "configs")
+    put(system / "datagen/configs/config.yaml", {"workload": {"workflow": {"train": False}}})
+    assert statuses(tmp_path, "2.1.17") == ["pass", "pass"]
+    assert check_results(tmp_path).passed
+
+
+@pytest.mark.parametrize(
+    ("file", "content"),
+    [
+        ("summary.json", '{"start": '),
+        ("summary.json", "[]"),
+        ("summary.json", "[" * 100_000),
+        ("dlio_config/config.yaml", "workload: [unclosed"),
+        ("dlio_config/overrides.yaml", "a: b"),
+        ("training_metadata.json", ""),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_broken_file_is_a_finding_on_its_run_and_the_others_are_checked(tmp_path, file, content):
+    broken = write_submission(tmp_path)[2]
+    put(broken / file, content)
+    check = check_results(tmp_path)
+    (finding,) = [f for f in check.findings if f.rule == "readable"]
+    assert (check.passed, tmp_path / finding.path) == (False, broken)
+    assert finding.message.startswith(file)
+    assert statuses(tmp_path, "3.1.2").count("pass") >= 5
+    assert statuses(tmp_path, "2.1.17") == ["pass"]
+    assert str(tmp_path) not in check.model_dump_json()
+
+
+def test_run_without_a_summary_is_unchecked_and_not_overlooked(tmp_path):
+    (write_submission(tmp_path)[0] / "summary.json").unlink()
+    assert statuses(tmp_path, "3.1.2") == ["unchecked"] + ["pass"] * 5
+
+
+def test_link_loop_and_undecodable_name_still_give_json(tmp_path):
+    run = write_submission(tmp_path)[0]
+    (tmp_path / WORKLOAD / "again").symlink_to(tmp_path)
+    run.rename(run.with_name(os.fsdecode(b"caf\xe9")))
+    check = check_results(tmp_path)
+    assert (check.passed, check.runs) == (True, 6)
+    assert "links to folders" in check.model_dump_json()
+
+
+def test_tree_that_fits_two_editions_asks_which(tmp_path):
+    write_run(tmp_path)
+    (tmp_path / "training_metadata.json").unlink()
+    (tmp_path / "dlio_config/overrides.yaml").unlink()
+    with pytest.raises(InputError, match=r"2\.0 or 3\.0.*--edition"):
+        check_results(tmp_path)
+    assert check_results(tmp_path, edition="v2").edition == "2.0"
+    edit(tmp_path / "dlio_config/config.yaml", {"workload.train.computation_time": 0.162})
+    assert check_results(tmp_path).edition == "3.0"
+
+
+def test_tree_of_two_editions_asks_which(tmp_path):
+    write_run(tmp_path / "old", "1.0")
+    write_run(tmp_path / "new", "3.0")
+    with pytest.raises(InputError, match=r"new is 3\.0; old is 1\.0.*--edition"):
+        check_results(tmp_path)

@@ -1,0 +1,101 @@
+"""Numbers that a workload states in a JSON or CSV file, or on standard output."""
+
+import pytest
+
+from mlperf_harness.formats.measures import Metric
+from mlperf_harness.results.scoring import reported
+from mlperf_harness.results.scoring.judge import measure
+from mlperf_harness.results.scoring.raw import RawOutputs, StepLog
+
+JSON = {"scorer": "json", "file": "résultats 1.json", "key": "loss"}
+CSV = {"scorer": "csv", "file": "log.csv", "key": "loss"}
+SPARSE = CSV | {"options": {"sparse": True}}
+STDOUT = {"scorer": "stdout", "pattern": r"loss: (\S+)"}
+DIGITS = {"scorer": "stdout", "pattern": r"epoch \d+ loss ([\d.]+)"}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(metric, content):
+        path = tmp_path / metric.get("file", "stdout")
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return measure("loss", Metric(**metric), RawOutputs(tmp_path, {}, (StepLog("run", 1, (), path),)))
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("metric", "content"),
+    [
+        (JSON, '{"loss": 0.0001}'),
+        (JSON, '\ufeff{\r\n  "loss": 1e-4\r\n}\r\n'),
+        (JSON, '{"loss": "1E-4", "other": NaN}'),
+        (JSON | {"key": "history.-1.loss"}, '{"history": [{"loss": 3}, {"loss": 1e-4}]}'),
+        (JSON | {"key": "eval.loss"}, '{"eval.loss": 1e-4}'),
+        (JSON | {"file": "log.jsonl", "key": "-1.loss"}, '{"loss": 3}\r\n{"loss": 1e-4}\r\n\r\n'),
+        (CSV, "epoch,loss\n1,3\n2,0.0001"),
+        (CSV, '\ufeffloss, epoch\r\n3, 1\r\n"1e-4", 2\r\n\r\n  \r\n'),
+        (CSV | {"options": {"delimiter": "\t"}}, "epoch\tloss\n1\t1.00E-04\n"),
+        (SPARSE, "loss,accuracy\n1e-4,\n,0.9\n"),
+        (STDOUT, b"loss: 3\n\xff\nloss: 1e-4\r\n"),
+        (STDOUT | {"pattern": r"^loss=(\S+)$"}, "loss=3\rloss=1e-4\r\n"),
+        (DIGITS, "epoch 1 loss nan\nepoch 2 loss 0.0001, lr 3\nloss information saved\n"),
+    ],
+)
+def test_number_is_read_as_it_was_saved(read, metric, content):
+    measured = read(metric, content)
+    assert (measured.value, measured.passed, measured.self_reported) == (1e-4, True, True)
+
+
+@pytest.mark.parametrize(
+    ("metric", "content", "cause"),
+    [
+        (JSON, '{"loss": NaN}', "nan"),
+        (JSON, '{"loss": -Infinity}', "-inf"),
+        (JSON, '{"loss": 1e999}', "inf"),
+        (JSON, '{"loss": null}', "not a plain number"),
+        (CSV, "loss\n3\nnan\n", "nan"),
+        (CSV, "epoch,loss\n1,3\n2,\n", "pandas writes NaN as an empty cell"),
+        (CSV, 'loss\n3\n""\n', "pandas writes NaN as an empty cell"),
+        (SPARSE, "loss,accuracy\n3,\ninf,\n,0.9\n", "inf"),
+        (STDOUT, "loss: 3\nloss: inf\n", "inf"),
+        (DIGITS, "epoch 1 loss 3\nepoch 2 loss NaN\n", "loss NaN"),
+    ],
+)
+def test_nan_and_infinity_fail_even_after_a_good_number(read, metric, content, cause):
+    measured = read(metric, content)
+    assert (measured.value, measured.passed) == (None, False)
+    assert cause in measured.problem
+
+
+@pytest.mark.parametrize(
+    ("metric", "content", "cause"),
+    [
+        (JSON, '{"loss": true}', "not a plain number"),
+        (JSON, '{"loss": 1, "loss": 2}', "one key twice"),
+        (JSON, '{"accuracy": 1}', "has no key 'loss'"),
+        (JSON, "{'loss': 1}", "not valid JSON"),
+        (JSON, "[" * 10**5, "not valid JSON"),
+        (JSON, '{"loss": 1}'.encode("utf-16"), "not UTF-8"),
+        (CSV, "epoch;loss\n1;0,5\n", "`options.delimiter`"),
+        (CSV, "epoch,loss\n1,0,5\n", "log.csv:2 has 3 cells"),
+        (CSV, 'epoch,loss\n1,"0,5"\n', "'0,5', not a plain number"),
+        (CSV, "loss,loss\n1,2\n", "exactly one column"),
+        (STDOUT, "loss: 93%\n", "'93%', not a plain number"),
+        (STDOUT, "done\n", "nothing on standard output matches"),
+        (DIGITS, "epoch 1 loss 1e-4\n", "takes '1' out of the number '1e-4'"),
+        (STDOUT | {"pattern": r"loss (\d+)"}, "loss 0.5\n", "takes '0' out of the number '0.5'"),
+        (STDOUT | {"pattern": "(?:(a{1000}){1000}){1000}"}, "a", "too large"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_doubtful_number_fails_with_its_cause(read, tmp_path, metric, content, cause):
+    measured = read(metric, content)
+    assert not measured.passed
+    assert cause in measured.problem
+    assert str(tmp_path) not in measured.problem
+
+
+def test_pattern_that_never_finishes_is_given_up(read, monkeypatch):
+    monkeypatch.setattr(reported, "_PATTERN_SECONDS", 0.05)
+    assert "took more than" in read(STDOUT | {"pattern": "(a|aa)+$"}, "a" * 80 + "!").problem
