@@ -12,7 +12,7 @@ from mlperf_harness.containers.engine import Container
 from mlperf_harness.containers.step import lay_out
 from mlperf_harness.containers.unpacked import unpacked
 from mlperf_harness.execution.build import build_plan
-from mlperf_harness.execution.execute import Setting, execute
+from mlperf_harness.execution.execute import RunSettings, execute
 from mlperf_harness.execution.job import step_container, step_inputs
 from mlperf_harness.execution.session import Session
 from mlperf_harness.formats.events import Point, parse_event
@@ -29,7 +29,7 @@ longer = plan.changed(params=plan.recipe.params | {"epochs": 14}, steps=plan.rec
 built = build_plan(plan, docker)
 image = built.image
 assert isinstance(image, Image)
-labels = Session(registry, Path(), Setting("docker")).grader.held_out_labels(plan)
+labels = Session(registry, Path(), RunSettings("docker")).grader.held_out_labels(plan)
 prepared = {name: folder.parent for name, folder in labels.items()}
 
 
@@ -66,7 +66,7 @@ def steady_rate(arrivals: list[tuple[float, float]]) -> float:
 
 def training_in_docker(numerics: str) -> float:
     with scratch() as work:
-        execute(longer.changed(numerics=numerics), docker, Setting(), work)
+        execute(longer.changed(numerics=numerics), docker, RunSettings(), work)
         events = read_events(work / "run/logs/train.events.jsonl")
         return steady_rate([(event.x, event.at) for event in events if isinstance(event, Point)])
 

@@ -15,8 +15,8 @@ from contextlib import redirect_stderr
 from pathlib import Path
 
 from measure import MLPERF, report
-from mlperf_harness.commands.packages.package import Wishes, package_runs
-from mlperf_harness.execution.execute import Setting
+from mlperf_harness.commands.packages.package import PackageOptions, package_runs
+from mlperf_harness.execution.execute import RunSettings
 from mlperf_harness.execution.session import Session
 from mlperf_harness.registry.load import load_registry
 from mlperf_harness.results.find import find_results
@@ -27,10 +27,10 @@ PACKAGES, MOST_SECONDS, MOST_BYTES = 200, 20.0, 300 * 10**6
 def make_class(work: Path) -> None:
     run = [*MLPERF, "run", "-w", "resnet-fashion-train", "--output-dir", str(work / "run")]
     subprocess.run(run, check=True, stdout=sys.stderr)
-    session, found = Session(load_registry(), work, Setting()), find_results(work / "run")
+    session, found = Session(load_registry(), work, RunSettings()), find_results(work / "run")
     with redirect_stderr(io.StringIO()):
         for student in range(PACKAGES):
-            package_runs(found, session, Wishes(work / f"class/{student}.zip", anonymous=True))
+            package_runs(found, session, PackageOptions(work / f"class/{student}.zip", anonymous=True))
 
 
 def grade(work: Path) -> tuple[float, int]:

@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 
 from measure import MLPERF, report, seconds_of
-from mlperf_harness.commands.sweeps.plan import parse_wishes, plan_sweeps
+from mlperf_harness.commands.sweeps.plan import parse_sweep_options, plan_sweeps
 from mlperf_harness.registry.load import load_registry
 from mlperf_harness.registry.plans import Overrides
 from mlperf_harness.results.find import distinct_runs, open_results
@@ -27,7 +27,9 @@ AXES = [f"{name}={','.join(map(str, range(1, 11)))}" for name in ("width", "epoc
 
 def make_runs(work: Path) -> None:
     seconds_of([*MLPERF, "run", "-w", WORKLOAD, "--output-dir", work / "real"])
-    (sweep,) = plan_sweeps(load_registry(), [WORKLOAD], "min", parse_wishes(AXES, None, None, Overrides()))
+    (sweep,) = plan_sweeps(
+        load_registry(), [WORKLOAD], "min", parse_sweep_options(AXES, None, None, Overrides())
+    )
     key, chance = PrivateKey.generate(), random.Random(0)
     with open_results(work / "real") as results:
         (real,) = distinct_runs(results)

@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 import yaml
 
-from mlperf_harness.execution.execute import Setting
+from mlperf_harness.execution.execute import RunSettings
 from mlperf_harness.execution.session import Session
 from mlperf_harness.host.home import cache_dir
 from mlperf_harness.registry.load import load_registry
@@ -148,6 +148,6 @@ def sign_afresh(folder, key=None):
 def rescore(folder, outputs):
     """Score other outputs with a run's recipe and the real labels."""
     run = open_run(folder)
-    grader = Session(load_registry(TEST_REGISTRY), folder.parent, Setting("sandbox")).grader
+    grader = Session(load_registry(TEST_REGISTRY), folder.parent, RunSettings("sandbox")).grader
     raw = replace(run.raw(grader.held_out_labels(run.plan())), outputs=outputs)
     return judge(run.recipe.metrics, run.recipe.quality_target, raw)

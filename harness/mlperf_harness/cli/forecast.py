@@ -9,7 +9,7 @@ from mlperf_harness.cli.output import print_json, print_table, print_text
 from mlperf_harness.host.console import human_bytes
 
 if TYPE_CHECKING:
-    from mlperf_harness.execution.execute import Setting
+    from mlperf_harness.execution.execute import RunSettings
     from mlperf_harness.execution.forecast import DatasetForecast
     from mlperf_harness.results.plan import Plan
 
@@ -27,7 +27,7 @@ def print_datasets(datasets: Sequence["DatasetForecast"]) -> None:
 
 
 def finish_forecast(
-    plans: Sequence["Plan"], setting: "Setting", output_format: str, **more: object
+    plans: Sequence["Plan"], setting: "RunSettings", output_format: str, **more: object
 ) -> NoReturn:
     """`more` goes into the JSON."""
     from mlperf_harness.execution.forecast import make_forecast

@@ -51,11 +51,11 @@ def package(
 
     Example: `mlperf package results -o paper.zip --anonymous`
     """
-    from mlperf_harness.commands.packages.package import Wishes, package_runs, package_storage
+    from mlperf_harness.commands.packages.package import PackageOptions, package_runs, package_storage
     from mlperf_harness.results.find import find_results
 
     session = open_session(registry, output_dir, engine, mirrors, key)
-    wishes = Wishes(
+    options = PackageOptions(
         output,
         with_data,
         with_image,
@@ -76,9 +76,9 @@ def package(
             path, edition, (), memory_bytes(host_memory_limit) if host_memory_limit else None
         )
         say(f"{check.title}: {tally(check)}. The findings are sealed with the results.")
-        sealed = package_storage(path, check, session, wishes)
+        sealed = package_storage(path, check, session, options)
     else:
-        sealed = package_runs(find_results(path), session, wishes)
+        sealed = package_runs(find_results(path), session, options)
     for item in sealed.left_out:
         say(
             f"Left out {item.name}: {item.reason}. A reviewer {'fetches it' if item.obtainable else 'must ask you'}."

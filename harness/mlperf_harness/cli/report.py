@@ -16,7 +16,7 @@ from mlperf_harness.host.console import say
 
 if TYPE_CHECKING:
     from mlperf_harness.results.run import Run
-    from mlperf_harness.results.signed_folder import Sealed
+    from mlperf_harness.results.signed_folder import SignedFolder
 
 
 @dataclass(frozen=True)
@@ -105,9 +105,9 @@ def _of_sweeps(runs: Sequence["Run"]) -> _Views:
     return _Views(lambda: found, lambda: sweep_page(found), lambda: sweep_csv(found, runs), print_rows)
 
 
-def _of_reproduction(sealed: "Sealed") -> _Views:
+def _of_reproduction(sealed: "SignedFolder") -> _Views:
     from mlperf_harness.commands.reproduction.export import as_html, detail_rows
-    from mlperf_harness.commands.reproduction.rerun import Compared
+    from mlperf_harness.commands.reproduction.rerun import ComparedPair
     from mlperf_harness.formats.report import NOTICE
     from mlperf_harness.formats.reproduction import Reproduction
     from mlperf_harness.results.render.spreadsheet import to_csv
@@ -123,7 +123,7 @@ def _of_reproduction(sealed: "Sealed") -> _Views:
 
     return _Views(
         lambda: found,
-        lambda: as_html(found, [Compared(result) for result in found.results]),
+        lambda: as_html(found, [ComparedPair(result) for result in found.results]),
         lambda: to_csv(["workload", "profile", "field", "value", "notice"], facts),
         print_rows,
     )

@@ -18,7 +18,7 @@ from mlperf_harness.formats.errors import CheckError
 from mlperf_harness.host.console import human_bytes
 
 if TYPE_CHECKING:
-    from mlperf_harness.commands.reproduction.rerun import Compared
+    from mlperf_harness.commands.reproduction.rerun import ComparedPair
     from mlperf_harness.execution.session import Session
     from mlperf_harness.formats.reproduction import Reproduction
     from mlperf_harness.registry.plans import Overrides
@@ -134,7 +134,7 @@ def compare(
 def _dry_run(
     session: "Session",
     originals: Sequence["Run"],
-    refused: Sequence["Compared"],
+    refused: Sequence["ComparedPair"],
     overrides: "Overrides",
     output_format: str,
 ) -> NoReturn:
@@ -170,7 +170,7 @@ def _dry_run(
 
 def _finish(
     reproduction: "Reproduction",
-    compared: Sequence["Compared"],
+    compared: Sequence["ComparedPair"],
     statement: Path | None,
     junit: Path | None,
     summary: Path | None,

@@ -14,7 +14,7 @@ from mlperf_harness.host.console import human_bytes, say
 
 if TYPE_CHECKING:
     from mlperf_harness.commands.sweeps.plan import Sweep
-    from mlperf_harness.execution.session import Done, Session
+    from mlperf_harness.execution.session import RunOutcome, Session
     from mlperf_harness.results.plan import Plan
 
 
@@ -44,19 +44,19 @@ def run(
 
     Example: `mlperf run -w resnet-fashion-train --profile max`
     """
-    from mlperf_harness.commands.sweeps.plan import parse_wishes, plan_sweeps
+    from mlperf_harness.commands.sweeps.plan import parse_sweep_options, plan_sweeps
     from mlperf_harness.execution.workloads import plan_workloads, run_plans
     from mlperf_harness.registry.plans import Overrides
 
     session = open_session(registry, output_dir, engine, mirrors, key, scheduler=scheduler)
     names = session.registry.select(workloads or (), suite)
-    wishes = parse_wishes(axes or (), seeds, repeat, Overrides(seed, threads, numerics, device))
-    if not dry_run and "cuda" in wishes.axes.get("device", (device,)):
+    options = parse_sweep_options(axes or (), seeds, repeat, Overrides(seed, threads, numerics, device))
+    if not dry_run and "cuda" in options.axes.get("device", (device,)):
         session.require_device("cuda")
-    if sweeps := plan_sweeps(session.registry, names, profile, wishes):
+    if sweeps := plan_sweeps(session.registry, names, profile, options):
         show_code(session, [planned.base for planned in sweeps], every_file=dry_run)
         _sweep(session, sweeps, dry_run, output_format)
-    plans = plan_workloads(session.registry, names, profile, wishes.pinned)
+    plans = plan_workloads(session.registry, names, profile, options.pinned)
     show_code(session, plans, every_file=dry_run)
     if dry_run:
         _dry_run(session, plans, output_format)
@@ -120,7 +120,7 @@ def _dry_run(session: "Session", plans: Sequence["Plan"], output_format: str) ->
     finish_forecast(plans, session.setting, output_format, planned=planned)
 
 
-def run_entry(done: "Done") -> dict[str, object]:
+def run_entry(done: "RunOutcome") -> dict[str, object]:
     """One of `runs` in the JSON of `run` and `validate`."""
     recipe = done.job.plan.recipe
     return {
@@ -133,7 +133,7 @@ def run_entry(done: "Done") -> dict[str, object]:
     }
 
 
-def finish_runs(outcomes: Iterable["Done"], output_format: str) -> None:
+def finish_runs(outcomes: Iterable["RunOutcome"], output_format: str) -> None:
     from mlperf_harness.results.pages.wording import summary_rows
 
     finished = []

@@ -29,10 +29,14 @@ def open_session(
     platform: "Platform | None" = None,
     scheduler: str | None = None,
 ) -> "Session":
-    from mlperf_harness.execution.execute import Setting
+    from mlperf_harness.execution.execute import RunSettings
     from mlperf_harness.execution.session import Session
     from mlperf_harness.registry.load import load_registry
 
     return Session(
-        load_registry(registry), output_dir, Setting(engine, mirrors_from(mirrors), platform), key, scheduler
+        load_registry(registry),
+        output_dir,
+        RunSettings(engine, mirrors_from(mirrors), platform),
+        key,
+        scheduler,
     )

@@ -10,7 +10,7 @@ from mlperf_harness.execution.session import Job, Session
 from mlperf_harness.execution.workloads import with_lineage
 from mlperf_harness.formats.base import Model
 from mlperf_harness.formats.errors import CheckError, HarnessError, InputError
-from mlperf_harness.formats.evidence import RERUN, Index
+from mlperf_harness.formats.evidence import RERUN, EvidenceIndex
 from mlperf_harness.formats.findings import Check, Finding, Rule
 from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.formats.report import NOTICE, Baseline, Report
@@ -26,7 +26,7 @@ from mlperf_harness.registry.evidence import (
     value_of,
 )
 from mlperf_harness.registry.load import Registry
-from mlperf_harness.registry.protocol import Derived, Protocol, derive, read_protocol
+from mlperf_harness.registry.protocol import DerivedTarget, Protocol, derive, read_protocol
 from mlperf_harness.results.run import Run
 
 STORED = Rule("reference.stored", "Every seed ran and passed its functional checks, and is kept as evidence.")
@@ -39,7 +39,7 @@ class Reference(Model):
     workload: str
     action: Action
     baseline: Baseline
-    formula: Derived
+    formula: DerivedTarget
     declared_target: float | None
     declared_tolerance: float
 
@@ -119,14 +119,14 @@ def _may_carry_over(evidence: Evidence, protocol: Protocol) -> bool:
 
 
 @dataclass
-class Gathered:
+class SeedRuns:
     runs: dict[int, Run] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
 
 
-def gather(session: Session, tasks: Sequence[Task]) -> dict[str, Gathered]:
+def gather(session: Session, tasks: Sequence[Task]) -> dict[str, SeedRuns]:
     """By workload. A check never reuses a run, since its whole point is to make one."""
-    found = {task.protocol.workload: Gathered() for task in tasks}
+    found = {task.protocol.workload: SeedRuns() for task in tasks}
     plans = []
     for task in (task for task in tasks if task.seeds):
         try:
@@ -208,16 +208,16 @@ def measure(session: Session, tasks: Sequence[Task]) -> References:
     return References(findings=tuple(findings), references=tuple(references))
 
 
-def _bits_changed(task: Task, found: Gathered) -> bool:
+def _bits_changed(task: Task, found: SeedRuns) -> bool:
     if task.action != "carry-over" or task.evidence is None or found.problems:
         return False
     seed = task.protocol.witness
     return not same_bits(task.evidence.reports[seed], found.runs[seed].report)
 
 
-def _store(session: Session, task: Task, found: Gathered) -> None:
+def _store(session: Session, task: Task, found: SeedRuns) -> None:
     protocol, witness = task.protocol, found.runs[task.protocol.witness]
-    index = Index(
+    index = EvidenceIndex(
         workload=protocol.workload,
         stands_for=protocol.digests(witness.recipe.checkpoint),
         scoring=protocol.scoring,

@@ -18,11 +18,11 @@ from requests import RequestException
 from urllib3.exceptions import HTTPError
 
 from mlperf_harness.containers.archive import archive_chunks
-from mlperf_harness.containers.engine import HOSTNAME, Container, Ending, Listener, Outcome
+from mlperf_harness.containers.engine import HOSTNAME, Container, ContainerOutcome, Ending, Listener
 from mlperf_harness.formats import limits
 from mlperf_harness.formats.errors import MachineError
 from mlperf_harness.formats.image import VARIABLES, ExistingImage, Image
-from mlperf_harness.formats.report import Enforced, EngineRecord
+from mlperf_harness.formats.report import EngineRecord, LimitHolders
 from mlperf_harness.host.console import progress
 from mlperf_harness.host.fingerprint import platform_of
 from mlperf_harness.host.home import cache_dir
@@ -118,7 +118,7 @@ class DockerEngine:
             name="docker",
             implementation=f"{'Podman' if self._podman else 'Docker'} {version['Version']}"
             + (", rootless" if self._rootless else ""),
-            enforced=Enforced(
+            enforced=LimitHolders(
                 memory="kernel" if has_cgroups and info.get("MemoryLimit") else "none",
                 processes="kernel" if has_cgroups and info.get("PidsLimit") else "none",
                 shared_memory="kernel",
@@ -180,7 +180,7 @@ class DockerEngine:
             found = self._api.inspect_image(image.reference)
         return str(found["Id"])
 
-    def run(self, container: Container, listener: Listener) -> Outcome:
+    def run(self, container: Container, listener: Listener) -> ContainerOutcome:
         name = (
             f"mlperf-{secrets.token_hex(8)}"  # known beforehand, so that Ctrl-C at any moment can remove it
         )
@@ -232,7 +232,7 @@ class DockerEngine:
             use_config_proxy=False,
         )
 
-    def _watch(self, name: str, container: Container, listener: Listener) -> Outcome:
+    def _watch(self, name: str, container: Container, listener: Listener) -> ContainerOutcome:
         stream = self._api.attach(name, stream=True, demux=True)
         failures: list[Exception] = []
 
@@ -266,7 +266,7 @@ class DockerEngine:
         seconds = time.monotonic() - started
         if ending == "exited" and state["ExitCode"] and state.get("OOMKilled"):
             ending = "out of memory"
-        return Outcome(ending, state["ExitCode"], seconds, max(samples) or None)
+        return ContainerOutcome(ending, state["ExitCode"], seconds, max(samples) or None)
 
     def _sample_memory(self, name: str, reader: threading.Thread, samples: list[int]) -> None:
         """The daemon can take a second to answer, which must not be counted into the step's time."""

@@ -41,7 +41,7 @@ class Listener:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ContainerOutcome:
     ending: Ending
     exit_code: int
     seconds: float
@@ -60,7 +60,7 @@ class Engine(Protocol):
     def load(self, image: Image | ExistingImage) -> None:
         """Make an image ready to run, and check that what the engine holds is that image."""
 
-    def run(self, container: Container, listener: Listener) -> Outcome: ...
+    def run(self, container: Container, listener: Listener) -> ContainerOutcome: ...
 
 
 def open_engine(name: str) -> Engine:

@@ -12,12 +12,19 @@ from pathlib import Path
 import psutil
 
 from mlperf_harness.containers.bubblewrap import ISOLATION, find_bubblewrap
-from mlperf_harness.containers.engine import DRIVER_LIBRARIES, HOSTNAME, Container, Ending, Listener, Outcome
+from mlperf_harness.containers.engine import (
+    DRIVER_LIBRARIES,
+    HOSTNAME,
+    Container,
+    ContainerOutcome,
+    Ending,
+    Listener,
+)
 from mlperf_harness.containers.unpacked import unpacked
 from mlperf_harness.formats import limits
 from mlperf_harness.formats.errors import InputError, MachineError
 from mlperf_harness.formats.image import VARIABLES, ExistingImage, Image
-from mlperf_harness.formats.report import Enforced, EngineRecord
+from mlperf_harness.formats.report import EngineRecord, LimitHolders
 from mlperf_harness.host.fingerprint import host_platform
 
 _SAMPLE_SECONDS = 0.2
@@ -33,7 +40,7 @@ class SandboxEngine:
         self.record = EngineRecord(
             name="sandbox",
             implementation=self._bubblewrap.version,
-            enforced=Enforced(memory="harness", processes="harness", shared_memory="kernel"),
+            enforced=LimitHolders(memory="harness", processes="harness", shared_memory="kernel"),
         )
 
     def load(self, image: Image | ExistingImage) -> None:
@@ -41,7 +48,7 @@ class SandboxEngine:
             raise MachineError("An existing image runs only in Docker or Podman.", "Use --engine docker.")
         self._roots[image] = [unpacked(layer) for layer in image.layers]
 
-    def run(self, container: Container, listener: Listener) -> Outcome:
+    def run(self, container: Container, listener: Listener) -> ContainerOutcome:
         # Options go through a file, since the workload can read bubblewrap's command line.
         options = container.folder / "bubblewrap-options"
         options.write_bytes(b"".join(os.fsencode(word) + b"\0" for word in self._options(container)))
@@ -65,7 +72,7 @@ class SandboxEngine:
                 seconds = time.monotonic() - started
             finally:
                 _kill(process)
-        return Outcome(ending, process.returncode, seconds, peak or None)
+        return ContainerOutcome(ending, process.returncode, seconds, peak or None)
 
     def _options(self, container: Container) -> Iterator[str]:
         bounds = container.limits

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from mlperf_harness.containers.engine import Container, Engine, Listener, Outcome
+from mlperf_harness.containers.engine import Container, ContainerOutcome, Engine, Listener
 from mlperf_harness.formats import limits
 from mlperf_harness.formats.errors import CheckError, MachineError
 from mlperf_harness.formats.events import MARKER, Progress, Rank, parse_event
@@ -23,8 +23,8 @@ _TAIL_LINES = 15
 
 
 @dataclass(frozen=True)
-class Finished:
-    outcome: Outcome
+class StepOutcome:
+    outcome: ContainerOutcome
     allowance: Allowance | None
     ranks: tuple[int, ...]
 
@@ -42,7 +42,7 @@ def lay_out(folder: Path, inputs: Mapping[str, Path]) -> None:
             copy_file(source, target)
 
 
-def run_container(engine: Engine, container: Container, label: str, logs: Path, name: str) -> Finished:
+def run_container(engine: Engine, container: Container, label: str, logs: Path, name: str) -> StepOutcome:
     """Logs go to `logs/<name>.*`, whatever happens."""
     logs.mkdir(parents=True, exist_ok=True)
     with progress(label) as advance, ExitStack() as stack:
@@ -64,7 +64,7 @@ def run_container(engine: Engine, container: Container, label: str, logs: Path, 
                     "Install qemu-user-static with binfmt support, or leave out --platform.",
                 )
             raise CheckError(f"{label} {_explain(outcome, container, log.overflowed)}.{tail}")
-    return Finished(outcome, log.allowance, tuple(sorted(log.ranks)))
+    return StepOutcome(outcome, log.allowance, tuple(sorted(log.ranks)))
 
 
 def _is_full(folder: Path) -> bool:
@@ -72,7 +72,7 @@ def _is_full(folder: Path) -> bool:
     return space.f_bavail * space.f_frsize < 64 * limits.MIB
 
 
-def _explain(outcome: Outcome, container: Container, overflowed: bool) -> str:
+def _explain(outcome: ContainerOutcome, container: Container, overflowed: bool) -> str:
     bounds = container.limits
     if overflowed:
         return f"printed more than the limit of {human_bytes(limits.LOG_BYTES)} or {limits.EVENTS:,} events"

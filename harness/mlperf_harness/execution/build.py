@@ -25,7 +25,7 @@ from mlperf_harness.results.plan import Plan, write_recipe
 
 
 @dataclass(frozen=True)
-class Built:
+class BuiltImage:
     image: Image | ExistingImage
     record: ImageRecord
     lock: Lock | None = None
@@ -40,13 +40,13 @@ def recipe_lock(recipe: Recipe, folder: Path, platform: Platform) -> Lock:
     return read_model(Lock, folder / "locks" / f"{platform}.json")
 
 
-def build_image(plan: Plan, folder: Path, engine: Engine, platform: Platform) -> Built:
+def build_image(plan: Plan, folder: Path, engine: Engine, platform: Platform) -> BuiltImage:
     """`folder` is the recipe's, as `write_recipe` checked it."""
     recipe, emulated = plan.recipe, platform != engine.platform
     if recipe.image:
         existing = ExistingImage(platform, recipe.image)
         engine.load(existing)
-        return Built(existing, ImageRecord(digest=existing.digest, platform=platform, origin="existing"))
+        return BuiltImage(existing, ImageRecord(digest=existing.digest, platform=platform, origin="existing"))
     if recipe.layer_format != LAYER_FORMAT:
         raise InputError(
             f"The recipe uses layer format {recipe.layer_format}, which this version cannot build.",
@@ -71,10 +71,10 @@ def build_image(plan: Plan, folder: Path, engine: Engine, platform: Platform) ->
     record = ImageRecord(
         digest=image.digest, platform=platform, layers=layers, origin=origin, emulated=emulated
     )
-    return Built(image, record, lock)
+    return BuiltImage(image, record, lock)
 
 
-def build_plan(plan: Plan, engine: Engine, platform: Platform | None = None) -> Built:
+def build_plan(plan: Plan, engine: Engine, platform: Platform | None = None) -> BuiltImage:
     with scratch() as work:
         write_recipe(plan, work / "recipe")
         return build_image(plan, work / "recipe", engine, platform or engine.platform)

@@ -12,7 +12,7 @@ from pathlib import Path
 from mlperf_harness.containers.engine import Engine
 from mlperf_harness.containers.outputs import checked_outputs, move_outputs
 from mlperf_harness.containers.step import lay_out, run_container
-from mlperf_harness.execution.build import Built, build_image, recipe_lock
+from mlperf_harness.execution.build import BuiltImage, build_image, recipe_lock
 from mlperf_harness.execution.job import add_hub_references, step_container, step_inputs
 from mlperf_harness.execution.prepare import prepared, run_prepare
 from mlperf_harness.execution.working_copy import fill_working_copy, new_files
@@ -35,7 +35,7 @@ from mlperf_harness.results.plan import Plan, write_recipe
 
 
 @dataclass(frozen=True)
-class Setting:
+class RunSettings:
     """What the person who runs a recipe chooses. None of it is part of the recipe."""
 
     engine: str = "auto"
@@ -56,7 +56,7 @@ def require_device(device: Device) -> None:
 
 
 def execute(
-    plan: Plan, engine: Engine, setting: Setting, work: Path, given: Path | None = None
+    plan: Plan, engine: Engine, setting: RunSettings, work: Path, given: Path | None = None
 ) -> Observation:
     """Fill the scratch folder `work` with run/{recipe,outputs,logs} and labels/<dataset>.
 
@@ -89,7 +89,7 @@ def execute(
     )
 
 
-def _require_machine(recipe: Recipe, on_x86: bool, setting: Setting, work: Path) -> None:
+def _require_machine(recipe: Recipe, on_x86: bool, setting: RunSettings, work: Path) -> None:
     require_device(recipe.device)
     if (free := shutil.disk_usage(work).free) < recipe.limits.disk:
         raise MachineError(
@@ -115,7 +115,7 @@ def _fetch(item: Input, origins: Origins) -> DatasetRecord:
 def _run_step(
     recipe: Recipe,
     step: Step,
-    built: Built,
+    built: BuiltImage,
     engine: Engine,
     host: Host,
     run: Path,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mlperf_harness.containers.packages import known_layer
-from mlperf_harness.execution.execute import Setting
+from mlperf_harness.execution.execute import RunSettings
 from mlperf_harness.formats.base import Model
 from mlperf_harness.formats.datasets import DataFile, Dossier
 from mlperf_harness.formats.recipe import Input, Platform
@@ -70,7 +70,7 @@ def _file(dataset: str, file: DataFile, origins: Origins) -> FileForecast:
     )
 
 
-def make_forecast(plans: Sequence[Plan], setting: Setting) -> Forecast:
+def make_forecast(plans: Sequence[Plan], setting: RunSettings) -> Forecast:
     platform = setting.platform or host_platform()
     inputs = {
         item: Origins(setting.mirrors, plan.local_data) for plan in plans for item in plan.recipe.inputs

@@ -8,7 +8,7 @@ from pathlib import Path
 from mlperf_harness.containers.engine import Engine
 from mlperf_harness.execution import grading_rules as rules
 from mlperf_harness.execution.build import build_plan
-from mlperf_harness.execution.execute import Setting, execute
+from mlperf_harness.execution.execute import RunSettings, execute
 from mlperf_harness.execution.prepare import prepared, run_prepare
 from mlperf_harness.formats.errors import CheckError, HarnessError, InputError, MachineError
 from mlperf_harness.formats.findings import Check, Finding
@@ -35,7 +35,7 @@ PROVES = (
 
 
 @dataclass(frozen=True)
-class Graded:
+class RunGrade:
     findings: tuple[Finding, ...]
     score: Score | None = None
     """As the grader computed it."""
@@ -48,7 +48,7 @@ class Graded:
 @dataclass
 class Grader:
     registry: Registry
-    setting: Setting
+    setting: RunSettings
     engine: Callable[[], Engine]
     """Called only to prepare labels that are not cached, and to recompute."""
     recompute: bool = False
@@ -57,31 +57,31 @@ class Grader:
     _layers: dict[str, str | None] = field(default_factory=dict)
     _baselines: dict[str, Baseline | None] = field(default_factory=dict)
 
-    def grade(self, run: Run, labels: Mapping[str, Path] | None = None) -> Graded:
+    def grade(self, run: Run, labels: Mapping[str, Path] | None = None) -> RunGrade:
         """`labels` are for a run that this very command prepared and made."""
         findings: list[Finding] = []
         try:
             findings += [rules.artifacts(run), rules.consistent(run)]
             if findings[0].blocking:
-                return Graded(tuple(findings))
+                return RunGrade(tuple(findings))
             findings.append(rules.pages(run))
         except (InputError, CheckError) as error:
-            return Graded((rules.ARTIFACTS.fails(run.path, _without_folder(run, error), error.remedy),))
+            return RunGrade((rules.ARTIFACTS.fails(run.path, _without_folder(run, error), error.remedy),))
         try:
             plan = self._expected(run)
         except (InputError, CheckError) as error:
             remedy = f"{error.remedy} Name the registry that it belongs to with --registry.".strip()
-            return Graded((*findings, rules.RECIPE.unchecked(run.path, error.message, remedy)))
+            return RunGrade((*findings, rules.RECIPE.unchecked(run.path, error.message, remedy)))
         expected = plan.recipe
         findings += [rules.recipe(run, expected), rules.data(run, expected), rules.scenario(run, expected)]
         findings.append(rules.image(run, expected, self._package_layer(plan, run.report.image.platform)))
         if rules.other_data(run, expected):  # the registry's labels would be fetched for nothing
-            return Graded(tuple(findings))
+            return RunGrade(tuple(findings))
         labels = self.held_out_labels(plan) if labels is None else labels
         try:
             score = judge(expected.metrics, expected.quality_target, run.raw(labels))
         except InputError as error:
-            return Graded((*findings, rules.SCORE.fails(run.path, _without_folder(run, error))))
+            return RunGrade((*findings, rules.SCORE.fails(run.path, _without_folder(run, error))))
         absent = [
             f"{name} is absent." for name in expected.deterministic if not matching(run.outputs, [name])
         ]
@@ -97,7 +97,7 @@ class Grader:
         if self.recompute and not any(finding.blocking for finding in findings):
             findings.append(self._recompute(run, plan, labels, score))
         passed = not any(finding.blocking for finding in findings)
-        return Graded(tuple(findings), score, passed and public.status == "pass")
+        return RunGrade(tuple(findings), score, passed and public.status == "pass")
 
     def _expected(self, run: Run) -> Plan:
         claimed = run.recipe

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from mlperf_harness.containers.engine import DRIVER_LIBRARIES, Container, Engine
-from mlperf_harness.execution.build import Built
+from mlperf_harness.execution.build import BuiltImage
 from mlperf_harness.formats.base import as_word
 from mlperf_harness.formats.image import BYTECODE, CODE, VARIABLES, ExistingImage, Image
 from mlperf_harness.formats.lock import Lock
@@ -22,7 +22,7 @@ HUB_FOLDER = "huggingface"
 _THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LOKY_MAX_CPU_COUNT")
 
 
-def step_container(recipe: Recipe, step: Step, built: Built, engine: Engine, folder: Path) -> Container:
+def step_container(recipe: Recipe, step: Step, built: BuiltImage, engine: Engine, folder: Path) -> Container:
     """Write the job into `folder`, which `lay_out` has made."""
     job = {
         "protocol": 1,
@@ -67,7 +67,7 @@ def _fill(word: str, recipe: Recipe) -> str:
     return re.sub(r"(?<!\$)\{(\w+)\}", lambda m: as_word(values[m[1]]) if m[1] in values else m[0], word)
 
 
-def _variables(recipe: Recipe, built: Built) -> dict[str, str]:
+def _variables(recipe: Recipe, built: BuiltImage) -> dict[str, str]:
     image = built.image
     variables = {"GLOO_SOCKET_IFNAME": "lo", "HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": f"/inputs/{HUB_FOLDER}"}
     if isinstance(image, ExistingImage):

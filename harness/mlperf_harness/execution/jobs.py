@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mlperf_harness.execution.execute import execute, require_device
-from mlperf_harness.execution.session import Done, Job, Session, execute_remotely
+from mlperf_harness.execution.session import Job, RunOutcome, Session, execute_remotely
 from mlperf_harness.formats.errors import CheckError, InputError
 from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.formats.report import Baseline, Observation
@@ -24,7 +24,7 @@ from mlperf_harness.results.scoring.raw import RawOutputs
 from mlperf_harness.results.signed_folder import check_seal
 
 
-def run_jobs(session: Session, jobs: Iterable[Job]) -> Iterator[Done]:
+def run_jobs(session: Session, jobs: Iterable[Job]) -> Iterator[RunOutcome]:
     """A workload that fails does not stop the others. A machine that cannot go on does.
 
     A cluster gives its results in the order in which they end.
@@ -37,7 +37,7 @@ def run_jobs(session: Session, jobs: Iterable[Job]) -> Iterator[Done]:
         yield from _run_remotely(session, session.scheduler, jobs)
 
 
-def _run_here(session: Session, job: Job) -> Done:
+def _run_here(session: Session, job: Job) -> RunOutcome:
     require_device(job.plan.recipe.device)
     setting = replace(session.setting, exclusive=True) if job.sweep else session.setting
     with scratch() as work:
@@ -52,19 +52,19 @@ def _run_here(session: Session, job: Job) -> Done:
         return _conclude(session, job, outcome, work)
 
 
-def _run_remotely(session: Session, scheduler: str, jobs: Sequence[Job]) -> Iterator[Done]:
+def _run_remotely(session: Session, scheduler: str, jobs: Sequence[Job]) -> Iterator[RunOutcome]:
     for returned in execute_remotely(scheduler, [job.plan for job in jobs], session.setting):
         yield _conclude(session, jobs[returned.index], returned.outcome, returned.work)
 
 
-def _conclude(session: Session, job: Job, outcome: Observation | CheckError, work: Path) -> Done:
+def _conclude(session: Session, job: Job, outcome: Observation | CheckError, work: Path) -> RunOutcome:
     if isinstance(outcome, CheckError):
         _keep_logs(session, job, work)
-        return Done(job, error=outcome)
+        return RunOutcome(job, error=outcome)
     try:
         return record_run(session, job, outcome, work)
     except CheckError as error:
-        return Done(job, error=error)
+        return RunOutcome(job, error=error)
 
 
 def _keep_logs(session: Session, job: Job, work: Path) -> None:
@@ -72,7 +72,7 @@ def _keep_logs(session: Session, job: Job, work: Path) -> None:
         keep_logs(session, job, work / "run/logs")
 
 
-def record_run(session: Session, job: Job, seen: Observation, work: Path) -> Done:
+def record_run(session: Session, job: Job, seen: Observation, work: Path) -> RunOutcome:
     """`work` is as `execute` left it."""
     recipe = job.plan.recipe
     name = fresh_name(recipe.workload, recipe.profile)
@@ -95,7 +95,7 @@ def record_run(session: Session, job: Job, seen: Observation, work: Path) -> Don
         (draft / "grade.json").write_bytes(session.grader.grade(run, labels).check().to_json())
         publish(draft, session.output_dir / name)
     published = Run(name, replace(run.sealed, folder=session.output_dir / name))
-    return Done(job, published, rescored=_rescored(job.rescore, labels) if job.rescore else None)
+    return RunOutcome(job, published, rescored=_rescored(job.rescore, labels) if job.rescore else None)
 
 
 def _rescored(run: Run, labels: Mapping[str, Path]) -> Score:

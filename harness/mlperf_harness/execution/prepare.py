@@ -6,7 +6,7 @@ from pathlib import Path
 from mlperf_harness.containers.engine import Engine
 from mlperf_harness.containers.outputs import checked_outputs
 from mlperf_harness.containers.step import lay_out, run_container
-from mlperf_harness.execution.build import Built
+from mlperf_harness.execution.build import BuiltImage
 from mlperf_harness.execution.job import step_container
 from mlperf_harness.formats.base import value_digest
 from mlperf_harness.formats.errors import CheckError
@@ -50,7 +50,7 @@ def prepared(recipe: Recipe, item: Input, lock: Lock | None, make: Callable[[Pat
 
 
 def run_prepare(
-    recipe: Recipe, item: Input, built: Built, engine: Engine, logs: Path | None, target: Path
+    recipe: Recipe, item: Input, built: BuiltImage, engine: Engine, logs: Path | None, target: Path
 ) -> None:
     """The dataset's files must be in the cache."""
     step = Step(name="prepare", command=("python", f"{CODE}/{item.prepare}"))

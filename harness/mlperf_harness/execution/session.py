@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from mlperf_harness.containers.engine import Engine, open_engine
 from mlperf_harness.execution.cluster.messages import NO_GPU_WORKER
-from mlperf_harness.execution.execute import Setting, require_device
+from mlperf_harness.execution.execute import RunSettings, require_device
 from mlperf_harness.execution.grader import Grader
 from mlperf_harness.formats.errors import CheckError, HarnessError, MachineError
 from mlperf_harness.formats.report import SweepPoint
@@ -26,7 +26,7 @@ from mlperf_harness.results.run import Run
 from mlperf_harness.trust.signatures import PrivateKey
 
 if TYPE_CHECKING:
-    from mlperf_harness.execution.cluster.dispatch import Returned
+    from mlperf_harness.execution.cluster.dispatch import WorkerResult
 
 
 def _require_dask() -> None:
@@ -45,8 +45,8 @@ def cluster_has_gpu(scheduler: str) -> bool:
 
 
 def execute_remotely(
-    scheduler: str, plans: Sequence[Plan], setting: Setting, *, labels_only: bool = False
-) -> Iterator["Returned"]:
+    scheduler: str, plans: Sequence[Plan], setting: RunSettings, *, labels_only: bool = False
+) -> Iterator["WorkerResult"]:
     _require_dask()
     from mlperf_harness.execution.cluster.dispatch import execute_all
 
@@ -84,7 +84,7 @@ class RemoteGrader(Grader):
 class Session:
     registry: Registry
     output_dir: Path
-    setting: Setting
+    setting: RunSettings
     key_source: str | None = None
     """What `--key` gave."""
     scheduler: str | None = None
@@ -125,7 +125,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Done:
+class RunOutcome:
     """A job either has a run folder, which may say that it missed its target, or an error."""
 
     job: Job

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from mlperf_harness.execution.jobs import run_jobs
-from mlperf_harness.execution.session import Done, Job, Session
+from mlperf_harness.execution.session import Job, RunOutcome, Session
 from mlperf_harness.formats.errors import CheckError, HarnessError, InputError
 from mlperf_harness.formats.recipe import Checkpoint, Recipe
 from mlperf_harness.formats.workloads import Device, ProfileName
@@ -49,7 +49,7 @@ def _plan_on_device(registry: Registry, name: str, profile: ProfileName, device:
     return plan
 
 
-def run_plans(session: Session, plans: Sequence[Plan]) -> Iterator[Done]:
+def run_plans(session: Session, plans: Sequence[Plan]) -> Iterator[RunOutcome]:
     """Also yields any source run that had to be made."""
     independent = [
         plan for plan in plans if not session.registry.workload(plan.recipe.workload).shared_checkpoint
@@ -57,11 +57,11 @@ def run_plans(session: Session, plans: Sequence[Plan]) -> Iterator[Done]:
     yield from run_jobs(session, map(Job, independent))
     jobs = []
     for plan in (plan for plan in plans if plan not in independent):
-        finished: list[Done] = []
+        finished: list[RunOutcome] = []
         try:
             jobs.append(Job(with_lineage(session, plan, finished.append)))
         except CheckError as error:
-            finished.append(Done(Job(plan), error=error))
+            finished.append(RunOutcome(Job(plan), error=error))
         yield from finished
     yield from run_jobs(session, jobs)
 
@@ -77,7 +77,7 @@ def with_sources(registry: Registry, plans: Sequence[Plan]) -> list[Plan]:
 
 
 def with_lineage(
-    session: Session, plan: Plan, on_run: Callable[[Done], None], chain: tuple[str, ...] = ()
+    session: Session, plan: Plan, on_run: Callable[[RunOutcome], None], chain: tuple[str, ...] = ()
 ) -> Plan:
     """Takes the source from the output folder, or else runs it and tells `on_run`."""
     name = plan.recipe.workload

@@ -13,7 +13,7 @@ KEPT_FILES = ("report.json", ENVELOPE, SIGNER)
 """Of each reference run, in `seed-<n>/`, and of the rerun that carried them over, in `carried-over/`."""
 
 
-class Index(Model):
+class EvidenceIndex(Model):
     schema_: Literal["mlperf-edu/evidence/1"] = Field("mlperf-edu/evidence/1", alias="schema")
     workload: Identifier
     stands_for: dict[int, Digest] = Field(min_length=1)

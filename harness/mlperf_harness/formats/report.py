@@ -21,7 +21,7 @@ Enforcement = Literal["kernel", "harness", "none"]
 """Who holds a limit: the kernel at once, the harness by watching and killing, or nobody."""
 
 
-class Enforced(Model):
+class LimitHolders(Model):
     memory: Enforcement
     processes: Enforcement
     shared_memory: Enforcement
@@ -32,7 +32,7 @@ class EngineRecord(Model):
     name: Literal["docker", "sandbox"]
     implementation: str
     """Such as `Docker 27.1.2, rootless` or `bubblewrap 0.11.1`."""
-    enforced: Enforced
+    enforced: LimitHolders
 
 
 class ImageRecord(Model):

@@ -46,7 +46,7 @@ class Measure(Model):
     self_reported: bool = False
 
 
-class Observed(Model):
+class SweepRun(Model):
     """One run."""
 
     path: str
@@ -75,7 +75,7 @@ class Point(Model):
     noisy_measures: tuple[str, ...]
     summaries: dict[str, Summary]
     """By measure. One for which no run has a value is absent."""
-    runs: tuple[Observed, ...]
+    runs: tuple[SweepRun, ...]
 
 
 class SweepResult(Model):
@@ -102,5 +102,5 @@ class SweepReport(Model):
     passed: bool
     """Whether every run that is there passed."""
     sweeps: tuple[SweepResult, ...]
-    other_runs: tuple[Observed, ...] = ()
+    other_runs: tuple[SweepRun, ...] = ()
     """Those beside the sweeps, except the sources of their checkpoints."""

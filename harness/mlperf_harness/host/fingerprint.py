@@ -19,7 +19,7 @@ from mlperf_harness.formats.recipe import Platform
 
 
 @dataclass(frozen=True)
-class Facts:
+class SystemFacts:
     """The part of a fingerprint that each operating system gives in its own way."""
 
     boot_id: str
@@ -83,7 +83,7 @@ _ARM_CORES = {
 _HYPERVISORS = ("KVM", "QEMU", "VMware", "VirtualBox", "Xen", "Parallels", "Apple Virtualization")
 
 
-def linux_facts(root: Path = Path("/")) -> Facts:
+def linux_facts(root: Path = Path("/")) -> SystemFacts:
     cpu = fields_of(text_of(root / "proc/cpuinfo"))
     flags = (cpu.get("flags") or cpu.get("Features", "")).split()
     first_cpu = root / "sys/devices/system/cpu/cpu0"
@@ -92,7 +92,7 @@ def linux_facts(root: Path = Path("/")) -> Facts:
         model = f"{vendor} {(vendor == 'Arm' and _ARM_CORES.get(part)) or f'part {part}'}"
     else:
         vendor, model = cpu.get("vendor_id", "unknown"), cpu.get("model name", "unknown")
-    return Facts(
+    return SystemFacts(
         boot_id=text_of(root / "proc/sys/kernel/random/boot_id"),
         vendor=_X86_VENDORS.get(vendor, vendor),
         model=model,
@@ -141,12 +141,12 @@ _INSTRUCTION_SETS = {
 }
 
 
-def macos_facts() -> Facts:
+def macos_facts() -> SystemFacts:
     names = ("hw", "machdep.cpu", "kern.bootsessionuuid", "kern.hv_vmm_present")
     return facts_from_sysctl(output_of("/usr/sbin/sysctl", "-i", *names))
 
 
-def facts_from_sysctl(listing: str) -> Facts:
+def facts_from_sysctl(listing: str) -> SystemFacts:
     values = fields_of(listing)
     model = values.get("machdep.cpu.brand_string") or "unknown"
     # On Apple silicon, the plain names describe the efficiency cores.
@@ -154,7 +154,7 @@ def facts_from_sysctl(listing: str) -> Facts:
         name: values.get(f"hw.perflevel0.{key}") or values.get(f"hw.{key}", "")
         for name, key in _CACHES.items()
     }
-    return Facts(
+    return SystemFacts(
         boot_id=values.get("kern.bootsessionuuid", ""),
         vendor=model.split()[0].removesuffix("(R)"),
         model=model,

@@ -96,7 +96,7 @@ _OPTION = re.compile(r'(?:[^,"]|"[^"]*")+')
 
 
 @dataclass(frozen=True)
-class Trust:
+class TrustedSigners:
     names: dict[str, str]
     """By fingerprint."""
     exclusive: bool = False
@@ -107,15 +107,17 @@ def allowed_signers_path() -> Path:
     return config_dir() / "allowed_signers"
 
 
-def load_trust(signers: Sequence[str] = (), key: str | None = None) -> Trust:
+def load_trust(signers: Sequence[str] = (), key: str | None = None) -> TrustedSigners:
     if signers:
         if odd := [s for s in signers if not re.fullmatch(r"SHA256:[A-Za-z0-9+/]{43}=?", s)]:
             raise InputError(f"{odd[0]!r} is not a key's fingerprint.", "`mlperf key` prints one: SHA256:...")
-        return Trust({signer.rstrip("="): "the signer you named" for signer in signers}, exclusive=True)
+        return TrustedSigners(
+            {signer.rstrip("="): "the signer you named" for signer in signers}, exclusive=True
+        )
     names = read_allowed_signers(allowed_signers_path()) if allowed_signers_path().exists() else {}
     for own in [*([None] if own_key_path().exists() else []), *([key] if key else [])]:
         names[key_fingerprint(signing_key(own).public_key())] = "you"
-    return Trust(names)
+    return TrustedSigners(names)
 
 
 def read_allowed_signers(path: Path) -> dict[str, str]:

@@ -64,7 +64,7 @@ _Ignores = tuple[tuple[Path, GitIgnoreSpec], ...]
 
 
 @dataclass
-class Code:
+class CodeSelection:
     outputs: Sequence[str] = ()
     sources: dict[str, Path] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
@@ -78,13 +78,17 @@ class Code:
         }
 
 
-def select_code(paths: Sequence[Path], excluded: Collection[Path], outputs: Sequence[str] = ()) -> Code:
+def select_code(
+    paths: Sequence[Path], excluded: Collection[Path], outputs: Sequence[str] = ()
+) -> CodeSelection:
     """One folder gives its content. Several paths each go under their own name.
 
     Files that match `outputs` stay out, or a script could resume from them and seem to reproduce them.
     """
     # A bare wildcard would take the code with it.
-    code = Code(outputs=[form for name in outputs if name.strip("*/") for form in (name, f"{name}/*")])
+    code = CodeSelection(
+        outputs=[form for name in outputs if name.strip("*/") for form in (name, f"{name}/*")]
+    )
     for path in paths:
         if not path.exists():
             raise InputError(f"The code {path} does not exist.")
@@ -107,7 +111,7 @@ def select_code(paths: Sequence[Path], excluded: Collection[Path], outputs: Sequ
 
 
 def _add_folder(
-    code: Code,
+    code: CodeSelection,
     folder: Path,
     prefix: str,
     ignores: _Ignores,
@@ -138,7 +142,7 @@ def _matches(name: str, patterns: Collection[str]) -> bool:
     return name in patterns or any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
-def _add_file(code: Code, path: Path, name: str) -> None:
+def _add_file(code: CodeSelection, path: Path, name: str) -> None:
     if _matches(name, code.outputs) and not path.name.startswith("."):  # a .gitkeep keeps its folder
         code.left_out[name] = "declared as an output"
         return

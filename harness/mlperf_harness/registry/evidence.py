@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mlperf_harness.formats import limits
 from mlperf_harness.formats.errors import CheckError, HarnessError, InputError, MachineError
-from mlperf_harness.formats.evidence import INDEX, KEPT_FILES, RERUN, Index
+from mlperf_harness.formats.evidence import INDEX, KEPT_FILES, RERUN, EvidenceIndex
 from mlperf_harness.formats.report import Baseline, Report
 from mlperf_harness.formats.scores import Score
 from mlperf_harness.formats.statement import ENVELOPE, SIGNER
@@ -20,7 +20,7 @@ from mlperf_harness.registry.load import Registry
 from mlperf_harness.registry.protocol import Protocol, read_protocol
 from mlperf_harness.results.output_dir import publish
 from mlperf_harness.results.run import Run
-from mlperf_harness.results.signed_folder import Sealed, check_seal, seal_folder
+from mlperf_harness.results.signed_folder import SignedFolder, check_seal, seal_folder
 from mlperf_harness.trust.signatures import PrivateKey, key_fingerprint, open_envelope, parse_public
 
 
@@ -59,7 +59,7 @@ def same_bits(first: Report, second: Report) -> bool:
 @dataclass(frozen=True)
 class Evidence:
     folder: Path
-    index: Index
+    index: EvidenceIndex
     reports: Mapping[int, Report]
     signer: str
     """As `allowed_signers` names it."""
@@ -118,7 +118,7 @@ def load_evidence(registry: Registry, workload: str) -> Evidence | None:
         raise CheckError(
             f"The evidence's signer, {sealed.signed.fingerprint}, is not in the registry's allowed_signers."
         )
-    index = sealed.read(Index, INDEX)
+    index = sealed.read(EvidenceIndex, INDEX)
     if index.workload != workload:
         raise CheckError(f"The evidence is that of {index.workload}.")
     reports = {seed: _report(sealed, f"seed-{seed}", workload, seed) for seed in sorted(index.stands_for)}
@@ -133,7 +133,7 @@ def load_evidence(registry: Registry, workload: str) -> Evidence | None:
     return Evidence(folder, index, reports, enrolled[sealed.signed.fingerprint])
 
 
-def _report(sealed: Sealed, name: str, workload: str, seed: int) -> Report:
+def _report(sealed: SignedFolder, name: str, workload: str, seed: int) -> Report:
     report = sealed.read(Report, f"{name}/report.json")
     key = parse_public(read_bytes(sealed.folder / name / SIGNER, limits.MIB), SIGNER)
     statement = open_envelope(read_bytes(sealed.folder / name / ENVELOPE, limits.JSON_BYTES), key).statement
@@ -166,7 +166,9 @@ def require_writable(registry: Registry) -> None:
         raise MachineError(f"Evidence cannot be written to {registry.root}.", "Name a copy with --registry.")
 
 
-def store_evidence(registry: Registry, index: Index, runs: Mapping[str, Path], key: PrivateKey) -> None:
+def store_evidence(
+    registry: Registry, index: EvidenceIndex, runs: Mapping[str, Path], key: PrivateKey
+) -> None:
     """`runs` are the folders to take each run's kept files from, by the name that they get."""
     target = evidence_dir(registry, index.workload)
     enrol(signers_path(registry), key.public_key(), "reference")

@@ -13,7 +13,7 @@ from mlperf_harness.formats.errors import InputError
 from mlperf_harness.formats.limits import MIB
 from mlperf_harness.formats.recipe import Input, Recipe
 from mlperf_harness.formats.workloads import Device, Numerics, Profile, ProfileName, Step, Workload
-from mlperf_harness.registry.code import Code, select_code
+from mlperf_harness.registry.code import CodeSelection, select_code
 from mlperf_harness.registry.load import Registry
 from mlperf_harness.registry.locks import fresh_locks, pinned_input, wheels_dir
 from mlperf_harness.results.plan import Plan
@@ -34,7 +34,7 @@ def dataset_names(workload: Workload, profile: Profile) -> tuple[str, ...]:
     return workload.datasets if profile.datasets is None else profile.datasets
 
 
-def workload_code(registry: Registry, name: str, datasets: Sequence[str]) -> Code:
+def workload_code(registry: Registry, name: str, datasets: Sequence[str]) -> CodeSelection:
     workload, entries = registry.workload(name), [registry.dataset(dataset) for dataset in datasets]
     excluded = {registry.lockfiles, *(registry.root / file for file in _REGISTRY_FILES)}
     excluded |= {registry.path(entry.path) for entry in registry.datasets.values() if entry.path}

@@ -22,14 +22,14 @@ FEWEST_RUNS = min(_T)
 _LEAST_MARGIN = 0.001
 
 
-class Derived(Model):
+class DerivedTarget(Model):
     mean: float
     standard_deviation: float
     target: float
     tolerance: float
 
 
-def derive(values: Sequence[float], better: Direction) -> Derived:
+def derive(values: Sequence[float], better: Direction) -> DerivedTarget:
     """The one-sided 99.9% prediction bound for one more seed, rounded outwards."""
     count, mean, deviation = len(values), statistics.fmean(values), statistics.stdev(values)
     quantile = _T[max(runs for runs in _T if runs <= count)]
@@ -41,7 +41,9 @@ def derive(values: Sequence[float], better: Direction) -> Derived:
     else:
         target = (_decimal(mean) + margin).quantize(unit, ROUND_CEILING)
     tolerance = margin.quantize(unit, ROUND_CEILING)
-    return Derived(mean=mean, standard_deviation=deviation, target=float(target), tolerance=float(tolerance))
+    return DerivedTarget(
+        mean=mean, standard_deviation=deviation, target=float(target), tolerance=float(tolerance)
+    )
 
 
 def _decimal(value: float) -> Decimal:

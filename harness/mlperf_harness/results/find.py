@@ -11,7 +11,7 @@ from mlperf_harness.formats.findings import Finding, Rule
 from mlperf_harness.formats.statement import ENVELOPE, RUNS, SIGNER, is_litter
 from mlperf_harness.host.scratch import PREFIX, scratch
 from mlperf_harness.results.run import Run
-from mlperf_harness.results.signed_folder import Sealed, check_seal
+from mlperf_harness.results.signed_folder import SignedFolder, check_seal
 from mlperf_harness.results.unzip import unzip_package
 
 READABLE = Rule("verify.readable", "The result is in a format that this version can read.")
@@ -22,7 +22,7 @@ _SIGNS = (ENVELOPE, SIGNER, "report.json", _RECIPE)
 
 
 @dataclass(frozen=True)
-class Found:
+class ResultLocation:
     path: str
     """Relative to what the user named."""
     location: Path
@@ -31,14 +31,14 @@ class Found:
 
 
 @dataclass(frozen=True)
-class Opened:
+class OpenedResult:
     path: str
-    sealed: Sealed | None
+    sealed: SignedFolder | None
     """None unless it is intact, with every run inside it."""
     findings: tuple[Finding, ...]
     runs: tuple[Run, ...] = ()
 
-    def intact(self) -> Sealed:
+    def intact(self) -> SignedFolder:
         if self.sealed is None:
             faults = [f"\n  {finding.message}" for finding in self.findings if finding.blocking]
             more = f"\n  and {len(faults) - 10} more" if len(faults) > 10 else ""
@@ -57,12 +57,12 @@ def _is_result(folder: Path) -> bool:
     return _holds(folder, *_SIGNS) and _holds(folder, "recipe", "bagit.txt", "reproduction.json")
 
 
-def find_results(path: Path) -> list[Found]:
+def find_results(path: Path) -> list[ResultLocation]:
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     results = [path] if path.is_file() or _is_result(path) else _results_under(path)
     if results == [path]:
-        return [Found(path.resolve().name, path, alone=True)]
+        return [ResultLocation(path.resolve().name, path, alone=True)]
     if not results and _holds(path, "sweep.json"):
         raise InputError(
             f"{path} holds a sweep's report, and none of its runs.",
@@ -70,7 +70,7 @@ def find_results(path: Path) -> list[Found]:
         )
     if not results:
         raise InputError(f"{path} holds no run folder and no package.")
-    return [Found(result.relative_to(path).as_posix(), result, alone=False) for result in results]
+    return [ResultLocation(result.relative_to(path).as_posix(), result, alone=False) for result in results]
 
 
 def _results_under(path: Path) -> list[Path]:
@@ -95,7 +95,7 @@ def _results_under(path: Path) -> list[Path]:
 
 
 @contextmanager
-def open_result(found: Found) -> Iterator[Opened]:
+def open_result(found: ResultLocation) -> Iterator[OpenedResult]:
     """A package is unpacked for as long as the block lasts. One unreadable result among many is a finding."""
     with ExitStack() as stack:
         try:
@@ -112,12 +112,12 @@ def open_result(found: Found) -> Iterator[Opened]:
             reason = (
                 error.message if isinstance(error, InputError) else "It cannot be read: permission denied."
             )
-            opened = Opened(found.path, None, (READABLE.fails(found.path, reason),))
+            opened = OpenedResult(found.path, None, (READABLE.fails(found.path, reason),))
         yield opened
 
 
 @contextmanager
-def open_results(path: Path) -> Iterator[list[Opened]]:
+def open_results(path: Path) -> Iterator[list[OpenedResult]]:
     """Everything at once, which must all be intact."""
     with ExitStack() as stack:
         results = [stack.enter_context(open_result(found)) for found in find_results(path)]
@@ -126,7 +126,7 @@ def open_results(path: Path) -> Iterator[list[Opened]]:
         yield results
 
 
-def distinct_runs(results: list[Opened]) -> list[Run]:
+def distinct_runs(results: list[OpenedResult]) -> list[Run]:
     """A run that lies beside its own package counts once."""
     runs: dict[str, Run] = {}
     for run in (run for result in results for run in result.runs):
@@ -134,14 +134,14 @@ def distinct_runs(results: list[Opened]) -> list[Run]:
     return list(runs.values())
 
 
-def _check(path: str, folder: Path) -> Opened:
+def _check(path: str, folder: Path) -> OpenedResult:
     sealed, findings = check_seal(folder, path)
     if sealed and sealed.kind != "run" and _RECIPE in sealed.files:
         fault = KIND.fails(path, f"It holds a run's recipe, but was signed as {sealed.kind}, not as a run.")
-        return Opened(path, None, (*findings, fault))
+        return OpenedResult(path, None, (*findings, fault))
     if sealed is None or sealed.kind != "package":
         runs = (Run(path, sealed),) if sealed and sealed.kind == "run" else ()
-        return Opened(path, sealed, tuple(findings), runs)
+        return OpenedResult(path, sealed, tuple(findings), runs)
     inner = []
     for name in sorted({name.split("/")[2] for name in sealed.files if name.startswith(f"{RUNS}/")}):
         if not (folder / RUNS / name).is_dir():
@@ -152,5 +152,5 @@ def _check(path: str, folder: Path) -> Opened:
         findings += more
         inner += [Run(f"{path}/{name}", run)] if run else []
     if any(finding.blocking for finding in findings):
-        return Opened(path, None, tuple(findings))
-    return Opened(path, sealed, tuple(findings), tuple(inner))
+        return OpenedResult(path, None, tuple(findings))
+    return OpenedResult(path, sealed, tuple(findings), tuple(inner))

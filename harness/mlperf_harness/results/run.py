@@ -19,7 +19,7 @@ from mlperf_harness.formats.report import Report, StepRecord
 from mlperf_harness.host.files import read_bytes
 from mlperf_harness.results.plan import Plan, pinned_files, stored_plan
 from mlperf_harness.results.scoring.raw import RawOutputs, StepLog
-from mlperf_harness.results.signed_folder import Sealed, check_seal
+from mlperf_harness.results.signed_folder import SignedFolder, check_seal
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Run:
 
     path: str
     """How findings and tables name it."""
-    sealed: Sealed
+    sealed: SignedFolder
 
     @property
     def folder(self) -> Path:

@@ -30,7 +30,7 @@ from mlperf_harness.host.files import list_tree, read_bytes
 from mlperf_harness.host.hashing import hash_file
 from mlperf_harness.trust.signatures import (
     PrivateKey,
-    Signed,
+    SignedStatement,
     open_envelope,
     parse_public,
     public_pem,
@@ -87,12 +87,12 @@ def sign_files(
 
 
 @dataclass(frozen=True)
-class Sealed:
+class SignedFolder:
     """A folder whose files were exactly those that its signer signed."""
 
     folder: Path
     kind: Kind
-    signed: Signed
+    signed: SignedStatement
     files: Mapping[str, str]
     """The SHA-256 of each, by name."""
 
@@ -106,7 +106,9 @@ class Sealed:
         return parse_model(model, data, name)
 
 
-def check_seal(folder: Path, path: str, *, finished: bool = True) -> tuple[Sealed | None, list[Finding]]:
+def check_seal(
+    folder: Path, path: str, *, finished: bool = True
+) -> tuple[SignedFolder | None, list[Finding]]:
     """`path` labels the findings. A run is not `finished` until its derived files are written."""
     tree = list_tree(folder)
     try:
@@ -126,10 +128,12 @@ def check_seal(folder: Path, path: str, *, finished: bool = True) -> tuple[Seale
     if faults:
         return None, findings
     findings.append(FILES.passes(path, f"All {len(expected)} files are as they were signed."))
-    return Sealed(folder, kind, signed, {name: digest.sha256 for name, digest in expected.items()}), findings
+    return SignedFolder(
+        folder, kind, signed, {name: digest.sha256 for name, digest in expected.items()}
+    ), findings
 
 
-def _kind(signed: Signed, path: str) -> Kind:
+def _kind(signed: SignedStatement, path: str) -> Kind:
     build_type = signed.statement.predicate.build_definition.build_type
     kinds: Sequence[Kind] = get_args(Kind)
     for kind in kinds:

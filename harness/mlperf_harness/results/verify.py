@@ -9,8 +9,8 @@ from mlperf_harness.formats.errors import InputError
 from mlperf_harness.formats.findings import Check, Finding, Rule
 from mlperf_harness.formats.limits import MIB
 from mlperf_harness.host.files import read_bytes
-from mlperf_harness.host.keys import Trust
-from mlperf_harness.results.find import Opened, find_results, open_result, open_results
+from mlperf_harness.host.keys import TrustedSigners
+from mlperf_harness.results.find import OpenedResult, find_results, open_result, open_results
 from mlperf_harness.trust.signatures import PublicKey, parse_public
 
 TRUSTED = Rule("verify.signer", "The signer is one whom you trust.")
@@ -20,13 +20,13 @@ PROVES = (
 )
 
 
-def signers(result: Opened) -> list[str]:
+def signers(result: OpenedResult) -> list[str]:
     """The fingerprints of an intact result: a package's own, and its runs'."""
     seals = [result.sealed, *(run.sealed for run in result.runs)] if result.sealed else []
     return list(dict.fromkeys(sealed.signed.fingerprint for sealed in seals))
 
 
-def signer_findings(result: Opened, location: Path, trust: Trust) -> Iterator[Finding]:
+def signer_findings(result: OpenedResult, location: Path, trust: TrustedSigners) -> Iterator[Finding]:
     for signer in signers(result):
         if signer in trust.names:
             yield TRUSTED.passes(result.path, f"The signer is {trust.names[signer]}.", signer=signer)
@@ -48,7 +48,7 @@ def verification(findings: Iterable[Finding]) -> Check:
     return Check(title="Verification", findings=tuple(findings), notes=(PROVES,))
 
 
-def verify(path: Path, trust: Trust) -> Check:
+def verify(path: Path, trust: TrustedSigners) -> Check:
     findings: list[Finding] = []
     for found in find_results(path):
         with open_result(found) as result:

@@ -55,7 +55,7 @@ def key_fingerprint(key: PublicKey) -> str:
 
 
 @dataclass(frozen=True)
-class Signed:
+class SignedStatement:
     statement: Statement
     digest: str
     """Of the statement's bytes. It is how one result names another."""
@@ -80,7 +80,7 @@ def sign_statement(statement: Statement, key: PrivateKey) -> bytes:
     ).to_json()
 
 
-def open_envelope(data: bytes, key: PublicKey) -> Signed:
+def open_envelope(data: bytes, key: PublicKey) -> SignedStatement:
     envelope = parse_model(_Envelope, data, "provenance.json")
     if envelope.payload_type != PAYLOAD_TYPE:
         raise InputError(f"provenance.json holds {envelope.payload_type[:80]!r}, not an in-toto statement.")
@@ -90,7 +90,7 @@ def open_envelope(data: bytes, key: PublicKey) -> Signed:
     statement = parse_model(Statement, payload, "The signed statement")
     if len({subject.name for subject in statement.subject}) < len(statement.subject):
         raise InputError("The signed statement names one file twice.")
-    return Signed(statement, f"sha256:{hashlib.sha256(payload).hexdigest()}", key)
+    return SignedStatement(statement, f"sha256:{hashlib.sha256(payload).hexdigest()}", key)
 
 
 def _verifies(key: PublicKey, signature: bytes, payload: bytes) -> bool:

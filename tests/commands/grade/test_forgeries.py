@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from commands.reference.quick_suite import APPROVAL, REMOVE, call, change, copy_suite, public_suite, put
-from mlperf_harness.execution.execute import Setting
+from mlperf_harness.execution.execute import RunSettings
 from mlperf_harness.execution.grader import Grader
 from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.formats.report import Report
@@ -224,7 +224,7 @@ class TestTheRealResNet:
 
     def test_true_labels_as_predictions_fail_recomputing(self, grade, run):
         grader = Grader(
-            load_registry(TEST_REGISTRY), Setting(), engine=None
+            load_registry(TEST_REGISTRY), RunSettings(), engine=None
         )  # the run left its labels cached
         (labels,) = grader.held_out_labels(open_run(run).plan()).values()
         shutil.copy(labels / "labels.npy", run / "outputs/predictions.npy")

@@ -1,7 +1,7 @@
 import pytest
 
 from commands.sweep.trainer import PARAMS, call, trainer
-from mlperf_harness.commands.sweeps.plan import parse_wishes, plan_sweeps
+from mlperf_harness.commands.sweeps.plan import parse_sweep_options, plan_sweeps
 from mlperf_harness.formats.errors import InputError
 from mlperf_harness.registry.load import load_registry
 from mlperf_harness.registry.plans import Overrides
@@ -14,8 +14,8 @@ def registry(tmp_path):
 
 
 def plan(registry, *axes, profile="pro", seeds=None, repeat=None, **pinned):
-    wishes = parse_wishes(axes, seeds, repeat, Overrides(**pinned))
-    return next(iter(plan_sweeps(load_registry(registry), ["probe"], profile, wishes)), None)
+    options = parse_sweep_options(axes, seeds, repeat, Overrides(**pinned))
+    return next(iter(plan_sweeps(load_registry(registry), ["probe"], profile, options)), None)
 
 
 def test_repetitions_come_in_rounds(registry):
@@ -98,7 +98,7 @@ def test_the_id_follows_the_content_and_not_the_place_the_order_or_the_repetitio
 def test_every_declared_sweep_of_the_suite_can_be_planned():
     suite = load_registry(TEST_REGISTRY)
     names = [name for name, workload in suite.workloads.items() if "pro" in workload.profiles]
-    sweeps = plan_sweeps(suite, names, "pro", parse_wishes((), None, None, Overrides()))
+    sweeps = plan_sweeps(suite, names, "pro", parse_sweep_options((), None, None, Overrides()))
     assert len(sweeps) == len(names)
     for sweep in sweeps:
         assert len({job.plan.recipe.execution_digest for job in sweep.jobs}) * sweep.repeat == len(sweep.jobs)

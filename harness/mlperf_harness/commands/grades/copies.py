@@ -14,7 +14,7 @@ from mlperf_harness.formats.base import value_digest
 from mlperf_harness.formats.errors import InputError
 from mlperf_harness.formats.events import End
 from mlperf_harness.formats.findings import Finding
-from mlperf_harness.results.find import Found
+from mlperf_harness.results.find import ResultLocation
 from mlperf_harness.results.run import Run
 
 # With less than this, two honest runs of a large class could agree by chance.
@@ -25,14 +25,14 @@ _NAMED = 3
 @dataclass(frozen=True)
 class Trace:
     path: str
-    submission: Found
+    submission: ResultLocation
     marks: frozenset[tuple[str, str]]
     """Each is a name for people, and a digest that no other run shares."""
     identity: tuple[str, str]
     """The run's statement, and the signer of whatever it came in."""
 
 
-def trace(run: Run, submission: Found, sender: str) -> Trace:
+def trace(run: Run, submission: ResultLocation, sender: str) -> Trace:
     steps = run.report.steps
     times = [step.seconds for step in steps]
     readings = {"step times": times if times[1:] else [*times, *(s.peak_memory_bytes for s in steps)]}

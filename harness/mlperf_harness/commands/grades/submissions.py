@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mlperf_harness.commands.grades.copies import Trace, copies, trace
 from mlperf_harness.execution import grading_rules as rules
-from mlperf_harness.execution.grader import PROVES, Graded, Grader
+from mlperf_harness.execution.grader import PROVES, Grader, RunGrade
 from mlperf_harness.execution.grading_rules import SIGNER
 from mlperf_harness.formats.base import Model
 from mlperf_harness.formats.errors import HarnessError, InputError, MachineError
@@ -17,8 +17,8 @@ from mlperf_harness.formats.findings import Check, Finding
 from mlperf_harness.formats.report import NOTICE
 from mlperf_harness.formats.statement import is_litter
 from mlperf_harness.host.console import progress
-from mlperf_harness.host.keys import Trust, load_trust, read_allowed_signers
-from mlperf_harness.results.find import Found, Opened, open_result
+from mlperf_harness.host.keys import TrustedSigners, load_trust, read_allowed_signers
+from mlperf_harness.results.find import OpenedResult, ResultLocation, open_result
 from mlperf_harness.results.run import Run
 from mlperf_harness.results.verify import signers
 
@@ -66,13 +66,13 @@ class _Sheet:
     findings: list[Finding] = field(default_factory=list)
     traces: list[Trace] = field(default_factory=list)
     signers: set[str] = field(default_factory=set)
-    reproductions: list[tuple[Found, Opened]] = field(default_factory=list)
+    reproductions: list[tuple[ResultLocation, OpenedResult]] = field(default_factory=list)
 
 
 def grade_submissions(
-    found: Sequence[Found],
+    found: Sequence[ResultLocation],
     grader: Grader,
-    trust: Trust,
+    trust: TrustedSigners,
     strays: Sequence[str] = (),
     roster: Collection[str] = (),
 ) -> Grades:
@@ -114,7 +114,7 @@ def grade_submissions(
     return Grades(findings=tuple(sheet.findings), results=tuple(grades), absent=tuple(absent))
 
 
-def _lies_beside_runs(reproduction: Opened, grades: Sequence[Grade]) -> bool:
+def _lies_beside_runs(reproduction: OpenedResult, grades: Sequence[Grade]) -> bool:
     """`reproduce` leaves its statement among runs. A subfolder is one student's; at the top, the key tells."""
     folder, nested, _ = reproduction.path.partition("/")
     if nested:
@@ -122,7 +122,9 @@ def _lies_beside_runs(reproduction: Opened, grades: Sequence[Grade]) -> bool:
     return any(grade.signer in signers(reproduction) and "/" not in grade.submission for grade in grades)
 
 
-def _grade_submission(submission: Found, result: Opened, grader: Grader, trust: Trust, sheet: _Sheet) -> None:
+def _grade_submission(
+    submission: ResultLocation, result: OpenedResult, grader: Grader, trust: TrustedSigners, sheet: _Sheet
+) -> None:
     sheet.findings += [*map(partial(_on_its_row, result), result.findings), *signer_findings(result, trust)]
     if result.sealed is None or not result.runs:
         what = (
@@ -145,12 +147,12 @@ def _grade_submission(submission: Found, result: Opened, grader: Grader, trust: 
         except Exception as error:
             if submission.alone and isinstance(error, MachineError):
                 raise
-            graded = Graded((_ungraded(run.path, error),))
+            graded = RunGrade((_ungraded(run.path, error),))
         sheet.findings += graded.findings
         sheet.grades.append(_scored(grade, graded))
 
 
-def _on_its_row(result: Opened, finding: Finding) -> Finding:
+def _on_its_row(result: OpenedResult, finding: Finding) -> Finding:
     """A broken run gets no row of its own, so its package's row tells of it."""
     if result.sealed or finding.path == result.path:
         return finding
@@ -175,7 +177,7 @@ def _described(grade: Grade, run: Run) -> Grade:
     )
 
 
-def _scored(grade: Grade, graded: Graded) -> Grade:
+def _scored(grade: Grade, graded: RunGrade) -> Grade:
     if graded.score is None:
         return grade
     again = {finding.status for finding in graded.findings if finding.rule == rules.RECOMPUTE.id}
@@ -188,16 +190,16 @@ def _concluded(grade: Grade, failed: set[str]) -> Grade:
     return grade.replace(passed=passed, public=grade.public and passed, failed_rules=tuple(sorted(failed)))
 
 
-def class_trust(roster: Path | None, named: Sequence[str], key: str | None) -> Trust:
+def class_trust(roster: Path | None, named: Sequence[str], key: str | None) -> TrustedSigners:
     """With a roster or named signers, nobody else counts: not even the grader."""
     if roster is None:
         return load_trust(named, key)
     if not (names := read_allowed_signers(roster)):
         raise InputError(f"The roster {roster} allows no Ed25519 key.", "Each line is: NAME ssh-ed25519 KEY.")
-    return Trust((load_trust(named).names if named else {}) | names, exclusive=True)
+    return TrustedSigners((load_trust(named).names if named else {}) | names, exclusive=True)
 
 
-def signer_findings(result: Opened, trust: Trust) -> Iterator[Finding]:
+def signer_findings(result: OpenedResult, trust: TrustedSigners) -> Iterator[Finding]:
     for signer in (everyone := signers(result)):
         if signer in trust.names:
             yield SIGNER.passes(result.path, f"The signer is {trust.names[signer]}.", signer=signer)
@@ -213,7 +215,7 @@ def signer_findings(result: Opened, trust: Trust) -> Iterator[Finding]:
 _REPORTS = re.compile(r"(grades|validation-(smoke|coverage|max|release))\.(json|csv|html)|report\.html")
 
 
-def strays(path: Path, found: Sequence[Found], own: Collection[Path]) -> list[str]:
+def strays(path: Path, found: Sequence[ResultLocation], own: Collection[Path]) -> list[str]:
     """Top-level names. `own` are the grader's roster and output folder, which may lie there too."""
     if found[0].alone:
         return []

@@ -19,7 +19,7 @@ from mlperf_harness.registry.carried import rerun_plan
 from mlperf_harness.results.run import Run
 
 
-class LeftOut(Model):
+class OmittedInput(Model):
     name: str
     reason: str
     obtainable: bool
@@ -30,7 +30,7 @@ def has_address(item: Input) -> bool:
     return all(any(source.url.startswith("https://") for source in file.sources) for file in item.files)
 
 
-def choose_data(runs: Sequence[Run], with_data: bool) -> tuple[dict[Input, Run], list[LeftOut]]:
+def choose_data(runs: Sequence[Run], with_data: bool) -> tuple[dict[Input, Run], list[OmittedInput]]:
     """Data that may be passed on goes in if it was asked for, or if it has no address to be fetched from."""
     carried, left_out = {}, []
     users = {item: run for run in runs for item in run.recipe.inputs}
@@ -40,9 +40,9 @@ def choose_data(runs: Sequence[Run], with_data: bool) -> tuple[dict[Input, Run],
         else:
             status = item.dossier.public_release_status or "not declared redistributable"
             reason = "--with-data was not given" if item.dossier.may_redistribute else f"it is {status}"
-            left_out.append(LeftOut(name=item.id, reason=reason, obtainable=has_address(item)))
+            left_out.append(OmittedInput(name=item.id, reason=reason, obtainable=has_address(item)))
     for image in sorted({run.recipe.image for run in runs if run.recipe.image}):
-        left_out.append(LeftOut(name=image, reason="it is an existing image", obtainable="@" in image))
+        left_out.append(OmittedInput(name=image, reason="it is an existing image", obtainable="@" in image))
     return carried, left_out
 
 

@@ -11,7 +11,7 @@ from pydantic import JsonValue
 
 from mlperf_harness.commands.packages import pages
 from mlperf_harness.commands.packages.anonymous import anonymous_copy, giveaways, own_names
-from mlperf_harness.commands.packages.contents import LeftOut, choose_data, data_files, write_images
+from mlperf_harness.commands.packages.contents import OmittedInput, choose_data, data_files, write_images
 from mlperf_harness.commands.sweeps.axes import select_points
 from mlperf_harness.execution.session import Session
 from mlperf_harness.formats.base import Model
@@ -22,7 +22,7 @@ from mlperf_harness.host.console import say
 from mlperf_harness.host.files import list_tree
 from mlperf_harness.host.scratch import flush, scratch
 from mlperf_harness.results.bag import Content, write_bag
-from mlperf_harness.results.find import Found, distinct_runs, open_result
+from mlperf_harness.results.find import ResultLocation, distinct_runs, open_result
 from mlperf_harness.results.output_dir import open_output_dir, refuse_inside_result
 from mlperf_harness.results.pages.check_files import as_csv, as_html
 from mlperf_harness.results.pages.wording import incomparable
@@ -33,7 +33,7 @@ SUFFIX = ".mlperf.zip"
 
 
 @dataclass(frozen=True)
-class Wishes:
+class PackageOptions:
     target: Path | None = None
     with_data: bool = False
     with_image: bool = False
@@ -53,7 +53,7 @@ class SealedRun(Model):
     passed: bool
 
 
-class Packaged(Model):
+class PackageSummary(Model):
     """A dry run has no path, size, signer or statement."""
 
     dry_run: bool = False
@@ -64,10 +64,12 @@ class Packaged(Model):
     runs: tuple[str, ...] = ()
     results: tuple[SealedRun, ...] = ()
     data: tuple[str, ...] = ()
-    left_out: tuple[LeftOut, ...] = ()
+    left_out: tuple[OmittedInput, ...] = ()
 
 
-def package_runs(found: Sequence[Found], session: Session, wishes: Wishes) -> Packaged:
+def package_runs(
+    found: Sequence[ResultLocation], session: Session, options: PackageOptions
+) -> PackageSummary:
     folders = [result for result in found if result.location.is_dir()]  # earlier packages may lie beside them
     with ExitStack() as stack:
         opened = [stack.enter_context(open_result(result)) for result in folders or found]
@@ -75,13 +77,13 @@ def package_runs(found: Sequence[Found], session: Session, wishes: Wishes) -> Pa
             result.intact()
         if not (runs := distinct_runs(opened)):
             raise InputError("There is no run to seal there.")
-        runs = select_points(_selected(runs, wishes), wishes.points)
+        runs = select_points(_selected(runs, options), options.points)
         for warning in incomparable(run.recipe for run in runs):
             say(warning)
-        carried, left_out = choose_data(runs, wishes.with_data)
+        carried, left_out = choose_data(runs, options.with_data)
         if (
             lost := [item.name for item in left_out if not item.obtainable]
-        ) and not wishes.accept_unobtainable:
+        ) and not options.accept_unobtainable:
             raise CheckError(
                 f"A reviewer could not obtain {', '.join(lost)}: it has no HTTPS address, and may not be passed on.",
                 "Give it a `url`, or declare it `redistributable: true`, and run again. Or pass --accept-unobtainable.",
@@ -101,16 +103,16 @@ def package_runs(found: Sequence[Found], session: Session, wishes: Wishes) -> Pa
             "data": tuple(item.id for item in carried),
             "left_out": tuple(left_out),
         }
-        if wishes.dry_run:
-            return Packaged(dry_run=True).replace(**contents)
+        if options.dry_run:
+            return PackageSummary(dry_run=True).replace(**contents)
         work = stack.enter_context(scratch())
-        key = PrivateKey.generate() if wishes.anonymous else session.key
-        if wishes.anonymous:
+        key = PrivateKey.generate() if options.anonymous else session.key
+        if options.anonymous:
             named = {name: anonymous_copy(run, work / name, key) for name, run in named.items()}
         payload: dict[str, Content] = {**data_files(carried, session)}
         for name, run in named.items():
             payload |= {f"{RUNS}/{name}/{file}": run.folder / file for file in list_tree(run.folder).files}
-        if wishes.with_image and write_images(runs, session, work / "images.tar"):
+        if options.with_image and write_images(runs, session, work / "images.tar"):
             payload[IMAGES] = work / "images.tar"
         documents = {
             "README.md": pages.instructions(named, left_out),
@@ -118,40 +120,42 @@ def package_runs(found: Sequence[Found], session: Session, wishes: Wishes) -> Pa
         }
         statements: JsonValue = {name: run.sealed.signed.digest for name, run in named.items()}
         stem = runs[0].recipe.workload if len({run.recipe.workload for run in runs}) == 1 else "results"
-        sealed = _write(payload, documents, "package", key, {"runs": statements}, stem, session, wishes)
+        sealed = _write(payload, documents, "package", key, {"runs": statements}, stem, session, options)
     return sealed.replace(**contents)
 
 
-def _selected(runs: Sequence[Run], wishes: Wishes) -> list[Run]:
+def _selected(runs: Sequence[Run], options: PackageOptions) -> list[Run]:
     chosen = [
         run
         for run in runs
-        if wishes.profile in (None, run.recipe.profile)
-        and (not wishes.workloads or run.recipe.workload in wishes.workloads)
+        if options.profile in (None, run.recipe.profile)
+        and (not options.workloads or run.recipe.workload in options.workloads)
     ]
-    absent = sorted(set(wishes.workloads) - {run.recipe.workload for run in chosen})
+    absent = sorted(set(options.workloads) - {run.recipe.workload for run in chosen})
     if absent or not chosen:
-        wanted = (f" of {absent[0]}" if absent else "") + (f" at {wishes.profile}" if wishes.profile else "")
+        wanted = (f" of {absent[0]}" if absent else "") + (
+            f" at {options.profile}" if options.profile else ""
+        )
         held = dict.fromkeys(f"{run.recipe.workload} at {run.recipe.profile}" for run in runs)
         raise InputError(f"There is no run{wanted} there.", f"It holds: {', '.join(held)}.")
     return chosen
 
 
-def package_storage(path: Path, check: Check, session: Session, wishes: Wishes) -> Packaged:
+def package_storage(path: Path, check: Check, session: Session, options: PackageOptions) -> PackageSummary:
     tree = list_tree(path)
     if tree.irregular:
         raise InputError(
             f"{path / tree.irregular[0]} is a link or a special file, which a package cannot hold."
         )
-    if wishes.dry_run:
-        return Packaged(dry_run=True)
+    if options.dry_run:
+        return PackageSummary(dry_run=True)
     names = [name for name in tree.files if not is_litter(name) and ".git" not in name.split("/")]
     payload: dict[str, Content] = {f"data/storage/{name}": path / name for name in names}
     payload["data/findings.json"] = check.to_json()
     payload |= {"data/findings.csv": as_csv(check).encode(), "data/findings.html": as_html(check).encode()}
-    key = PrivateKey.generate() if wishes.anonymous else session.key
+    key = PrivateKey.generate() if options.anonymous else session.key
     documents = {"README.md": pages.storage_instructions()}
-    return _write(payload, documents, "storage", key, {"passed": check.passed}, "storage", session, wishes)
+    return _write(payload, documents, "storage", key, {"passed": check.passed}, "storage", session, options)
 
 
 def _named(runs: Sequence[Run]) -> dict[str, Run]:
@@ -172,14 +176,14 @@ def _write(
     parameters: Mapping[str, JsonValue],
     stem: str,
     session: Session,
-    wishes: Wishes,
-) -> Packaged:
+    options: PackageOptions,
+) -> PackageSummary:
     """The package gets its name only after it has been read back and verified."""
     folder = (
-        wishes.target.absolute().parent if wishes.target else open_output_dir(session.output_dir).absolute()
+        options.target.absolute().parent if options.target else open_output_dir(session.output_dir).absolute()
     )
     refuse_inside_result(folder, "--output")
-    if wishes.anonymous and not wishes.accept_names:
+    if options.anonymous and not options.accept_names:
         own_files = {name: content for name, content in payload.items() if name != IMAGES}
         if found := list(islice(giveaways(own_files, own_names()), 10)):
             raise CheckError(
@@ -190,15 +194,15 @@ def _write(
         draft = work / "package.zip"
         write_bag(draft, payload, documents, kind, key, parameters)
         flush(draft)
-        with open_result(Found("The new package", draft, alone=True)) as written:
+        with open_result(ResultLocation("The new package", draft, alone=True)) as written:
             signed = written.intact().signed
-        target = folder / (wishes.target.name if wishes.target else f"{stem}-{signed.digest[7:17]}{SUFFIX}")
+        target = folder / (options.target.name if options.target else f"{stem}-{signed.digest[7:17]}{SUFFIX}")
         if not target.exists():
             draft.rename(target)
         elif not filecmp.cmp(draft, target, shallow=False):
             raise InputError(
                 f"{target} exists, and holds something else.", "Remove it, or choose another name."
             )
-    return Packaged(
+    return PackageSummary(
         path=target, bytes=target.stat().st_size, signer=signed.fingerprint, statement=signed.digest
     )

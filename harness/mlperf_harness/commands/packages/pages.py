@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from mlperf_harness.commands.packages.contents import LeftOut
+from mlperf_harness.commands.packages.contents import OmittedInput
 from mlperf_harness.formats.report import NOTICE
 from mlperf_harness.formats.statement import INPUTS, RUNS
 from mlperf_harness.results.render.markdown import escape, table
@@ -27,7 +27,7 @@ mlperf reproduce PACKAGE.zip             # rerun in isolation, and compare
 """
 
 
-def instructions(runs: Mapping[str, Run], left_out: Sequence[LeftOut]) -> bytes:
+def instructions(runs: Mapping[str, Run], left_out: Sequence[OmittedInput]) -> bytes:
     rows = [
         [
             name,

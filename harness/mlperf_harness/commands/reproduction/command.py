@@ -7,37 +7,37 @@ from pathlib import Path
 from mlperf_harness.commands.reproduction import export
 from mlperf_harness.commands.reproduction.registries import Registries
 from mlperf_harness.commands.reproduction.repetitions import counterparts, with_repetitions
-from mlperf_harness.commands.reproduction.rerun import Compared
+from mlperf_harness.commands.reproduction.rerun import ComparedPair
 from mlperf_harness.commands.reproduction.verdict import Gate, compare, not_comparable
 from mlperf_harness.commands.sweeps.axes import select_points
 from mlperf_harness.execution.session import Session
 from mlperf_harness.formats.errors import CheckError, InputError
 from mlperf_harness.formats.reproduction import Comparison, Reproduction
 from mlperf_harness.host.console import say
-from mlperf_harness.host.keys import Trust
+from mlperf_harness.host.keys import TrustedSigners
 from mlperf_harness.host.scratch import scratch
 from mlperf_harness.registry.load import Registry
-from mlperf_harness.results.find import Opened, distinct_runs
+from mlperf_harness.results.find import OpenedResult, distinct_runs
 from mlperf_harness.results.output_dir import fresh_name, open_output_dir, publish
 from mlperf_harness.results.run import Run
 from mlperf_harness.results.signed_folder import seal_folder
 from mlperf_harness.results.verify import signers
 
 
-def admit(results: Sequence[Opened], trust: Trust) -> tuple[list[Run], list[Compared]]:
+def admit(results: Sequence[OpenedResult], trust: TrustedSigners) -> tuple[list[Run], list[ComparedPair]]:
     """The runs that may be rerun, and a verdict for each result that may not. Says who signed."""
     admitted, refused = [], []
     for result in results:
         if reason := _refusal(result, trust):
             refused.append(
-                Compared(Comparison(workload=result.path, verdict="not-comparable", reason=reason))
+                ComparedPair(Comparison(workload=result.path, verdict="not-comparable", reason=reason))
             )
         else:
             admitted.append(result)
     return distinct_runs(admitted), refused
 
 
-def _refusal(result: Opened, trust: Trust) -> str:
+def _refusal(result: OpenedResult, trust: TrustedSigners) -> str:
     try:
         sealed = result.intact()
     except CheckError as error:
@@ -62,8 +62,8 @@ def select_runs(runs: Sequence[Run], workloads: Sequence[str], points: Sequence[
 
 
 def compare_runs(
-    first: Sequence[Run], second: Sequence[Run], registry: Registry, trust: Trust
-) -> list[Compared]:
+    first: Sequence[Run], second: Sequence[Run], registry: Registry, trust: TrustedSigners
+) -> list[ComparedPair]:
     """A run is never compared with a copy of itself, which would show nothing."""
     compared, registries = [], Registries(registry)
     originals = {run.sealed.signed.digest for run in first}
@@ -75,21 +75,21 @@ def compare_runs(
             comparison = not_comparable(
                 original, trust, "The other result holds no different run to compare it with."
             )
-        compared.append(Compared(comparison, original, rerun))
+        compared.append(ComparedPair(comparison, original, rerun))
     return with_repetitions(compared, others)
 
 
-def gated(compared: Sequence[Compared], gate: Gate) -> list[Compared]:
+def gated(compared: Sequence[ComparedPair], gate: Gate) -> list[ComparedPair]:
     if not compared:
         raise InputError("There is no run to compare there.")
     return [replace(entry, comparison=gate.applied(_placed(entry))) for entry in compared]
 
 
-def _placed(entry: Compared) -> Comparison:
+def _placed(entry: ComparedPair) -> Comparison:
     return entry.comparison.replace(sweep=entry.original.report.sweep if entry.original else None)
 
 
-def write_statement(session: Session, reproduction: Reproduction, compared: Sequence[Compared]) -> Path:
+def write_statement(session: Session, reproduction: Reproduction, compared: Sequence[ComparedPair]) -> Path:
     """The reviewer's own signed word, which names each original and rerun by its statement's digest."""
     name = fresh_name("reproduction")
     dependencies = {f"package/{index}": digest for index, digest in enumerate(reproduction.packages, 1)}

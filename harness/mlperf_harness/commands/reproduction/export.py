@@ -6,7 +6,7 @@ from dataclasses import replace
 from xml.etree import ElementTree
 
 from mlperf_harness.commands.reproduction.repetitions import judgement
-from mlperf_harness.commands.reproduction.rerun import Compared
+from mlperf_harness.commands.reproduction.rerun import ComparedPair
 from mlperf_harness.commands.sweeps.axes import label
 from mlperf_harness.formats.report import SweepPoint
 from mlperf_harness.formats.reproduction import Comparison, Reproduction, Side, Speed
@@ -92,13 +92,13 @@ def as_junit(reproduction: Reproduction) -> str:
     return ElementTree.tostring(root, "unicode", xml_declaration=False) + "\n"
 
 
-def as_html(reproduction: Reproduction, compared: Sequence[Compared]) -> str:
+def as_html(reproduction: Reproduction, compared: Sequence[ComparedPair]) -> str:
     sections = [(entry, list(_both_curves(entry))) for entry in compared]
     phrases = {"signer_text": signer_text, "point_text": point_text, "ratio_text": ratio_text}
     return render("reproduction.html", reproduction=reproduction, sections=sections, **phrases)
 
 
-def _both_curves(entry: Compared) -> Iterator[Chart]:
+def _both_curves(entry: ComparedPair) -> Iterator[Chart]:
     if entry.original is None or entry.rerun is None:
         return
     reruns = {plot.name: chart_of(plot).traces for plot in entry.rerun.report.plots}

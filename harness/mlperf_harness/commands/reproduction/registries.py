@@ -16,7 +16,7 @@ _DEFINITION = {"scorer", "file", "against", "labels", "key", "pattern", "options
 
 
 @dataclass(frozen=True)
-class Standing:
+class RegistryMatch:
     entries: tuple[Workload, ...] = ()
     """The registries' entries that it is a run of. They bound its tolerances."""
     notes: tuple[str, ...] = ()
@@ -36,7 +36,7 @@ class Registries:
         is_ours = self.named.root == (bundled_dir() / "registry").resolve()
         self._all = [self.named] if is_ours else [self.named, load_registry()]
 
-    def standing(self, recipe: Recipe) -> Standing:
+    def standing(self, recipe: Recipe) -> RegistryMatch:
         entries, notes, objection = [], [], ""
         for index, registry in enumerate(self._all):
             if (entry := registry.workloads.get(recipe.workload)) is None:
@@ -60,7 +60,7 @@ class Registries:
                 notes.append(
                     f"Its recipe is not the registry's {recipe.workload}: it differs in {', '.join(changed)}."
                 )
-        return Standing(tuple(entries), tuple(notes), objection)
+        return RegistryMatch(tuple(entries), tuple(notes), objection)
 
     def _expected(self, index: int, recipe: Recipe) -> Recipe | None:
         if (key := (index, recipe.workload, recipe.profile)) not in self._recipes:

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from mlperf_harness.commands.reproduction.rerun import Compared
+from mlperf_harness.commands.reproduction.rerun import ComparedPair
 from mlperf_harness.commands.sweeps.statistics import FEWEST_FOR_A_DIFFERENCE, median, ratio
 from mlperf_harness.commands.sweeps.summary import sample_key, samples
 from mlperf_harness.formats.base import value_digest
@@ -49,12 +49,12 @@ def counterparts(first: Sequence[Run], second: Sequence[Run]) -> list[Run | None
     return found
 
 
-def with_repetitions(compared: Sequence[Compared], reruns: Sequence[Run]) -> list[Compared]:
+def with_repetitions(compared: Sequence[ComparedPair], reruns: Sequence[Run]) -> list[ComparedPair]:
     """Judge each pair's speed by all the runs of its two samples, in place of its own two."""
     theirs, ours = samples(entry.original for entry in compared if entry.original), samples(reruns)
     pooled: dict[tuple[str, str], Speed] = {}
 
-    def judged(entry: Compared) -> Compared:
+    def judged(entry: ComparedPair) -> ComparedPair:
         single = entry.comparison.speed
         if not (entry.original and entry.rerun and single and single.slowdown is not None):
             return entry

@@ -10,21 +10,21 @@ from mlperf_harness.commands.reproduction.verdict import compare, not_comparable
 from mlperf_harness.containers.archive import import_layer
 from mlperf_harness.containers.bubblewrap import pinned_lock
 from mlperf_harness.execution.jobs import run_jobs
-from mlperf_harness.execution.session import Done, Job, Session
+from mlperf_harness.execution.session import Job, RunOutcome, Session
 from mlperf_harness.formats.errors import CheckError, HarnessError, InputError
 from mlperf_harness.formats.recipe import LAYER_FORMAT
 from mlperf_harness.formats.reproduction import Comparison
 from mlperf_harness.host.console import say
 from mlperf_harness.host.fingerprint import host_platform
 from mlperf_harness.host.home import cache_dir
-from mlperf_harness.host.keys import Trust
+from mlperf_harness.host.keys import TrustedSigners
 from mlperf_harness.registry.plans import Overrides, overridden
 from mlperf_harness.results.plan import Plan
 from mlperf_harness.results.run import Run
 
 
 @dataclass(frozen=True)
-class Compared:
+class ComparedPair:
     comparison: Comparison
     original: Run | None = None
     rerun: Run | None = None
@@ -32,8 +32,8 @@ class Compared:
 
 
 def rerun_all(
-    session: Session, originals: Sequence[Run], overrides: Overrides, trust: Trust, trust_image: bool
-) -> Iterator[Compared]:
+    session: Session, originals: Sequence[Run], overrides: Overrides, trust: TrustedSigners, trust_image: bool
+) -> Iterator[ComparedPair]:
     """One run that cannot be rerun does not stop the others."""
     registries, here = Registries(session.registry), session.scheduler is None
     _ = session.key, [(run.recipe, run.report) for run in originals]  # these errors end the command at once
@@ -55,13 +55,13 @@ def rerun_all(
             )
 
 
-def _failed(original: Run, trust: Trust, what: str, error: HarnessError) -> Compared:
+def _failed(original: Run, trust: TrustedSigners, what: str, error: HarnessError) -> ComparedPair:
     """The statement goes to the author. Mirrors, paths and log lines could tell them who the reviewer is."""
     say(f"error: {error}")
     cause = error.message.partition("\n")[0]
     for path, name in ((original.folder, "RUN"), (cache_dir(), "CACHE"), (Path.home(), "~")):
         cause = cause.replace(f"{path}/", f"{name}/")
-    return Compared(not_comparable(original, trust, f"{what} {cause}"), original, error=error)
+    return ComparedPair(not_comparable(original, trust, f"{what} {cause}"), original, error=error)
 
 
 def _take_sandbox(plans: Sequence[Plan]) -> None:
@@ -71,14 +71,14 @@ def _take_sandbox(plans: Sequence[Plan]) -> None:
             import_layer(archive, lock.layers[LAYER_FORMAT])
 
 
-def _compared(original: Run, done: Done, registries: Registries, trust: Trust) -> Compared:
+def _compared(original: Run, done: RunOutcome, registries: Registries, trust: TrustedSigners) -> ComparedPair:
     if done.run is None:
         assert done.error
         return _failed(original, trust, "The rerun did not finish.", done.error)
     ours = replace(trust, names={**trust.names, done.run.sealed.signed.fingerprint: "you"})
     comparison = compare(original, done.run, registries.standing(original.recipe), ours, done.rescored)
     notes = (*comparison.notes, *_notes(original, done.run, registries))
-    return Compared(comparison.replace(notes=notes), original, done.run)
+    return ComparedPair(comparison.replace(notes=notes), original, done.run)
 
 
 def _notes(original: Run, rerun: Run, registries: Registries) -> Iterator[str]:

@@ -8,7 +8,7 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from mlperf_harness.commands.reproduction.registries import Standing
+from mlperf_harness.commands.reproduction.registries import RegistryMatch
 from mlperf_harness.execution.grading_rules import claims, pages, same_value
 from mlperf_harness.formats.errors import InputError
 from mlperf_harness.formats.report import Report
@@ -23,7 +23,7 @@ from mlperf_harness.formats.reproduction import (
 )
 from mlperf_harness.formats.scores import Score
 from mlperf_harness.formats.workloads import Workload
-from mlperf_harness.host.keys import Trust
+from mlperf_harness.host.keys import TrustedSigners
 from mlperf_harness.results.run import Run, matching
 
 
@@ -154,7 +154,7 @@ class Gate:
         return result.replace(unmet=(*result.unmet, *unmet))
 
 
-def side(run: Run, trust: Trust) -> Side:
+def side(run: Run, trust: TrustedSigners) -> Side:
     signed = run.sealed.signed
     return Side(
         path=run.path,
@@ -164,7 +164,7 @@ def side(run: Run, trust: Trust) -> Side:
     )
 
 
-def not_comparable(original: Run, trust: Trust, reason: str) -> Comparison:
+def not_comparable(original: Run, trust: TrustedSigners, reason: str) -> Comparison:
     recipe = original.recipe
     return Comparison(
         workload=recipe.workload,
@@ -176,7 +176,7 @@ def not_comparable(original: Run, trust: Trust, reason: str) -> Comparison:
 
 
 def compare(
-    original: Run, rerun: Run, standing: Standing, trust: Trust, rescored: Score | None = None
+    original: Run, rerun: Run, standing: RegistryMatch, trust: TrustedSigners, rescored: Score | None = None
 ) -> Comparison:
     """`rescored` is what the original's outputs really earn."""
     known = standing.entries

@@ -8,7 +8,7 @@ from typing import Literal
 
 from mlperf_harness.commands.sweeps.axes import label
 from mlperf_harness.formats.base import as_word, value_digest
-from mlperf_harness.formats.sweep import Measure, Observed, Point, Summary, SweepReport, SweepResult
+from mlperf_harness.formats.sweep import Measure, Point, Summary, SweepReport, SweepResult, SweepRun
 from mlperf_harness.host.scratch import write_file
 from mlperf_harness.results.pages.wording import DATA_CAVEATS, TERMS_COLUMNS, terms_cells
 from mlperf_harness.results.render import chart
@@ -175,7 +175,7 @@ def sweep_csv(report: SweepReport, runs: Sequence[Run] = ()) -> str:
     return to_csv([*_COLUMNS[:2], *named, *_COLUMNS[2:]], rows)
 
 
-def _cells(run: Observed) -> list[Cell]:
+def _cells(run: SweepRun) -> list[Cell]:
     return [getattr(run, column) for column in _RUN_COLUMNS]
 
 

@@ -21,7 +21,7 @@ from mlperf_harness.results.plan import Plan
 
 
 @dataclass(frozen=True)
-class Wishes:
+class SweepOptions:
     """What the command line adds to a profile, or replaces in it."""
 
     axes: Axes = field(default_factory=dict)
@@ -30,7 +30,9 @@ class Wishes:
     pinned: Overrides = field(default_factory=Overrides)
 
 
-def parse_wishes(sweeps: Sequence[str], seeds: str | None, repeat: int | None, pinned: Overrides) -> Wishes:
+def parse_sweep_options(
+    sweeps: Sequence[str], seeds: str | None, repeat: int | None, pinned: Overrides
+) -> SweepOptions:
     given = [parse_axis(text, "--sweep") for text in sweeps]
     given += [] if seeds is None else [("seed", parse_values(seeds, "--seeds"))]
     axes: dict[str, tuple[Scalar, ...]] = {}
@@ -38,7 +40,7 @@ def parse_wishes(sweeps: Sequence[str], seeds: str | None, repeat: int | None, p
         if name in axes or name in pinned.settings():
             raise InputError(f"Two options give values for {name}.", "Give all of them in one: KEY=A,B.")
         axes[name] = values
-    return Wishes(axes, repeat, pinned)
+    return SweepOptions(axes, repeat, pinned)
 
 
 @dataclass(frozen=True)
@@ -87,12 +89,12 @@ class Sweep:
 
 
 def plan_sweeps(
-    registry: Registry, names: Sequence[str], profile: ProfileName, wishes: Wishes
+    registry: Registry, names: Sequence[str], profile: ProfileName, options: SweepOptions
 ) -> list[Sweep]:
     """None at all if neither a profile nor the user asks for one. Each is checked down to its last job."""
-    grids = {name: _grid(registry, name, profile, wishes) for name in names}
+    grids = {name: _grid(registry, name, profile, options) for name in names}
     declared = (profile_of(registry, name, profile).axes for name in names)
-    if wishes.repeat is None and not any(declared) and all(grid == ({}, 1) for grid in grids.values()):
+    if options.repeat is None and not any(declared) and all(grid == ({}, 1) for grid in grids.values()):
         return []
     runs = sum(math.prod(map(len, axes.values())) * repeat for axes, repeat in grids.values())
     if runs > limits.SWEEP_RUNS:
@@ -100,20 +102,20 @@ def plan_sweeps(
             f"That is {runs:,} runs, and the limit for one command is {limits.SWEEP_RUNS:,}.",
             "Use fewer values, seeds or repetitions.",
         )
-    sweeps = [_sweep(registry, name, profile, wishes.pinned, *grid) for name, grid in grids.items()]
+    sweeps = [_sweep(registry, name, profile, options.pinned, *grid) for name, grid in grids.items()]
     for sweep in sweeps:
         _ = sweep.jobs
     return sweeps
 
 
-def _grid(registry: Registry, name: str, profile: ProfileName, wishes: Wishes) -> tuple[Axes, int]:
+def _grid(registry: Registry, name: str, profile: ProfileName, options: SweepOptions) -> tuple[Axes, int]:
     declared = profile_of(registry, name, profile)
-    axes = {**declared.axes, **({"seed": declared.seeds} if declared.seeds else {}), **wishes.axes}
+    axes = {**declared.axes, **({"seed": declared.seeds} if declared.seeds else {}), **options.axes}
     if empty := [axis for axis, values in axes.items() if not values]:
         place = registry.place("workloads", name, "profiles", profile, "axes", empty[0])
         raise InputError(f"{place}: the axis {empty[0]} has no values.")
-    free = {axis: values for axis, values in axes.items() if axis not in wishes.pinned.settings()}
-    return free, wishes.repeat or declared.repeat
+    free = {axis: values for axis, values in axes.items() if axis not in options.pinned.settings()}
+    return free, options.repeat or declared.repeat
 
 
 def _sweep(

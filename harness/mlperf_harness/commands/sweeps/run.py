@@ -10,7 +10,7 @@ from typing import Literal
 from mlperf_harness.commands.sweeps.axes import label
 from mlperf_harness.commands.sweeps.plan import Sweep
 from mlperf_harness.execution.jobs import run_jobs
-from mlperf_harness.execution.session import Done, Job, Session
+from mlperf_harness.execution.session import Job, RunOutcome, Session
 from mlperf_harness.execution.workloads import with_lineage
 from mlperf_harness.formats.base import value_digest
 from mlperf_harness.formats.errors import CheckError, HarnessError
@@ -94,8 +94,8 @@ def estimates(session: Session, sweep: Sweep) -> dict[Job, Estimate]:
 
 
 @dataclass
-class Swept:
-    outcomes: list[Done] = field(default_factory=list)
+class SweepOutcome:
+    outcomes: list[RunOutcome] = field(default_factory=list)
     """Of every job, and of any checkpoint's source that had to be run."""
     resumed: set[Job] = field(default_factory=set)
     runs: list[Run] = field(default_factory=list)
@@ -104,11 +104,11 @@ class Swept:
     """Jobs for a GPU that is not there."""
 
 
-def run_sweeps(session: Session, sweeps: Sequence[Sweep]) -> Swept:
+def run_sweeps(session: Session, sweeps: Sequence[Sweep]) -> SweepOutcome:
     """Without a GPU, a sweep over both devices leaves out its GPU points, and one with no others is refused."""
     if any("cpu" not in sweep.bases for sweep in sweeps):
         session.require_device("cuda")
-    swept = Swept()
+    swept = SweepOutcome()
     with ExitStack() as stack:
         for name in sorted(value_digest([str(session.output_dir.resolve()), sweep.id]) for sweep in sweeps):
             stack.enter_context(cache_lock(name, "running the same sweep"))
@@ -123,20 +123,20 @@ def run_sweeps(session: Session, sweeps: Sequence[Sweep]) -> Swept:
     return swept
 
 
-def _unfinished(session: Session, sweep: Sweep, swept: Swept) -> list[Job]:
+def _unfinished(session: Session, sweep: Sweep, swept: SweepOutcome) -> list[Job]:
     name = sweep.base.recipe.workload
     if sweep.workload.shared_checkpoint:
         try:
             bases = {d: with_lineage(session, p, swept.outcomes.append) for d, p in sweep.bases.items()}
         except CheckError as error:
             say(f"error: {error}")
-            swept.outcomes += [Done(job, error=error) for job in sweep.jobs]
+            swept.outcomes += [RunOutcome(job, error=error) for job in sweep.jobs]
             return []
         sweep = replace(sweep, bases=bases)
     earlier = earlier_runs(session, sweep.base.recipe)
     done = finished(sweep.jobs, earlier)
     swept.runs += [run for run in earlier if run.report.sweep and run.report.sweep.sweep == sweep.id]
-    swept.outcomes += [Done(job, run) for job, run in done.items()]
+    swept.outcomes += [RunOutcome(job, run) for job, run in done.items()]
     swept.resumed.update(done)
     due = [job for job in sweep.jobs if job not in done]
     jobs = [job for job in due if job.plan.recipe.device == "cpu" or session.has_gpu]
@@ -153,7 +153,7 @@ def _describe(job: Job) -> str:
     return f"{job.plan.recipe.workload} {label(point)}"
 
 
-def _ending(done: Done) -> str:
+def _ending(done: RunOutcome) -> str:
     if done.run is None:
         return f"error: {done.error}"
     report = done.run.report

@@ -9,7 +9,7 @@ from mlperf_harness.commands.sweeps.statistics import NOISY_ABOVE, median, summa
 from mlperf_harness.formats.base import Scalar, value_digest
 from mlperf_harness.formats.machine import Host, Machine
 from mlperf_harness.formats.report import Report
-from mlperf_harness.formats.sweep import TIME, Measure, Observed, Point, SweepReport, SweepResult
+from mlperf_harness.formats.sweep import TIME, Measure, Point, SweepReport, SweepResult, SweepRun
 from mlperf_harness.results.run import Run
 
 
@@ -125,9 +125,9 @@ def _absent(reports: Sequence[Report]) -> int:
     return max(0, math.prod(map(len, values.values())) - len(slots))
 
 
-def _observed(run: Run) -> Observed:
+def _observed(run: Run) -> SweepRun:
     report = run.report
-    return Observed(
+    return SweepRun(
         path=run.path,
         statement=run.sealed.signed.digest,
         workload=report.workload,
@@ -167,7 +167,7 @@ def _point(
     )
 
 
-def _values(runs: Sequence[Observed], measure: Measure) -> Iterator[float]:
+def _values(runs: Sequence[SweepRun], measure: Measure) -> Iterator[float]:
     """Repeating a seed gives the same quality again, which is no new evidence and must not narrow an interval."""
     by_seed = defaultdict(list)
     for run in runs:

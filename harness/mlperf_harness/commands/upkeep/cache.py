@@ -32,7 +32,7 @@ class CachedDataset(Dossier):
     cached_bytes: int
 
 
-class Contents(Model):
+class CacheContents(Model):
     path: Path
     datasets: tuple[CachedDataset, ...]
     bytes: dict[str, int]
@@ -43,7 +43,7 @@ def _size(part: str) -> int:
     return sum(list_tree(folder, most=10**9).bytes for folder in folders if folder.is_dir())
 
 
-def contents(registry: Registry) -> Contents:
+def contents(registry: Registry) -> CacheContents:
     datasets = []
     for name, dataset in registry.datasets.items():
         files = dataset.files
@@ -56,7 +56,7 @@ def contents(registry: Registry) -> Contents:
                 id=name, cached=0 < len(held) == len(files), cached_bytes=size, **dict(dataset.dossier())
             )
         )
-    return Contents(
+    return CacheContents(
         path=cache_dir(), datasets=tuple(datasets), bytes={part: _size(part) for part in _FOLDERS}
     )
 

@@ -20,7 +20,7 @@ class DatasetTerms(Model):
     public_release_status: str | None
 
 
-class Validated(Model):
+class ValidatedRun(Model):
     workload: str
     profile: ProfileName
     path: Path | None = None
@@ -43,7 +43,7 @@ class Validated(Model):
 class Validation(Check):
     notes: tuple[str, ...] = (NOTICE,)
     preset: str
-    runs: tuple[Validated, ...]
+    runs: tuple[ValidatedRun, ...]
 
 
 _OWN = (
@@ -74,7 +74,7 @@ def write_validation(validation: Validation, folder: Path, preset: Preset) -> No
         write_file(path, content)
 
 
-def _row(run: Validated) -> dict[str, Cell]:
+def _row(run: ValidatedRun) -> dict[str, Cell]:
     quality, protocol = run.quality or Quality(), run.reference_protocol or ReferenceProtocol()
     return {
         **{name: getattr(run, name) for name in _OWN},

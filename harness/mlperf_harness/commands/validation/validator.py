@@ -7,12 +7,12 @@ from mlperf_harness import __version__
 from mlperf_harness.commands.validation.presets import Case, Preset
 from mlperf_harness.commands.validation.summary import (
     DatasetTerms,
-    Validated,
+    ValidatedRun,
     Validation,
     report_paths,
     write_validation,
 )
-from mlperf_harness.execution.grader import Graded
+from mlperf_harness.execution.grader import RunGrade
 from mlperf_harness.execution.session import Session
 from mlperf_harness.execution.workloads import run_plans, with_sources
 from mlperf_harness.formats.errors import CheckError, HarnessError, MachineError
@@ -35,13 +35,13 @@ RUN = Rule("validate.run", "The workload ran, and its result verifies and passes
 BUDGET = Rule("validate.budget", "The run kept to its runtime budget.")
 COMPLETE = Rule("validate.complete", "A public result's reports show the evidence that it rests on.")
 
-Examined = tuple[Validated, list[Finding]]
+Examination = tuple[ValidatedRun, list[Finding]]
 
 
-def unfinished(registry: Registry, case: Case, error: HarnessError) -> Examined:
+def unfinished(registry: Registry, case: Case, error: HarnessError) -> Examination:
     name, profile = case
     workload = registry.workload(name)
-    entry = Validated(
+    entry = ValidatedRun(
         workload=name,
         profile=profile,
         status=workload.public.status,
@@ -52,10 +52,10 @@ def unfinished(registry: Registry, case: Case, error: HarnessError) -> Examined:
     return entry, [say(f"{name} at {profile}", error.message, error.remedy, machine=machine)]
 
 
-def examine(session: Session, run: Run, preset: Preset) -> Examined:
+def examine(session: Session, run: Run, preset: Preset) -> Examination:
     report, workload = run.report, session.registry.workload(run.recipe.workload)
     sealed, verified = check_seal(run.folder, run.path)
-    graded = session.grader.grade(Run(run.path, sealed)) if sealed else Graded(())
+    graded = session.grader.grade(Run(run.path, sealed)) if sealed else RunGrade(())
     findings = [finding for finding in (*verified, *graded.findings) if finding.blocking]
     findings = findings or [RUN.passes(run.path, "It ran, verifies and passes grading.")]
     profile = workload.profile(report.profile)
@@ -74,7 +74,7 @@ def examine(session: Session, run: Run, preset: Preset) -> Examined:
         "verified_baseline",
         "checkpoint_provenance",
     )
-    entry = Validated(
+    entry = ValidatedRun(
         **{name: getattr(report, name) for name in shown},
         path=run.folder.absolute(),
         passed=not problems,
@@ -156,11 +156,11 @@ def validate(session: Session, preset: Preset, cases: Sequence[Case]) -> Validat
     return validation
 
 
-def _case(found: Examined) -> Case:
+def _case(found: Examination) -> Case:
     return found[0].workload, found[0].profile
 
 
-def _examine_all(session: Session, preset: Preset, cases: Sequence[Case]) -> Iterator[Examined]:
+def _examine_all(session: Session, preset: Preset, cases: Sequence[Case]) -> Iterator[Examination]:
     journal = journal_path(session, preset)
     earlier, plans = list(left_over(session, journal)), []
     for case in cases:

@@ -18,7 +18,7 @@ from mlperf_harness.execution.cluster.incoming import Inspector, parse_reply, ta
 from mlperf_harness.execution.cluster.link import Link, LostError, connect
 from mlperf_harness.execution.cluster.messages import NO_GPU_WORKER
 from mlperf_harness.execution.cluster.outgoing import Outbox
-from mlperf_harness.execution.execute import Setting
+from mlperf_harness.execution.execute import RunSettings
 from mlperf_harness.formats.errors import CheckError, InputError, MachineError
 from mlperf_harness.formats.report import Observation
 from mlperf_harness.host.console import say
@@ -29,7 +29,7 @@ _MOST_SUBMISSIONS = 8
 
 
 @dataclass(frozen=True)
-class Returned:
+class WorkerResult:
     index: int
     """Of its plan."""
     work: Path
@@ -52,8 +52,8 @@ def has_gpu(address: str) -> bool:
 
 
 def execute_all(
-    address: str, plans: Sequence[Plan], setting: Setting, *, labels_only: bool = False
-) -> Iterator[Returned]:
+    address: str, plans: Sequence[Plan], setting: RunSettings, *, labels_only: bool = False
+) -> Iterator[WorkerResult]:
     """Each plan exactly once, in the order in which they end."""
     waiting = deque(_Attempt(index, plan) for index, plan in enumerate(plans))
     with connect(address) as link:
@@ -69,7 +69,7 @@ class _Dispatch:
     waiting: deque[_Attempt]
     running: dict["Future[Any]", _Attempt]
 
-    def results(self) -> Iterator[Returned]:
+    def results(self) -> Iterator[WorkerResult]:
         while self.waiting or self.running:
             workers = self.link.workers()
             while self.waiting and len(self.running) < len(workers):
@@ -81,7 +81,7 @@ class _Dispatch:
                         outcome = self._settle(future, self.running.pop(future), work)
                         future.release()  # which lets the worker remove its copy
                         if outcome is not None:
-                            yield Returned(attempt.index, work, outcome)
+                            yield WorkerResult(attempt.index, work, outcome)
                     break
             else:
                 self.link.pause(self.running)

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from mlperf_harness.containers.engine import open_engine
 from mlperf_harness.execution.cluster.messages import Failure, HeldFile, Order, Reply
-from mlperf_harness.execution.execute import Setting, execute, require_device
+from mlperf_harness.execution.execute import RunSettings, execute, require_device
 from mlperf_harness.formats.errors import HarnessError
 from mlperf_harness.formats.report import Observation
 from mlperf_harness.host.fetch import Origins, places
@@ -71,7 +71,7 @@ def _wanted(order: Order) -> tuple[str, ...]:
 
 def _execute(order: Order, work: Path) -> Observation:
     name = order.engine if order.engine != "auto" else os.environ.get("MLPERF_ENGINE") or "auto"
-    setting = Setting(
+    setting = RunSettings(
         name, (*default_mirrors(), *order.mirrors), order.platform, True, bytes.fromhex(order.salt)
     )
     plan = Plan(

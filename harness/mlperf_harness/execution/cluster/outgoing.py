@@ -9,7 +9,7 @@ from pathlib import Path
 from mlperf_harness.execution.cluster import worker
 from mlperf_harness.execution.cluster.link import Link
 from mlperf_harness.execution.cluster.messages import CHUNK_BYTES, Order
-from mlperf_harness.execution.execute import Setting
+from mlperf_harness.execution.execute import RunSettings
 from mlperf_harness.formats.errors import CheckError
 from mlperf_harness.formats.recipe import Input
 from mlperf_harness.host.fetch import Origins, fetch_input, places
@@ -22,7 +22,7 @@ from mlperf_harness.results.plan import Plan
 class Outbox:
     """A worker can ask only for what an order offered, so it cannot name any other file of this machine."""
 
-    setting: Setting
+    setting: RunSettings
     _digests: dict[Path, str] = field(default_factory=dict)
     _offered: dict[str, Callable[[], Path]] = field(default_factory=dict)
 

@@ -26,14 +26,14 @@ from mlperf_harness.registry.specs import read_environment
 
 
 @dataclass(frozen=True)
-class Locked:
+class LockChange:
     path: Path
     changed: bool
 
 
 def lock_registry(
     registry: Registry, workloads: Sequence[str], engine: str, upgrade: bool, dry_run: bool = False
-) -> Iterator[Locked]:
+) -> Iterator[LockChange]:
     """A fresh lock is left as it is, unless `upgrade`. A dry run resolves and writes nothing."""
     for environment in environments(registry, workloads):
         yield from _lock_environment(registry, environment, engine, upgrade, dry_run)
@@ -41,7 +41,7 @@ def lock_registry(
         changed = upgrade or not _is_fresh(partial(pinned_input, registry, name))
         if changed and not dry_run:
             write_file(data_lock_path(registry, name), pin_dataset(registry, name).to_json())
-        yield Locked(data_lock_path(registry, name), changed)
+        yield LockChange(data_lock_path(registry, name), changed)
 
 
 def _is_fresh(check: Callable[[], object]) -> bool:
@@ -54,7 +54,7 @@ def _is_fresh(check: Callable[[], object]) -> bool:
 
 def _lock_environment(
     registry: Registry, environment: str, engine: str, upgrade: bool, dry_run: bool
-) -> Iterator[Locked]:
+) -> Iterator[LockChange]:
     declared = read_environment(registry.path(environment))
     resolver = Resolver(
         registry.path(environment).parent, wheels_dir(registry), cache(lambda: open_engine(engine))
@@ -64,11 +64,11 @@ def _lock_environment(
         path, spec = lock_path(registry, environment, platform), declared.specs[platform]
         stale = upgrade or not _is_fresh(partial(fresh_lock, registry, environment, platform, spec))
         if dry_run or not stale:
-            yield Locked(path, changed=stale)
+            yield LockChange(path, changed=stale)
             continue
         try:
             write_file(path, resolver.lock(spec, platform).to_json())
-            yield Locked(path, changed=True)
+            yield LockChange(path, changed=True)
         except CheckError as error:
             if platform == own or platform in declared.required:
                 raise
