@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 
-.PHONY: run test lint bench docs requirements locks
+.PHONY: run test test-slow lint bench docs requirements locks
 
 run: .venv/run.installed
 	$(BIN)/mlperf run -w resnet-fashion-train --profile min
 
 test: .venv/dev.installed
 	$(BIN)/pytest
+
+test-slow: .venv/dev.installed
+	$(BIN)/pytest -m slow
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

@@ -219,10 +219,11 @@ def _store(session: Session, task: Task, found: SeedRuns) -> None:
     protocol, witness = task.protocol, found.runs[task.protocol.witness]
     index = EvidenceIndex(
         workload=protocol.workload,
-        stands_for=protocol.digests(witness.recipe.checkpoint),
+        stands_for=protocol.digests(witness.recipe.checkpoint, witness.recipe.version),
+        recipe_version=witness.recipe.version,
         scoring=protocol.scoring,
         checkpoint=witness.recipe.checkpoint,
-        sources=protocol.sources,
+        sources=protocol.source_digests(witness.recipe.version),
     )
     folders = {f"seed-{seed}": run.folder for seed, run in found.runs.items()}
     if task.action == "carry-over" and task.evidence:

@@ -10,8 +10,8 @@ from pathlib import Path
 from mlperf_harness.containers.packages import package_layer
 from mlperf_harness.containers.unpacked import unpacked
 from mlperf_harness.formats.errors import MachineError
-from mlperf_harness.formats.lock import Lock
-from mlperf_harness.formats.recipe import LAYER_FORMAT, Platform
+from mlperf_harness.formats.lock import LAYER_FORMAT, Lock
+from mlperf_harness.formats.recipe import Platform
 from mlperf_harness.host.files import read_model
 from mlperf_harness.host.fingerprint import host_platform
 from mlperf_harness.host.home import bundled_dir

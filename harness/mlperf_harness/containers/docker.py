@@ -18,7 +18,7 @@ from requests import RequestException
 from urllib3.exceptions import HTTPError
 
 from mlperf_harness.containers.archive import archive_chunks
-from mlperf_harness.containers.engine import HOSTNAME, Container, ContainerOutcome, Ending, Listener
+from mlperf_harness.containers.engine import HOSTNAME, TRACE, Container, ContainerOutcome, Ending, Listener
 from mlperf_harness.formats import limits
 from mlperf_harness.formats.errors import MachineError
 from mlperf_harness.formats.image import VARIABLES, ExistingImage, Image
@@ -195,8 +195,10 @@ class DockerEngine:
     def _create(self, name: str, container: Container) -> None:
         bounds, enforced = container.limits, self.record.enforced
         memory = bounds.memory if enforced.memory == "kernel" else None
-        relabel = ",z" if self._selinux else ""  # all three folders are our own scratch space
+        relabel = ",z" if self._selinux else ""  # all these folders are our own scratch space
         modes = {"job": "ro", "inputs": "ro", "out": "rw"}
+        if (container.folder / TRACE).is_dir():
+            modes[TRACE] = "rw"
         caps = {"core": 0, "fsize": limits.OUTPUT_BYTES}
         if self._podman:  # whose defaults can exceed what its own process may grant
             caps |= {"nofile": 4096, "nproc": max(4096, bounds.processes)}

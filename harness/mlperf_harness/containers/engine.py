@@ -18,6 +18,8 @@ from mlperf_harness.formats.workloads import Limits
 
 Ending = Literal["exited", "timed out", "out of memory", "too many processes", "stopped"]
 HOSTNAME = "mlperf"
+TRACE = "job/trace"
+"""If a container's folder has this one, the container can write there too, to say which files it opened."""
 DRIVER_LIBRARIES = "/opt/driver"
 
 

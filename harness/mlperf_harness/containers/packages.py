@@ -7,8 +7,7 @@ from pathlib import Path
 
 from mlperf_harness.formats.datasets import DataFile
 from mlperf_harness.formats.errors import CheckError, MachineError, OfflineError
-from mlperf_harness.formats.lock import Lock, Package
-from mlperf_harness.formats.recipe import LAYER_FORMAT
+from mlperf_harness.formats.lock import LAYER_FORMAT, Lock, Package
 from mlperf_harness.host.console import human_bytes, progress
 from mlperf_harness.host.fetch import Place, obtain
 from mlperf_harness.host.home import cache_dir

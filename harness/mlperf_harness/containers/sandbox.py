@@ -15,6 +15,7 @@ from mlperf_harness.containers.bubblewrap import ISOLATION, find_bubblewrap
 from mlperf_harness.containers.engine import (
     DRIVER_LIBRARIES,
     HOSTNAME,
+    TRACE,
     Container,
     ContainerOutcome,
     Ending,
@@ -83,6 +84,8 @@ class SandboxEngine:
         yield from ("--ro-bind-try", "/sys/devices/system/cpu", "/sys/devices/system/cpu")
         for name, mount in (("job", "--ro-bind"), ("inputs", "--ro-bind"), ("out", "--bind")):
             yield from (mount, str(container.folder / name), f"/{name}")
+        if (container.folder / TRACE).is_dir():
+            yield from ("--bind", str(container.folder / TRACE), f"/{TRACE}")
         if container.gpu:
             yield from _gpu_options()
         yield from _image_options(self._roots[container.image])

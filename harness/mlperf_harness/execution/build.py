@@ -12,8 +12,8 @@ from mlperf_harness.containers.packages import derived_layer, package_layer
 from mlperf_harness.containers.step import lay_out, run_container
 from mlperf_harness.formats.errors import InputError, MachineError, OfflineError
 from mlperf_harness.formats.image import BYTECODE, ExistingImage, Image
-from mlperf_harness.formats.lock import Lock
-from mlperf_harness.formats.recipe import LAYER_FORMAT, Platform, Recipe
+from mlperf_harness.formats.lock import LAYER_FORMAT, Lock
+from mlperf_harness.formats.recipe import Platform, Recipe
 from mlperf_harness.formats.report import ImageRecord
 from mlperf_harness.formats.workloads import Limits
 from mlperf_harness.host.console import say
@@ -92,7 +92,7 @@ def _packages(lock: Lock, wheels: Path, plan: Plan) -> tuple[str, Literal["built
             raise MachineError(
                 error.message, "To take the author's word for that layer, pass --trust-image."
             ) from error
-        expected = lock.layers.get(LAYER_FORMAT)
+        expected = lock.layer
         if not expected or not any(import_layer(archive, expected) for archive in plan.image_archives):
             raise
         say("The lock's packages cannot be fetched, so the package's own copy of their layer is used.")

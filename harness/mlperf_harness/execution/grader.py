@@ -12,7 +12,7 @@ from mlperf_harness.execution.execute import RunSettings, execute
 from mlperf_harness.execution.prepare import prepared, run_prepare
 from mlperf_harness.formats.errors import CheckError, HarnessError, InputError, MachineError
 from mlperf_harness.formats.findings import Check, Finding
-from mlperf_harness.formats.recipe import LAYER_FORMAT, Input, Platform, Recipe
+from mlperf_harness.formats.recipe import Input, Platform, Recipe
 from mlperf_harness.formats.report import Baseline
 from mlperf_harness.formats.scores import Score
 from mlperf_harness.host.fetch import Origins, fetch_input
@@ -105,16 +105,17 @@ class Grader:
         if (key := (claimed.workload, claimed.profile, device)) not in self._plans:
             self._plans[key] = plan_workload(self.registry, claimed.workload, claimed.profile, device)
         takes_weights = self.registry.workload(claimed.workload).shared_checkpoint
-        return self._plans[key].changed(
+        plan = self._plans[key].changed(
             seed=claimed.seed, checkpoint=claimed.checkpoint if takes_weights else None
         )
+        return replace(plan, recipe=plan.recipe.as_version(claimed.version))
 
     def _package_layer(self, plan: Plan, platform: Platform) -> str | None:
         if (digest := plan.recipe.locks.get(platform)) is None:
             return None
         if digest not in self._layers:
             lock = plan.lock(platform)
-            self._layers[digest] = lock.layers.get(LAYER_FORMAT) if lock else None
+            self._layers[digest] = lock.layer if lock else None
         return self._layers[digest]
 
     def _baseline(self, expected: Recipe) -> Baseline | None:

@@ -38,6 +38,7 @@ def prepared(recipe: Recipe, item: Input, lock: Lock | None, make: Callable[[Pat
     environment = [lock.digest, lock.layers] if lock else recipe.image
     key = value_digest(
         [
+            recipe.version,
             recipe.layer_format,
             environment,
             recipe.code_digest,

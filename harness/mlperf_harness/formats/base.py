@@ -3,9 +3,10 @@
 import hashlib
 import json
 import unicodedata
-from typing import Annotated, Any, Self, TypeVar
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 
 from mlperf_harness.formats.errors import InputError
 from mlperf_harness.formats.limits import PATH_DEPTH, PATH_LENGTH
@@ -22,6 +23,8 @@ class Model(BaseModel):
         serialize_by_alias=True,
         validate_by_name=True,
     )
+    tolerates_unknown_keys: ClassVar[bool] = False
+    """Whether a stored document may hold keys that a later version added, at any depth."""
 
     def replace(self, **changes: Any) -> Self:
         """A validated copy with some fields changed."""
@@ -29,6 +32,33 @@ class Model(BaseModel):
 
     def to_json(self) -> bytes:
         return self.model_dump_json(indent=2).encode() + b"\n"
+
+
+@dataclass(frozen=True)
+class Since:
+    """Marks a field that only recipes of this version or a later one may fill."""
+
+    version: int
+
+
+def optional(default: Any, **constraints: Any) -> Any:
+    """A field that is written only when it is filled, so that documents without it keep their bytes."""
+    return Field(default, exclude_if=lambda value: value == default, **constraints)
+
+
+def without_later_fields(value: Any, version: int) -> Any:
+    """A copy of a value in which each field that came after `version` has its default."""
+    if isinstance(value, tuple):
+        return tuple(without_later_fields(item, version) for item in value)
+    if isinstance(value, dict):
+        return {key: without_later_fields(item, version) for key, item in value.items()}
+    if not isinstance(value, Model):
+        return value
+    changes = {}
+    for name, field in type(value).model_fields.items():
+        is_later = any(isinstance(mark, Since) and mark.version > version for mark in field.metadata)
+        changes[name] = field.default if is_later else without_later_fields(getattr(value, name), version)
+    return value.model_copy(update=changes)
 
 
 def value_digest(value: Any) -> str:
@@ -77,7 +107,8 @@ def parse_json(data: bytes, name: object) -> Any:
 def parse_model(model: type[M], data: bytes, name: object) -> M:
     """Parse one of our own stored documents."""
     try:
-        return model.model_validate_json(data)
+        tolerant = issubclass(model, Model) and model.tolerates_unknown_keys
+        return model.model_validate_json(data, extra="ignore" if tolerant else None)
     except ValidationError as error:
         problems = error.errors(include_url=False)
         for problem in problems:

@@ -21,6 +21,15 @@ class CheckError(HarnessError):
     exit_code = 1
 
 
+class LimitError(CheckError):
+    """A step was stopped at one of its recipe's limits."""
+
+    def __init__(self, message: str, remedy: str = "", limit: str = "") -> None:
+        super().__init__(message, remedy)
+        self.limit = limit
+        """The field of `limits` that it reached, such as `seconds` or `memory`."""
+
+
 class InputError(HarnessError):
     """Bad usage, or input that cannot be read."""
 

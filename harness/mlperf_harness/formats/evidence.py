@@ -14,7 +14,11 @@ KEPT_FILES = ("report.json", ENVELOPE, SIGNER)
 
 
 class EvidenceIndex(Model):
-    schema_: Literal["mlperf-edu/evidence/1"] = Field("mlperf-edu/evidence/1", alias="schema")
+    schema_: Literal["mlperf-edu/evidence/1", "mlperf-edu/evidence/2"] = Field(
+        "mlperf-edu/evidence/2", alias="schema"
+    )
+    recipe_version: int = 1
+    """That of the recipes whose digests it holds."""
     workload: Identifier
     stands_for: dict[int, Digest] = Field(min_length=1)
     """The execution digest that each seed's run is evidence for."""

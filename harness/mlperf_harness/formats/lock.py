@@ -8,6 +8,9 @@ from mlperf_harness.formats.base import Digest, Hex256, Model, value_digest
 from mlperf_harness.formats.datasets import DataFile
 from mlperf_harness.formats.recipe import Platform
 
+LAYER_FORMAT = 1
+"""The layer format of new locks."""
+
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.+!-]*$", max_length=250)]
 
 
@@ -68,6 +71,16 @@ class Lock(Model):
         """Covers all that the package layer is made from."""
         pins = [[p.name, p.version, p.origin, p.file, p.sha256] for p in self.packages]
         return value_digest([self.platform, pins])
+
+    @property
+    def layer_format(self) -> int:
+        """The one that the lock was made for."""
+        return max(self.layers, default=1)
+
+    @property
+    def layer(self) -> str | None:
+        """The digest that its package layer should have."""
+        return self.layers.get(self.layer_format)
 
     @property
     def python(self) -> str:

@@ -1,10 +1,10 @@
 """What a workload declares about its results: metrics, targets and plots."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from mlperf_harness.formats.base import Model, RelativePath, Scalar
+from mlperf_harness.formats.base import Model, RelativePath, Scalar, Since, optional
 
 Direction = Literal["higher", "lower"]
 
@@ -34,6 +34,8 @@ class Metric(Bound):
     better: Direction = "higher"
     tolerance: float = Field(0, ge=0)
     """How far, in the metric's own unit, a rerun may be from the original."""
+    time_boxed: Annotated[bool, Since(2)] = optional(False)
+    """Whether its spans repeat their work for a set time, so that a rerun may count other items."""
     description: str = ""
 
 

@@ -4,11 +4,23 @@ A recipe can come from a stranger. It therefore has no field that could name a h
 or a privilege, and every path in it stays inside the folder that it is joined to.
 """
 
-from typing import Any, Literal, Self
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from mlperf_harness.formats.base import Digest, Hex256, Identifier, Model, RelativePath, Scalar, value_digest
+from mlperf_harness.formats.base import (
+    Digest,
+    Hex256,
+    Identifier,
+    Model,
+    RelativePath,
+    Scalar,
+    Since,
+    optional,
+    value_digest,
+    without_later_fields,
+)
 from mlperf_harness.formats.datasets import Commit, DataFile, Dossier, Repository
 from mlperf_harness.formats.measures import Metric, QualityTarget, Series
 from mlperf_harness.formats.workloads import (
@@ -28,8 +40,6 @@ from mlperf_harness.formats.workloads import (
 
 Platform = Literal["linux-64", "linux-aarch64"]
 Params = dict[VariableName, Scalar | tuple[Scalar, ...]]
-
-LAYER_FORMAT = 1
 
 
 class CodeFile(Model):
@@ -81,12 +91,15 @@ class Checkpoint(Model):
 
 
 class Recipe(Model):
-    schema_: Literal["mlperf-edu/recipe/1"] = Field("mlperf-edu/recipe/1", alias="schema")
+    schema_: Literal["mlperf-edu/recipe/1", "mlperf-edu/recipe/2"] = Field(
+        "mlperf-edu/recipe/2", alias="schema"
+    )
+    """Its version chooses the execution digest, the launcher, the variables and the numerics."""
     workload: Identifier
     profile: ProfileName
 
     # What can change the outputs.
-    layer_format: int = LAYER_FORMAT
+    layer_format: int = 1
     locks: dict[Platform, Digest] = {}
     """Of each lock's content. The locks are `recipe/locks/<platform>.json`."""
     image: ImageReference | None = None
@@ -110,6 +123,8 @@ class Recipe(Model):
     quality_target: QualityTarget | None = None
     """Its value is this profile's target."""
     deterministic: tuple[RelativePath, ...] = ()
+    withhold: Annotated[tuple[RelativePath, ...], Since(2)] = optional(())
+    """Outputs that a package carries only as digests."""
     series: dict[Identifier, Series] = {}
     title: str = ""
     scenario: Identifier
@@ -129,7 +144,20 @@ class Recipe(Model):
             raise ValueError(
                 "steps and datasets need distinct names, other than outputs, checkpoint and huggingface"
             )
+        if self.version < max(_EXECUTION_VALUES) and without_later_fields(self, self.version) != self:
+            raise ValueError(f"it has fields that a recipe of version {self.version} cannot have")
         return self
+
+    @property
+    def version(self) -> int:
+        return int(self.schema_.rpartition("/")[2])
+
+    def as_version(self, version: int) -> "Recipe":
+        """This recipe as an earlier release would have written it, to compare with one that it did write."""
+        if version == self.version:
+            return self
+        earlier: Recipe = without_later_fields(self, version)
+        return earlier.replace(schema_=f"mlperf-edu/recipe/{version}")
 
     @property
     def code_digest(self) -> str:
@@ -137,22 +165,7 @@ class Recipe(Model):
 
     def execution(self) -> dict[str, Any]:
         """The values that can change the outputs, and nothing else, by the name that a difference gets."""
-        return {
-            "layer format": self.layer_format,
-            "environment": self.image or self.locks,
-            "code": self.code_digest,
-            "steps": [[step.name, step.command, step.reads] for step in self.steps],
-            "writable code": self.writable_code,
-            "variables": self.env,
-            "parameters": self.params,
-            "prepare parameters": self.prepare_params,
-            "data": [item.identity() for item in self.inputs],
-            "checkpoint": self.checkpoint and self.checkpoint.files,
-            "seed": self.seed,
-            "threads": self.threads,
-            "numerics": self.numerics,
-            "device": self.device,
-        }
+        return _EXECUTION_VALUES[self.version](self)
 
     @property
     def execution_digest(self) -> str:
@@ -161,4 +174,33 @@ class Recipe(Model):
     def differs_from(self, other: "Recipe") -> list[str]:
         """The names of the execution values in which two recipes differ."""
         ours, theirs = self.execution(), other.execution()
-        return [name for name in ours if value_digest(ours[name]) != value_digest(theirs[name])]
+        return [
+            name for name in ours | theirs if value_digest(ours.get(name)) != value_digest(theirs.get(name))
+        ]
+
+
+def _execution_1(recipe: Recipe) -> dict[str, Any]:
+    return {
+        "layer format": recipe.layer_format,
+        "environment": recipe.image or recipe.locks,
+        "code": recipe.code_digest,
+        "steps": [[step.name, step.command, step.reads] for step in recipe.steps],
+        "writable code": recipe.writable_code,
+        "variables": recipe.env,
+        "parameters": recipe.params,
+        "prepare parameters": recipe.prepare_params,
+        "data": [item.identity() for item in recipe.inputs],
+        "checkpoint": recipe.checkpoint and recipe.checkpoint.files,
+        "seed": recipe.seed,
+        "threads": recipe.threads,
+        "numerics": recipe.numerics,
+        "device": recipe.device,
+    }
+
+
+def _execution_2(recipe: Recipe) -> dict[str, Any]:
+    return {"recipe version": 2, **_execution_1(recipe)}
+
+
+_EXECUTION_VALUES: Mapping[int, Callable[[Recipe], dict[str, Any]]] = {1: _execution_1, 2: _execution_2}
+"""By the recipe's version. Signed reports hold digests of these, so a released version's entry never changes."""

@@ -114,7 +114,12 @@ class SweepPoint(Model):
 
 
 class Report(Model):
-    schema_: Literal["mlperf-edu/report/1"] = Field("mlperf-edu/report/1", alias="schema")
+    tolerates_unknown_keys = True
+
+    schema_: Literal["mlperf-edu/report/1", "mlperf-edu/report/2"] = Field(
+        "mlperf-edu/report/2", alias="schema"
+    )
+    """Its version is that of its recipe."""
     notice: str = NOTICE
     workload: Identifier
     title: str = ""

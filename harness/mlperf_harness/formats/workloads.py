@@ -151,6 +151,8 @@ class Workload(Model):
     image: ImageReference | None = None
     code: Annotated[tuple[str, ...], Many] = (".",)
     """One folder, whose content is the code; or several files and folders, each under its own name."""
+    only_imported: bool = False
+    """Whether to leave out the Python files of `code` that no step imports."""
     command: Words | None = None
     """One step that runs in a writable copy of the code. Files that it writes there are its outputs."""
     steps: tuple[Step, ...] = ()
@@ -170,6 +172,8 @@ class Workload(Model):
     quality_target: QualityTarget | None = None
     deterministic: Annotated[tuple[RelativePath, ...], Many] = ()
     """Outputs that should be the same bit for bit. Shell wildcards are allowed."""
+    withhold: Annotated[tuple[RelativePath, ...], Many] = ()
+    """Outputs that a package carries only as digests. Shell wildcards are allowed."""
     series: dict[Identifier, Series] = {}
 
     @model_validator(mode="after")

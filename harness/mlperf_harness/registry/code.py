@@ -69,6 +69,8 @@ class CodeSelection:
     sources: dict[str, Path] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
     """The reason, by name, for all that an author might have expected to go in."""
+    unused: Collection[str] = ()
+    """The modules that `only_imported` left out."""
     bytes: int = 0
 
     def manifest(self) -> dict[str, CodeFile]:

@@ -73,9 +73,9 @@ class Evidence:
         """What has changed since, or None if the evidence is fresh."""
         if not self.covers(protocol):
             return "the protocol's seeds or profile changed"
-        if self.index.sources != protocol.sources:
+        if self.index.sources != protocol.source_digests(self.index.recipe_version):
             return "the recipe of its checkpoint's source changed"
-        if self.index.stands_for != protocol.digests(self.index.checkpoint):
+        if self.index.stands_for != protocol.digests(self.index.checkpoint, self.index.recipe_version):
             return "its execution digest changed"
         return None if self.index.scoring == protocol.scoring else "its metric is computed in another way"
 

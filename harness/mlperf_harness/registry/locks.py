@@ -6,8 +6,8 @@ from pathlib import Path
 
 from mlperf_harness.formats.errors import CheckError, HarnessError, InputError
 from mlperf_harness.formats.findings import Finding, Rule
-from mlperf_harness.formats.lock import DataLock, Lock, Spec
-from mlperf_harness.formats.recipe import LAYER_FORMAT, HubModel, Input, Platform
+from mlperf_harness.formats.lock import LAYER_FORMAT, DataLock, Lock, Spec
+from mlperf_harness.formats.recipe import HubModel, Input, Platform
 from mlperf_harness.host.files import read_model
 from mlperf_harness.host.hashing import blake3_file, sha256_file
 from mlperf_harness.registry.load import Registry

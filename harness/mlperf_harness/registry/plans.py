@@ -14,6 +14,7 @@ from mlperf_harness.formats.limits import MIB
 from mlperf_harness.formats.recipe import Input, Recipe
 from mlperf_harness.formats.workloads import Device, Numerics, Profile, ProfileName, Step, Workload
 from mlperf_harness.registry.code import CodeSelection, select_code
+from mlperf_harness.registry.imports import unused_modules
 from mlperf_harness.registry.load import Registry
 from mlperf_harness.registry.locks import fresh_locks, pinned_input, wheels_dir
 from mlperf_harness.results.plan import Plan
@@ -47,6 +48,11 @@ def workload_code(registry: Registry, name: str, datasets: Sequence[str]) -> Cod
         if not script.is_file():
             raise InputError(f"The prepare script {script} does not exist.")
         code.sources[f"prepare/{script.name}"] = script
+    if workload.only_imported:
+        commands = [step.command for step in workload.steps] or [workload.command or ()]
+        commands += [(name,) for name in code.sources if name.startswith("prepare/")]
+        code.unused = unused_modules(code.sources, commands)
+        code.sources = {name: path for name, path in code.sources.items() if name not in code.unused}
     return code
 
 
@@ -75,6 +81,7 @@ def plan_workload(registry: Registry, name: str, profile_name: ProfileName, devi
             workload=name,
             profile=profile_name,
             locks={platform: found.lock.digest for platform, found in locks.items()},
+            layer_format=max((found.lock.layer_format for found in locks.values()), default=1),
             image=workload.image,
             code=code.manifest(),
             steps=workload.steps or (Step(name="run", command=(*(workload.command or ()), *profile.args)),),
@@ -94,6 +101,7 @@ def plan_workload(registry: Registry, name: str, profile_name: ProfileName, devi
             },
             quality_target=target,
             deterministic=workload.deterministic,
+            withhold=workload.withhold,
             series=workload.series,
             title=workload.title,
             scenario=workload.scenario,
@@ -106,7 +114,7 @@ def plan_workload(registry: Registry, name: str, profile_name: ProfileName, devi
             f"{registry.place('workloads', name)}: {name}: {error.errors()[0]['msg']}."
         ) from error
     local = {sha256: path for entry in pinned for sha256, path in entry.local.items()}
-    return sized(Plan(recipe, files, local), workload)
+    return sized(Plan(recipe, files, local, unused_code=frozenset(code.unused)), workload)
 
 
 def _require_scorable(registry: Registry, name: str) -> None:

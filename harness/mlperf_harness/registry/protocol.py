@@ -9,7 +9,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 from mlperf_harness.formats.base import Model, value_digest
 from mlperf_harness.formats.errors import InputError
 from mlperf_harness.formats.measures import Direction, Metric
-from mlperf_harness.formats.recipe import Checkpoint
+from mlperf_harness.formats.recipe import Checkpoint, Recipe
 from mlperf_harness.formats.workloads import ProfileName
 from mlperf_harness.registry.load import Registry
 from mlperf_harness.registry.plans import plan_workload, source_profile
@@ -65,8 +65,8 @@ class Protocol:
     seeds: tuple[int, ...]
     metric: str
     aggregation: str
-    sources: dict[str, str]
-    """The execution digests of the workloads that its checkpoint descends from."""
+    sources: dict[str, Recipe]
+    """Those of the workloads that its checkpoint descends from."""
 
     @property
     def workload(self) -> str:
@@ -87,8 +87,11 @@ class Protocol:
         """The seed that stands for all in a rerun. Code that ignores its seed tends to use the first."""
         return self.seeds[-1]
 
-    def digests(self, checkpoint: Checkpoint | None) -> dict[int, str]:
-        recipe = self.plan.recipe
+    def source_digests(self, version: int) -> dict[str, str]:
+        return {name: recipe.as_version(version).execution_digest for name, recipe in self.sources.items()}
+
+    def digests(self, checkpoint: Checkpoint | None, version: int) -> dict[int, str]:
+        recipe = self.plan.recipe.as_version(version)
         return {
             seed: recipe.replace(seed=seed, checkpoint=checkpoint).execution_digest for seed in self.seeds
         }
@@ -119,7 +122,7 @@ def read_protocol(registry: Registry, name: str) -> Protocol:
         raise InputError(f"{place}: the protocol {problem}.")
     profile = PROFILES[declared.profile]
     sources = {
-        source: plan_workload(registry, source, source_profile(profile)).recipe.execution_digest
+        source: plan_workload(registry, source, source_profile(profile)).recipe
         for source in ancestors(registry, name)
     }
     plan = plan_workload(registry, name, profile)

@@ -22,6 +22,8 @@ class Plan:
     image_archives: tuple[Path, ...] = ()
     trusts_archives: bool = False
     """Whether their package layer may stand in for packages that a reachable channel does not serve."""
+    unused_code: frozenset[str] = frozenset()
+    """Modules in the workload's code folders that no step imports, and that the recipe therefore lacks."""
 
     def changed(self, **changes: Any) -> "Plan":
         return replace(self, recipe=self.recipe.replace(**changes))

@@ -54,6 +54,7 @@ def make_report(recipe: Recipe, seen: Observation, folder: Path, labels: Mapping
     events = (event for step in raw.steps for event in step.events)
     return Report(
         **{name: getattr(recipe, name) for name in _FROM_RECIPE},
+        schema_="mlperf-edu/report/1" if recipe.version == 1 else "mlperf-edu/report/2",
         passed=not problems,
         problems=problems,
         quality=score.quality,

@@ -10,7 +10,7 @@ import psutil
 
 from mlperf_harness.commands.reproduction.registries import Registries
 from mlperf_harness.formats.errors import CheckError
-from mlperf_harness.formats.recipe import LAYER_FORMAT, Input
+from mlperf_harness.formats.recipe import Input
 from mlperf_harness.formats.workloads import Limits
 from mlperf_harness.host.console import human_bytes, say
 from mlperf_harness.registry.carried import rerun_plan
@@ -30,7 +30,7 @@ def safe_plan(original: Run, registries: Registries, *, here: bool, trust_image:
     plan = rerun_plan(original, registries.named)
     vouched, locks = registries.package_layers(recipe), list(filter(None, map(plan.lock, recipe.locks)))
     for lock in locks:
-        if lock.digest in vouched and lock.layers.get(LAYER_FORMAT) != vouched[lock.digest]:
+        if lock.digest in vouched and lock.layer != vouched[lock.digest]:
             raise CheckError(f"Its lock for {lock.platform} names another layer than those packages make.")
     plan = replace(plan, trusts_archives=trust_image or all(lock.digest in vouched for lock in locks))
     return plan.changed(

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from mlperf_harness.formats.errors import HarnessError
-from mlperf_harness.formats.recipe import LAYER_FORMAT, Recipe
+from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.formats.workloads import Workload
 from mlperf_harness.host.home import bundled_dir
 from mlperf_harness.registry.load import Registry, load_registry
@@ -50,7 +50,11 @@ class Registries:
                     f"The registry has no {recipe.profile} recipe of {recipe.workload} to hold it to."
                 )
                 continue
-            changed = expected.replace(seed=recipe.seed, checkpoint=recipe.checkpoint).differs_from(recipe)
+            changed = (
+                expected.as_version(recipe.version)
+                .replace(seed=recipe.seed, checkpoint=recipe.checkpoint)
+                .differs_from(recipe)
+            )
             redefined = _redefined(recipe, expected)
             if redefined and not {"code", "steps"} & set(changed):
                 objection = (
@@ -77,7 +81,7 @@ class Registries:
             for environment in filter(None, (entry.environment, entry.cuda_environment) if entry else ()):
                 with suppress(HarnessError):
                     locks = [found.lock for found in fresh_locks(registry, environment).values()]
-                    layers |= {lock.digest: lock.layers[LAYER_FORMAT] for lock in locks}
+                    layers |= {lock.digest: lock.layer for lock in locks if lock.layer}
         return layers
 
 

@@ -12,7 +12,6 @@ from mlperf_harness.containers.bubblewrap import pinned_lock
 from mlperf_harness.execution.jobs import run_jobs
 from mlperf_harness.execution.session import Job, RunOutcome, Session
 from mlperf_harness.formats.errors import CheckError, HarnessError, InputError
-from mlperf_harness.formats.recipe import LAYER_FORMAT
 from mlperf_harness.formats.reproduction import Comparison
 from mlperf_harness.host.console import say
 from mlperf_harness.host.fingerprint import host_platform
@@ -68,7 +67,7 @@ def _take_sandbox(plans: Sequence[Plan]) -> None:
     """Only the layer that our own lock names, so a package cannot bring a bubblewrap of its own."""
     if lock := pinned_lock(host_platform()):
         for archive in {archive for plan in plans for archive in plan.image_archives}:
-            import_layer(archive, lock.layers[LAYER_FORMAT])
+            import_layer(archive, lock.layers[lock.layer_format])
 
 
 def _compared(original: Run, done: RunOutcome, registries: Registries, trust: TrustedSigners) -> ComparedPair:

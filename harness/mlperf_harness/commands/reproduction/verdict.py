@@ -76,8 +76,8 @@ def _facts(run: Run) -> dict[str, object]:
 
 def setup_differences(original: Run, rerun: Run) -> Iterator[Difference]:
     theirs, ours = _facts(original), _facts(rerun)
-    for what in theirs:
-        first, second = theirs[what], ours[what]
+    for what in theirs | ours:
+        first, second = theirs.get(what), ours.get(what)
         if first == second:
             continue
         if isinstance(first, dict) and isinstance(second, dict):

@@ -12,8 +12,8 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 from mlperf_harness.containers.engine import Engine
 from mlperf_harness.containers.packages import package_layer
 from mlperf_harness.formats.errors import CheckError
-from mlperf_harness.formats.lock import Lock, Package, Source, Spec
-from mlperf_harness.formats.recipe import LAYER_FORMAT, Platform
+from mlperf_harness.formats.lock import LAYER_FORMAT, Lock, Package, Source, Spec
+from mlperf_harness.formats.recipe import Platform
 from mlperf_harness.host.console import progress
 from mlperf_harness.host.hashing import copy_file
 from mlperf_harness.host.scratch import replacing

@@ -1,8 +1,7 @@
 """Lock the bubblewrap that the sandbox uses where the machine has none. `make locks` runs this."""
 
 from mlperf_harness.containers.packages import package_layer
-from mlperf_harness.formats.lock import Lock, Spec
-from mlperf_harness.formats.recipe import LAYER_FORMAT
+from mlperf_harness.formats.lock import LAYER_FORMAT, Lock, Spec
 from mlperf_harness.host.home import bundled_dir
 from mlperf_harness.host.scratch import write_file
 from mlperf_harness.registry.resolve.conda import solve_conda
