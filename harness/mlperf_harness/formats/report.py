@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import AwareDatetime, Field
 
-from mlperf_harness.formats.base import Digest, Hex256, Identifier, Model, RelativePath, Scalar
+from mlperf_harness.formats.base import Digest, Hex256, Identifier, Model, RelativePath, Scalar, optional
 from mlperf_harness.formats.datasets import Dossier
 from mlperf_harness.formats.machine import Allowance, Host, Machine
 from mlperf_harness.formats.measures import ReferenceProtocol
@@ -106,11 +106,21 @@ class CheckpointProvenance(Model):
     files: dict[RelativePath, Hex256]
 
 
+class SweepGrid(Model):
+    """All that a sweep planned: each combination of the axes' values, with each seed, `repeat` times."""
+
+    axes: dict[str, tuple[Scalar, ...]]
+    seeds: tuple[int, ...]
+    repeat: int = Field(ge=1)
+
+
 class SweepPoint(Model):
     sweep: str
     """The id that all runs of one sweep share."""
     axes: dict[str, Scalar]
     repetition: int
+    planned: SweepGrid | None = optional(None)
+    """Signed with each run, so that a reader can tell which runs were left out. Version 1 lacks it."""
 
 
 class Report(Model):

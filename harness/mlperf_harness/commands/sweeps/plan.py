@@ -13,7 +13,7 @@ from mlperf_harness.execution.workloads import plan_workloads
 from mlperf_harness.formats import limits
 from mlperf_harness.formats.base import Scalar, value_digest
 from mlperf_harness.formats.errors import InputError
-from mlperf_harness.formats.report import SweepPoint
+from mlperf_harness.formats.report import SweepGrid, SweepPoint
 from mlperf_harness.formats.workloads import Device, ProfileName, Workload
 from mlperf_harness.registry.load import Registry
 from mlperf_harness.registry.plans import Overrides, overridden, profile_of
@@ -71,8 +71,9 @@ class Sweep:
         """In rounds, so that a machine which slows down over time slows every point alike."""
         points = [dict(zip(self.axes, values, strict=True)) for values in product(*self.axes.values())]
         plans = [(point, self._plan(point, seed)) for seed in self.seeds for point in points]
+        grid = SweepGrid(axes=dict(self.axes), seeds=self.seeds, repeat=self.repeat)
         return [
-            Job(plan, SweepPoint(sweep=self.id, axes=point, repetition=repetition))
+            Job(plan, SweepPoint(sweep=self.id, axes=point, repetition=repetition, planned=grid))
             for repetition in range(1, self.repeat + 1)
             for point, plan in plans
         ]
