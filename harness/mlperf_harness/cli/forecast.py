@@ -10,7 +10,7 @@ from mlperf_harness.host.console import human_bytes
 
 if TYPE_CHECKING:
     from mlperf_harness.execution.execute import RunSettings
-    from mlperf_harness.execution.forecast import DatasetForecast
+    from mlperf_harness.execution.forecast import DatasetForecast, Forecast
     from mlperf_harness.results.plan import Plan
 
 
@@ -35,6 +35,13 @@ def finish_forecast(
     forecast = make_forecast(plans, setting)
     if output_format == "json":
         print_json({"dry_run": True, **more, **dict(forecast)})
+        raise typer.Exit
+    finish_dry_run(forecast, output_format)
+
+
+def finish_dry_run(forecast: "Forecast", output_format: str) -> NoReturn:
+    if output_format == "json":
+        print_json(forecast)
         raise typer.Exit
     print_datasets(forecast.datasets)
     for image in forecast.images:

@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import mlperf_harness as api
 from mlperf_harness.cli import options as o
 from mlperf_harness.cli.checks import exit_code
 from mlperf_harness.cli.output import print_json, print_table, print_text
-from mlperf_harness.cli.session import open_session
-from mlperf_harness.host.console import say
 
 if TYPE_CHECKING:
     from mlperf_harness.commands.grades.submissions import Grades
@@ -39,29 +38,28 @@ def grade(
 
     Example: `mlperf grade submissions --roster class.allowed_signers --recompute`
     """
-    from dataclasses import replace
+    from mlperf_harness.commands.grades.command import GradeDryRun
+    from mlperf_harness.commands.grades.export import grades_csv, grades_page
 
-    from mlperf_harness.commands.grades.export import grades_csv, grades_page, write_grades
-    from mlperf_harness.commands.grades.submissions import class_trust, grade_submissions, strays
-    from mlperf_harness.host.keys import read_allowed_signers
-    from mlperf_harness.results.find import find_results
-    from mlperf_harness.results.output_dir import open_output_dir
-
-    session = open_session(registry, output_dir, engine, mirrors, key)
-    trust, found = class_trust(roster, signers or (), key), find_results(path)
-    unusable = strays(path, found, [output_dir, *filter(None, [roster])])
-    if dry_run:
+    grades = api.grade(
+        path,
+        recompute=recompute,
+        roster=roster,
+        signers=signers or (),
+        registry=registry,
+        output_dir=output_dir,
+        engine=engine,
+        mirrors=mirrors or (),
+        key=key,
+        dry_run=dry_run,
+    )
+    if isinstance(grades, GradeDryRun):
         if output_format == "json":
-            print_json({"dry_run": True, "planned": [{"path": s.path} for s in found], "no_result": unusable})
+            print_json(grades)
         else:
-            rows = [*([s.path] for s in found), *([f"{name} (holds no result)"] for name in unusable)]
-            print_table(["would grade"], rows)
+            unusable = [f"{name} (holds no result)" for name in grades.no_result]
+            print_table(["would grade"], [[name] for name in [*(p.path for p in grades.planned), *unusable]])
         return
-    members = list(read_allowed_signers(roster).values()) if roster and not found[0].alone else []
-    open_output_dir(output_dir)
-    grades = grade_submissions(found, replace(session.grader, recompute=recompute), trust, unusable, members)
-    write_grades(grades, output_dir)
-    say(f"The grades are in {output_dir / 'grades'}.html, .csv and .json.")
     if output_format == "json":
         print_json(grades)
     elif output_format == "table":

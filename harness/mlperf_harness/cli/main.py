@@ -1,6 +1,5 @@
 """The entry point, and the one place where errors become messages and exit codes."""
 
-import errno
 import gc
 import os
 import signal
@@ -12,10 +11,9 @@ import typer
 
 from mlperf_harness.cli.app import make_app
 from mlperf_harness.cli.output import print_json
-from mlperf_harness.formats.errors import INTERRUPTED, HarnessError, InputError, MachineError
-from mlperf_harness.host.console import say
-
-_EXHAUSTED = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+from mlperf_harness.commands.arguments import explained
+from mlperf_harness.formats.errors import INTERRUPTED, HarnessError, InputError
+from mlperf_harness.host.console import on_stderr, say
 
 
 def main() -> None:
@@ -27,6 +25,7 @@ def main() -> None:
     sys.exit(code)
 
 
+@on_stderr()
 def invoke(arguments: Sequence[str]) -> int:
     try:
         app = make_app(arguments[0] if arguments else "")
@@ -41,21 +40,10 @@ def invoke(arguments: Sequence[str]) -> int:
     except HarnessError as error:
         failure, code = error, error.exit_code
     except OSError as error:
-        failure = _explain(error)
+        failure = explained(error)
         code = failure.exit_code
     say(f"error: {failure.message}" + (f"\n{failure.remedy}" if failure.remedy else ""))
     if "--format=json" in arguments or ("--format", "json") in pairwise(arguments):
         details = {"message": failure.message, "remedy": failure.remedy, "exit_code": code}
         print_json({"passed": False, "error": details})
     return int(code)
-
-
-def _explain(error: OSError) -> HarnessError:
-    cause = f"{error.strerror or error}" + (f": {error.filename}." if error.filename else ".")
-    if error.errno in _EXHAUSTED:
-        return MachineError(cause, "Free some disk space, for example with `mlperf cache prune`.")
-    if isinstance(error, PermissionError) or error.errno == errno.EROFS:
-        return MachineError(cause, "Choose a place that you can use, with --output-dir or XDG_CACHE_HOME.")
-    if isinstance(error, FileNotFoundError | FileExistsError | NotADirectoryError | IsADirectoryError):
-        return InputError(cause)
-    return MachineError(cause)

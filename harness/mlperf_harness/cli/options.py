@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from mlperf_harness.commands import arguments
 from mlperf_harness.formats.workloads import Device, Numerics, ProfileName
 
 Format = Annotated[Literal["table", "json"], Option("--format", help="json prints one document.")]
@@ -21,7 +22,7 @@ RegistryDir = Annotated[
 ]
 OutputDir = Annotated[Path, Option("--output-dir", metavar="DIR", help="Where results go.")]
 EngineName = Annotated[
-    Literal["auto", "docker", "sandbox"],
+    arguments.EngineName,
     Option("--engine", envvar="MLPERF_ENGINE", help="auto takes Docker where it answers, else the sandbox."),
 ]
 Seed = Annotated[int | None, Option("--seed", min=0, max=2**32 - 1, help="In place of the recipe's.")]

@@ -1,20 +1,17 @@
 """`mlperf reference`."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+import mlperf_harness as api
 from mlperf_harness.cli import options as o
 from mlperf_harness.cli.checks import finish_check
-from mlperf_harness.cli.forecast import finish_forecast
+from mlperf_harness.cli.forecast import finish_dry_run
 from mlperf_harness.cli.output import print_table, print_text
-from mlperf_harness.cli.session import open_session
-from mlperf_harness.formats.errors import InputError
 
 if TYPE_CHECKING:
-    from mlperf_harness.commands.references import Reference, Task
-    from mlperf_harness.execution.session import Session
+    from mlperf_harness.commands.references import Reference
 
 
 def reference(
@@ -39,32 +36,29 @@ def reference(
 
     Example: `mlperf reference -w resnet-fashion-train`
     """
-    from mlperf_harness.commands.references import check, measure, plan_tasks
+    from mlperf_harness.commands.references import ReferenceDryRun
 
-    if stale and only_check:
-        raise InputError("--stale writes evidence and --check does not, so give only one of them.")
-    session = open_session(registry, output_dir, engine, mirrors, key, scheduler=scheduler)
-    tasks = plan_tasks(
-        session.registry, workloads or (), suite, "check" if only_check else "stale" if stale else "all"
+    result = api.reference(
+        workloads or (),
+        suite=suite,
+        stale=stale,
+        check=only_check,
+        registry=registry,
+        output_dir=output_dir,
+        engine=engine,
+        mirrors=mirrors or (),
+        key=key,
+        scheduler=scheduler,
+        dry_run=dry_run,
     )
-    if dry_run:
-        _dry_run(session, tasks, output_format)
-    result = (check if only_check else measure)(session, tasks)
+    if isinstance(result, ReferenceDryRun):
+        if output_format == "table":
+            rows = [[task.workload, task.action, list(task.seeds), task.reason] for task in result.planned]
+            print_table(["workload", "action", "seeds", "reason"], rows)
+        finish_dry_run(result, output_format)
     for found in result.references if output_format == "table" else ():
         _print_reference(found)
     finish_check(result, output_format)
-
-
-def _dry_run(session: "Session", tasks: Sequence["Task"], output_format: str) -> None:
-    from mlperf_harness.execution.workloads import with_sources
-
-    header = ["workload", "action", "seeds", "reason"]
-    rows = [[task.protocol.workload, task.action, list(task.seeds), task.reason] for task in tasks]
-    if output_format == "table":
-        print_table(header, rows)
-    plans = with_sources(session.registry, [task.protocol.plan for task in tasks if task.seeds])
-    planned = [dict(zip(header, row, strict=True)) for row in rows]
-    finish_forecast(plans, session.setting, output_format, planned=planned)
 
 
 def _print_reference(found: "Reference") -> None:

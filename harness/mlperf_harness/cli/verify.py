@@ -1,5 +1,6 @@
 """`mlperf verify`."""
 
+import mlperf_harness as api
 from mlperf_harness.cli import options as o
 from mlperf_harness.cli.checks import finish_check
 
@@ -14,7 +15,4 @@ def verify(
 
     Example: `mlperf verify results`
     """
-    from mlperf_harness.host.keys import load_trust
-    from mlperf_harness.results.verify import verify
-
-    finish_check(verify(path, load_trust(signers or (), key)), output_format)
+    finish_check(api.verify(path, signers=signers or (), key=key), output_format)

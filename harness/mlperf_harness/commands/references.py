@@ -4,10 +4,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from mlperf_harness.commands.arguments import (
+    AnyPath,
+    EngineName,
+    Names,
+    Places,
+    listed,
+    verb_with_dry_run,
+)
+from mlperf_harness.commands.sessions import DryRun, open_session
+from mlperf_harness.execution.forecast import make_forecast
 from mlperf_harness.execution.grading_rules import TARGET
 from mlperf_harness.execution.jobs import run_jobs
 from mlperf_harness.execution.session import Job, Session
-from mlperf_harness.execution.workloads import with_lineage
+from mlperf_harness.execution.workloads import with_lineage, with_sources
 from mlperf_harness.formats.base import Model
 from mlperf_harness.formats.errors import CheckError, HarnessError, InputError
 from mlperf_harness.formats.evidence import RERUN, EvidenceIndex
@@ -60,6 +70,48 @@ def summarise(protocol: Protocol, evidence: Evidence, action: Action) -> Referen
         declared_target=target.value if target else None,
         declared_tolerance=protocol.declared.tolerance,
     )
+
+
+class PlannedReference(Model):
+    workload: str
+    action: Action
+    seeds: tuple[int, ...]
+    reason: str
+
+
+class ReferenceDryRun(DryRun):
+    planned: tuple[PlannedReference, ...]
+
+
+@verb_with_dry_run(References, ReferenceDryRun)
+def reference(
+    workloads: Names = (),
+    *,
+    suite: str | None = None,
+    stale: bool = False,
+    check: bool = False,
+    registry: AnyPath | None = None,
+    output_dir: AnyPath = "results",
+    engine: EngineName | None = None,
+    mirrors: Places = (),
+    key: AnyPath | None = None,
+    scheduler: str | None = None,
+    dry_run: bool = False,
+) -> References | ReferenceDryRun:
+    """Run a reference protocol's seeds, keep them as signed evidence, and derive a target from them."""
+    if stale and check:
+        raise InputError("--stale writes evidence and --check does not, so give only one of them.")
+    session = open_session(registry, output_dir, engine, mirrors, key, scheduler=scheduler)
+    mode: Mode = "check" if check else "stale" if stale else "all"
+    tasks = plan_tasks(session.registry, listed(workloads), suite, mode)
+    if not dry_run:
+        return (check_again if check else measure)(session, tasks)
+    plans = with_sources(session.registry, [task.protocol.plan for task in tasks if task.seeds])
+    planned = tuple(
+        PlannedReference(workload=t.protocol.workload, action=t.action, seeds=t.seeds, reason=t.reason)
+        for t in tasks
+    )
+    return ReferenceDryRun(planned=planned, **dict(make_forecast(plans, session.setting)))
 
 
 Mode = Literal["all", "stale", "check"]
@@ -233,7 +285,7 @@ def _store(session: Session, task: Task, found: SeedRuns) -> None:
     store_evidence(session.registry, index, folders, session.key)
 
 
-def check(session: Session, tasks: Sequence[Task]) -> References:
+def check_again(session: Session, tasks: Sequence[Task]) -> References:
     found = gather(session, tasks)
     findings, references = [], []
     for task in tasks:

@@ -1,4 +1,4 @@
-"""Messages and progress, always on standard error: live in a terminal, plain lines in a log."""
+"""Messages and progress. They go to the logger `mlperf_harness`, unless a program asks for standard error."""
 
 import re
 import sys
@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _LOG_INTERVAL = 10.0
+_on_stderr = False
 
 Advance = Callable[[float, float | None, str], None]
 """Called with the amount done, the total if known, and a short remark."""
@@ -18,8 +19,24 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match.group())[1:-1], text)
 
 
+@contextmanager
+def on_stderr() -> Iterator[None]:
+    """For our own programs: print messages, and show progress as a live bar in a terminal."""
+    global _on_stderr  # not a context variable, which the threads that download would not see
+    before, _on_stderr = _on_stderr, True
+    try:
+        yield
+    finally:
+        _on_stderr = before
+
+
 def say(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+    if _on_stderr:
+        print(printable(message), file=sys.stderr, flush=True)
+    else:
+        import logging
+
+        logging.getLogger("mlperf_harness").info("%s", printable(message))
 
 
 def human_bytes(count: float) -> str:
@@ -33,7 +50,7 @@ def human_bytes(count: float) -> str:
 def progress(label: str) -> Iterator[Advance]:
     """Report a long task. One that ends without an error leaves a line with its time."""
     started = time.monotonic()
-    with (_bar if sys.stderr.isatty() else _lines)(printable(label)) as advance:
+    with (_bar if _on_stderr and sys.stderr.isatty() else _lines)(printable(label)) as advance:
         yield advance
     say(f"{label}: done in {time.monotonic() - started:.1f} s")
 

@@ -1,27 +1,212 @@
 """`reproduce` and `compare`, from a path to a statement."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Annotated, Literal
 
-from mlperf_harness.commands.reproduction import export
+from pydantic import Field
+
+from mlperf_harness.commands.arguments import (
+    AnyPath,
+    EngineName,
+    Names,
+    Places,
+    Seed,
+    Threads,
+    as_path,
+    listed,
+    optional_path,
+    verb,
+    verb_with_dry_run,
+)
+from mlperf_harness.commands.reproduction import export, verdict
+from mlperf_harness.commands.reproduction.guard import safe_plan
 from mlperf_harness.commands.reproduction.registries import Registries
 from mlperf_harness.commands.reproduction.repetitions import counterparts, with_repetitions
-from mlperf_harness.commands.reproduction.rerun import ComparedPair
-from mlperf_harness.commands.reproduction.verdict import Gate, compare, not_comparable
+from mlperf_harness.commands.reproduction.rerun import ComparedPair, rerun_all
+from mlperf_harness.commands.reproduction.verdict import Gate, not_comparable
+from mlperf_harness.commands.sessions import DryRun, open_session
 from mlperf_harness.commands.sweeps.axes import select_points
+from mlperf_harness.execution.forecast import make_forecast
 from mlperf_harness.execution.session import Session
+from mlperf_harness.formats.base import Model
 from mlperf_harness.formats.errors import CheckError, InputError
+from mlperf_harness.formats.recipe import Platform
 from mlperf_harness.formats.reproduction import Comparison, Reproduction
+from mlperf_harness.formats.workloads import Device, Limits, Numerics
 from mlperf_harness.host.console import say
-from mlperf_harness.host.keys import TrustedSigners
-from mlperf_harness.host.scratch import scratch
-from mlperf_harness.registry.load import Registry
-from mlperf_harness.results.find import OpenedResult, distinct_runs
+from mlperf_harness.host.keys import TrustedSigners, load_trust
+from mlperf_harness.host.scratch import scratch, write_file
+from mlperf_harness.registry.load import Registry, load_registry
+from mlperf_harness.registry.plans import Overrides, overridden
+from mlperf_harness.results.find import OpenedResult, distinct_runs, find_results, open_result
 from mlperf_harness.results.output_dir import fresh_name, open_output_dir, publish
 from mlperf_harness.results.run import Run
 from mlperf_harness.results.signed_folder import seal_folder
 from mlperf_harness.results.verify import signers
+
+Requirement = Literal["within-tolerance", "identical"]
+Slowdown = Annotated[float, Field(ge=0, le=1e9)]
+
+
+class LocatedComparison(Comparison):
+    path: Path | None = None
+    """The rerun's folder, if this command made one."""
+
+
+class ReproductionOutcome(Reproduction):
+    """What `reproduce` and `compare` return: the reproduction, and where its files are."""
+
+    results: tuple[LocatedComparison, ...]
+    path: Path | None = None
+    """The folder of the signed statement. `compare` signs none."""
+    page: Path | None = None
+    exit_code: int = Field(exclude=True)
+    as_html: Callable[[], str] = Field(exclude=True, repr=False)
+
+
+class PlannedRerun(Model):
+    workload: str
+    path: str
+    limits: Limits
+    seconds: float = Field(exclude=True)
+    """What the original took, on a machine of `machine_class`."""
+    machine_class: str = Field(exclude=True)
+    device: Device = Field(exclude=True)
+
+
+class ReproductionDryRun(DryRun):
+    planned: tuple[PlannedRerun, ...]
+    expected_seconds: float
+
+
+@verb_with_dry_run(ReproductionOutcome, ReproductionDryRun)
+def reproduce(
+    path: AnyPath,
+    *,
+    workloads: Names = (),
+    points: Names = (),
+    require: Requirement = "within-tolerance",
+    signers: Names = (),
+    max_slowdown: Slowdown | None = None,
+    junit: AnyPath | None = None,
+    summary: AnyPath | None = None,
+    seed: Seed | None = None,
+    threads: Threads | None = None,
+    numerics: Numerics | None = None,
+    platform: Platform | None = None,
+    trust_image: bool = False,
+    registry: AnyPath | None = None,
+    output_dir: AnyPath = "results",
+    engine: EngineName | None = None,
+    scheduler: str | None = None,
+    mirrors: Places = (),
+    key: AnyPath | None = None,
+    dry_run: bool = False,
+) -> ReproductionOutcome | ReproductionDryRun:
+    """Rerun a result in isolation, and say whether it gives the same bits or why not."""
+    session = open_session(registry, output_dir, engine, mirrors, key, platform, scheduler)
+    overrides, trust = Overrides(seed, threads, numerics), load_trust(listed(signers), session.key_source)
+    with ExitStack() as stack:
+        opened = [stack.enter_context(open_result(found)) for found in find_results(as_path(path))]
+        originals, refused = admit(opened, trust)
+        originals = select_runs(originals, listed(workloads), listed(points)) if originals else []
+        if dry_run:
+            return _dry_run(session, originals, refused, overrides)
+        compared = [*refused, *rerun_all(session, originals, overrides, trust, trust_image)]
+        compared = with_repetitions(compared, [entry.rerun for entry in compared if entry.rerun])
+        compared = gated(compared, Gate(require == "identical", max_slowdown))
+        reproduction = Reproduction(
+            packages=tuple(r.sealed.signed.digest for r in opened if r.sealed and r.sealed.kind == "package"),
+            overrides=overrides.settings() | ({"platform": platform} if platform else {}),
+            results=tuple(entry.comparison for entry in compared),
+        )
+        statement = write_statement(session, reproduction, compared)
+    return _outcome(reproduction, compared, statement, optional_path(junit), optional_path(summary))
+
+
+@verb
+def compare(
+    first: AnyPath,
+    second: AnyPath,
+    *,
+    require: Requirement = "within-tolerance",
+    signers: Names = (),
+    max_slowdown: Slowdown | None = None,
+    junit: AnyPath | None = None,
+    summary: AnyPath | None = None,
+    registry: AnyPath | None = None,
+) -> ReproductionOutcome:
+    """Compare two results that already exist. It runs nothing, so both are their signers' word."""
+    trust = load_trust(listed(signers))
+    with ExitStack() as stack:
+        sides = [
+            [stack.enter_context(open_result(found)) for found in find_results(as_path(path))]
+            for path in (first, second)
+        ]
+        (originals, refused), (reruns, more_refused) = (admit(side, trust) for side in sides)
+        pairs = compare_runs(originals, reruns, load_registry(optional_path(registry)), trust)
+        compared = gated([*refused, *more_refused, *pairs], Gate(require == "identical", max_slowdown))
+        reproduction = Reproduction(results=tuple(entry.comparison for entry in compared))
+        return _outcome(reproduction, compared, None, optional_path(junit), optional_path(summary))
+
+
+def _dry_run(
+    session: Session, originals: Sequence[Run], refused: Sequence[ComparedPair], overrides: Overrides
+) -> ReproductionDryRun:
+    if refused or not originals:
+        raise CheckError(refused[0].comparison.reason if refused else "There is no run to reproduce there.")
+    registries, here = Registries(session.registry), session.scheduler is None
+    plans = [overridden(safe_plan(run, registries, here=here), overrides) for run in originals]
+    planned = tuple(
+        PlannedRerun(
+            workload=run.recipe.workload,
+            path=run.path,
+            limits=run.recipe.limits,
+            seconds=run.report.performance.seconds,
+            machine_class=run.report.machine.machine_class,
+            device=run.recipe.device,
+        )
+        for run in originals
+    )
+    return ReproductionDryRun(
+        planned=planned,
+        expected_seconds=sum(rerun.seconds for rerun in planned),
+        **dict(make_forecast(plans, session.setting)),
+    )
+
+
+def _outcome(
+    reproduction: Reproduction,
+    compared: Sequence[ComparedPair],
+    statement: Path | None,
+    junit: Path | None,
+    summary: Path | None,
+) -> ReproductionOutcome:
+    """Write the files for CI that were asked for, and gather what the caller gets."""
+    if junit:
+        write_file(junit, export.as_junit(reproduction))
+    if summary:
+        with summary.open("ab") as file:
+            file.write(export.as_markdown(reproduction).encode())
+    results = tuple(
+        LocatedComparison(
+            **dict(entry.comparison),
+            path=entry.rerun.folder.absolute() if statement and entry.rerun else None,
+        )
+        for entry in compared
+    )
+    codes = {entry.error.exit_code if entry.error else 1 for entry in compared if not entry.comparison.passed}
+    return ReproductionOutcome(
+        **dict(reproduction) | {"results": results},
+        path=statement,
+        page=statement and statement / "reproduction.html",
+        exit_code=min(codes, default=0),
+        as_html=partial(export.as_html, reproduction, compared),
+    )
 
 
 def admit(results: Sequence[OpenedResult], trust: TrustedSigners) -> tuple[list[Run], list[ComparedPair]]:
@@ -70,7 +255,7 @@ def compare_runs(
     others = [run for run in second if run.sealed.signed.digest not in originals]
     for original, rerun in zip(first, counterparts(first, others), strict=True):
         if rerun:
-            comparison = compare(original, rerun, registries.standing(original.recipe), trust)
+            comparison = verdict.compare(original, rerun, registries.standing(original.recipe), trust)
         else:
             comparison = not_comparable(
                 original, trust, "The other result holds no different run to compare it with."

@@ -17,6 +17,7 @@ from mlperf_harness.execution.cluster.messages import Failure, HeldFile, Order, 
 from mlperf_harness.execution.execute import RunSettings, execute, require_device
 from mlperf_harness.formats.errors import HarnessError
 from mlperf_harness.formats.report import Observation
+from mlperf_harness.host.console import on_stderr
 from mlperf_harness.host.fetch import Origins, places
 from mlperf_harness.host.files import list_tree
 from mlperf_harness.host.hashing import sha256_file
@@ -26,6 +27,7 @@ from mlperf_harness.host.store import DATA
 from mlperf_harness.results.plan import Plan
 
 
+@on_stderr()
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     order = Order.model_validate_json(sys.stdin.buffer.readline())

@@ -5,7 +5,7 @@ import logging
 import os
 import time
 from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -28,12 +28,29 @@ class LostError(Exception):
 
 @contextmanager
 def connect(address: str) -> Iterator["Link"]:
+    with _quiet("distributed"), _quiet("distributed.client"), _connected(address) as client:
+        yield Link(client, address)
+
+
+@contextmanager
+def _quiet(name: str) -> Iterator[None]:
+    """Silence one of Dask's loggers for a while, since each failure gets a message of ours."""
+    logger = logging.getLogger(name)
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[Client]:
     if not address.strip():  # Dask would start a cluster of its own
         raise InputError("The scheduler's address is empty.")
-    for name in ("distributed", "distributed.client"):  # each failure gets a message of ours
-        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
-        asyncio.run(_knock(address))
+        with ThreadPoolExecutor(1) as other_thread:  # in Jupyter, this thread already runs an event loop
+            other_thread.submit(asyncio.run, _knock(address)).result()
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False, name="mlperf")
     except OSError as error:
         raise MachineError(
@@ -46,7 +63,7 @@ def connect(address: str) -> Iterator["Link"]:
             "It looks like tcp://HOST:8786. For tls://, name the certificates in Dask's configuration.",
         ) from error
     try:
-        yield Link(client, address)
+        yield client
     finally:
         with suppress(OSError):
             client.close(timeout=_CONNECT_SECONDS)
