@@ -1,53 +1,18 @@
 """Get a lock's packages into the cache, and make their layer. Locks hold no addresses, so any mirror will do."""
 
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from mlperf_harness.containers.indexes import REMEDY, conda_channel, index_files
 from mlperf_harness.formats.datasets import DataFile
-from mlperf_harness.formats.errors import CheckError, MachineError, OfflineError
+from mlperf_harness.formats.errors import CheckError
 from mlperf_harness.formats.lock import LAYER_FORMAT, Lock, Package
 from mlperf_harness.host.console import human_bytes, progress
 from mlperf_harness.host.fetch import Place, obtain
 from mlperf_harness.host.home import cache_dir
 from mlperf_harness.host.scratch import cache_lock, write_file
 from mlperf_harness.host.store import LAYERS, PACKAGES
-
-_REMEDY = "Check the network, or name a mirror in MLPERF_CONDA_CHANNEL or MLPERF_PYPI_INDEX."
-
-
-def conda_channel() -> str:
-    if mirror := os.environ.get("MLPERF_CONDA_CHANNEL"):
-        return mirror.rstrip("/")
-    from rattler import Channel
-
-    return Channel("conda-forge").base_url.rstrip("/")
-
-
-def pypi_index() -> str:
-    from pypi_simple import PYPI_SIMPLE_ENDPOINT
-
-    return os.environ.get("MLPERF_PYPI_INDEX") or PYPI_SIMPLE_ENDPOINT
-
-
-def index_files(project: str) -> dict[str, str]:
-    """The address of each file that the index has for a project."""
-    import requests
-    from pypi_simple import NoSuchProjectError, PyPISimple
-
-    from mlperf_harness.host.download import DownloadError, explain, is_offline, patience, session
-
-    try:
-        with PyPISimple(pypi_index(), session=session()) as index:
-            page = index.get_project_page(project, timeout=patience())
-    except NoSuchProjectError:
-        return {}
-    except (requests.RequestException, DownloadError, ValueError) as error:
-        raise (OfflineError if is_offline(error) else MachineError)(
-            f"The package index gave no page for {project}: {explain(error)}.", _REMEDY
-        ) from error
-    return {file.filename: file.url for file in page.packages}
 
 
 def fetch_packages(packages: Sequence[Package], wheels: Path | None) -> None:
@@ -70,7 +35,7 @@ def fetch_packages(packages: Sequence[Package], wheels: Path | None) -> None:
                 advance(sum(list(received.values())), total, package.name)
 
             pin = DataFile(name=package.file, sha256=package.sha256, bytes=package.bytes)
-            obtain(PACKAGES, pin, _places(package, channel, wheels), _REMEDY, on_bytes)
+            obtain(PACKAGES, pin, _places(package, channel, wheels), REMEDY, on_bytes)
 
         with ThreadPoolExecutor(6) as pool:
             try:
@@ -84,8 +49,7 @@ def _places(package: Package, channel: str, wheels: Path | None) -> list[Place]:
         return [Place(wheels / package.file)] if wheels else []
     if package.origin == "conda-forge":
         return [Place(f"{channel}/{package.subdir}/{package.file}")]
-    url = index_files(package.name).get(package.file)
-    return [Place(url)] if url else []
+    return [Place(file.url) for file in index_files(package.name) if file.name == package.file]
 
 
 def _note(source: str) -> Path:

@@ -92,7 +92,7 @@ def make_forecast(plans: Sequence[Plan], setting: RunSettings) -> Forecast:
 
 
 def _image(plan: Plan, platform: Platform, counted: set[str]) -> ImageForecast:
-    from mlperf_harness.containers.packages import conda_channel, pypi_index
+    from mlperf_harness.containers.indexes import conda_channel, pypi_index
 
     empty = ImageForecast(
         workload=plan.recipe.workload, state="cached", download_bytes=0, disk_bytes=0, addresses=()

@@ -1,10 +1,11 @@
 """A spec, and its lock: every package of an environment on one platform, with no download address."""
 
+from datetime import date
 from typing import Annotated, Literal
 
 from pydantic import Field, StringConstraints
 
-from mlperf_harness.formats.base import Digest, Hex256, Model, value_digest
+from mlperf_harness.formats.base import Digest, Hex256, Model, optional, value_digest
 from mlperf_harness.formats.datasets import DataFile
 from mlperf_harness.formats.recipe import Platform
 
@@ -15,7 +16,7 @@ Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.+!-]*
 
 
 class Source(Model):
-    """A requirement that is an archive or a git commit, and not a project on an index."""
+    """A requirement that is an archive, a git commit or a folder, and not a project on an index."""
 
     marker: str = ""
     extras: tuple[str, ...] = ()
@@ -23,11 +24,24 @@ class Source(Model):
     hashes: tuple[str, ...] = ()
     """If there are any, the archive's SHA-256 must be among them."""
     content: str = ""
-    """A local archive's SHA-256, so that replacing the file makes the lock stale."""
+    """The hash of a local archive or folder, so that changing it makes the lock stale."""
+    in_code: str | None = optional(None)
+    """Where a folder lies within the workload's code. Its Python files are then imported from there."""
+    implied: bool = optional(False)
+    """Whether it is the author's own project, which no line asks for. It is left out if it cannot be built."""
+
+
+class Substitution(Model):
+    """One way in which a lock departs from the author's files."""
+
+    asked: str
+    used: str | None = None
+    """None if it was left out."""
+    reason: str
 
 
 class Spec(Model):
-    """One platform's wishes."""
+    """What an author's files ask for on one platform."""
 
     conda: tuple[str, ...] = ()
     pypi: tuple[str, ...] = ()
@@ -37,11 +51,32 @@ class Spec(Model):
     hashes: dict[str, tuple[str, ...]] = {}
     """For some projects, the SHA-256 of each file that may be taken."""
 
+    pinned: tuple[str, ...] = ()
+    """A lock file's requirements. They hold even where another package's metadata disagrees."""
+    complete: bool = False
+    """Whether a lock file lists every package, so that no dependency is looked for."""
+    versions: dict[str, tuple[str, ...]] = {}
+    """For some projects, the only versions that may be taken if the project is needed."""
+    released_by: dict[str, date] = {}
+    """For some projects, the last day on which the release may have been published."""
+    private: tuple[str, ...] = ()
+    """Projects that the author took from an index other than PyPI."""
+
+    lock_file: str = ""
+    """The name of the other tool's lock file that was read."""
+    pythons: tuple[str, ...] = ()
+    """If the files leave Python open, the versions that they allow. `conda` names the first."""
+    substitutions: tuple[Substitution, ...] = ()
+    """Those that were made in reading the files."""
+
     @property
     def digest(self) -> str:
+        """What lock format 2 added counts only when it is filled, so a format 1 lock keeps its digest."""
         sources = {address: source.model_dump() for address, source in self.sources.items()}
-        wishes = [sorted(self.conda), sorted(self.pypi), sorted(self.constraints), sources]
-        return value_digest([*wishes, self.hashes] if self.hashes else wishes)
+        parts = [sorted(self.conda), sorted(self.pypi), sorted(self.constraints), sources]
+        added = {"pinned", "complete", "versions", "released_by", "private"}
+        later = self.model_dump(mode="json", include=added, exclude_defaults=True)
+        return value_digest([*parts, *filter(None, [self.hashes, later])])
 
 
 class Package(Model):
@@ -57,10 +92,17 @@ class Package(Model):
 
 
 class Lock(Model):
-    schema_: Literal["mlperf-edu/lock/1"] = Field("mlperf-edu/lock/1", alias="schema")
+    schema_: Literal["mlperf-edu/lock/1", "mlperf-edu/lock/2"] = Field("mlperf-edu/lock/2", alias="schema")
     platform: Platform
     spec: Digest
     """Of the parsed spec that it was resolved from."""
+    lock_file: str | None = optional(None)
+    """The other tool's lock file that gave its versions."""
+    as_of: date | None = optional(None)
+    """The day that it was resolved for, if not the day on which it was made."""
+    gpu_builds: bool | None = optional(None)
+    """Whether torch and the like are GPU builds as asked for, or CPU builds. None if it makes no difference."""
+    substitutions: tuple[Substitution, ...] = optional(())
     layers: dict[int, Digest] = {}
     """The digest of the package layer, under each layer format."""
     layer_bytes: int = 0

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mlperf_harness.formats.errors import CheckError, HarnessError, InputError
 from mlperf_harness.formats.findings import Finding, Rule
-from mlperf_harness.formats.lock import LAYER_FORMAT, DataLock, Lock, Spec
+from mlperf_harness.formats.lock import DataLock, Lock, Spec
 from mlperf_harness.formats.recipe import HubModel, Input, Platform
 from mlperf_harness.host.files import read_model
 from mlperf_harness.host.hashing import blake3_file, sha256_file
@@ -36,7 +36,7 @@ def wheels_dir(registry: Registry) -> Path:
 def fresh_lock(registry: Registry, environment: str, platform: Platform, spec: Spec) -> LockFile:
     path = lock_path(registry, environment, platform)
     lock = read_model(Lock, path)
-    if lock.spec != spec.digest or lock.platform != platform or LAYER_FORMAT not in lock.layers:
+    if lock.spec != spec.digest or lock.platform != platform or not lock.layer:
         raise CheckError(f"{path.name} is stale: {environment} changed since it was made.", RELOCK)
     for package in (package for package in lock.packages if package.origin == "built"):
         wheel = wheels_dir(registry) / package.file

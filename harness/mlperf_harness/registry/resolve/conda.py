@@ -8,8 +8,9 @@ from collections.abc import Sequence
 
 from packaging.utils import canonicalize_name
 
+from mlperf_harness.containers.indexes import conda_channel
 from mlperf_harness.containers.package_layer_1 import conda_info
-from mlperf_harness.containers.packages import conda_channel, fetch_packages
+from mlperf_harness.containers.packages import fetch_packages
 from mlperf_harness.formats.errors import CheckError, MachineError
 from mlperf_harness.formats.lock import Package
 from mlperf_harness.formats.recipe import Platform

@@ -17,7 +17,8 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from uv import find_uv_bin
 
-from mlperf_harness.containers.packages import fetch_packages, pypi_index
+from mlperf_harness.containers.indexes import pypi_index
+from mlperf_harness.containers.packages import fetch_packages
 from mlperf_harness.formats.errors import CheckError, MachineError
 from mlperf_harness.formats.lock import Lock, Package, Spec
 from mlperf_harness.formats.recipe import Platform

@@ -20,8 +20,9 @@ from packaging.utils import (
 )
 
 from mlperf_harness.containers.engine import Container, Engine
+from mlperf_harness.containers.indexes import index_files
 from mlperf_harness.containers.outputs import checked_outputs
-from mlperf_harness.containers.packages import index_files, package_layer
+from mlperf_harness.containers.packages import package_layer
 from mlperf_harness.containers.step import lay_out, run_container
 from mlperf_harness.formats.errors import CheckError, InputError, MachineError
 from mlperf_harness.formats.image import Image
@@ -41,7 +42,7 @@ _BUILD = 'cp -r /inputs/source /tmp/source && python -m build -nxw -o /out "/tmp
 
 
 def sdist_address(project: str, wanted: SpecifierSet, lock: Lock) -> str:
-    files, versions = index_files(project), {}
+    files, versions = {file.name: file.url for file in index_files(project)}, {}
     for file, url in files.items():
         with suppress(InvalidSdistFilename):
             versions[parse_sdist_filename(file)[1]] = url
