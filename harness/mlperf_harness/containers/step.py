@@ -8,11 +8,12 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
 from pydantic import ValidationError
 
 from mlperf_harness.containers.engine import Container, ContainerOutcome, Engine, Listener
 from mlperf_harness.formats import limits
-from mlperf_harness.formats.errors import CheckError, MachineError
+from mlperf_harness.formats.errors import CheckError, LimitError, MachineError
 from mlperf_harness.formats.events import MARKER, Progress, Rank, parse_event
 from mlperf_harness.formats.machine import Allowance
 from mlperf_harness.host.console import Advance, human_bytes, progress
@@ -63,7 +64,10 @@ def run_container(engine: Engine, container: Container, label: str, logs: Path, 
                     f"This machine cannot emulate {container.image.platform}.",
                     "Install qemu-user-static with binfmt support, or leave out --platform.",
                 )
-            raise CheckError(f"{label} {_explain(outcome, container, log.overflowed)}.{tail}")
+            message = f"{label} {_explain(outcome, container, log.overflowed)}.{tail}"
+            if limit := _limit_reached(outcome):
+                raise LimitError(message, limit=limit)
+            raise CheckError(message)
     return StepOutcome(outcome, log.allowance, tuple(sorted(log.ranks)))
 
 
@@ -72,12 +76,21 @@ def _is_full(folder: Path) -> bool:
     return space.f_bavail * space.f_frsize < 64 * limits.MIB
 
 
+def _limit_reached(outcome: ContainerOutcome) -> str | None:
+    if outcome.ending == "exited" and outcome.exit_code == 137:
+        return "memory"
+    limit = {"timed out": "seconds", "out of memory": "memory", "too many processes": "processes"}
+    return limit.get(outcome.ending)
+
+
 def _explain(outcome: ContainerOutcome, container: Container, overflowed: bool) -> str:
     bounds = container.limits
     if overflowed:
         return f"printed more than the limit of {human_bytes(limits.LOG_BYTES)} or {limits.EVENTS:,} events"
     if outcome.ending == "timed out":
         return f"timed out after {bounds.seconds:g} s; `limits.seconds` sets that limit"
+    if outcome.ending == "out of memory" and bounds.memory >= psutil.virtual_memory().total:
+        return "ran out of memory: it had all that this machine could give"
     if outcome.ending == "out of memory":
         return f"ran out of memory at {human_bytes(bounds.memory)}; `limits.memory` sets that limit"
     if outcome.ending == "too many processes":

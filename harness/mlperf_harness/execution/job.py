@@ -5,13 +5,15 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+import psutil
+
 from mlperf_harness.containers.engine import DRIVER_LIBRARIES, Container, Engine
 from mlperf_harness.execution.build import BuiltImage
 from mlperf_harness.formats.base import as_word
 from mlperf_harness.formats.image import BYTECODE, CODE, VARIABLES, ExistingImage, Image
 from mlperf_harness.formats.lock import Lock
 from mlperf_harness.formats.recipe import HubModel, Recipe
-from mlperf_harness.formats.workloads import Step
+from mlperf_harness.formats.workloads import Limits, Step
 from mlperf_harness.host.files import list_tree
 from mlperf_harness.host.hashing import copy_file
 from mlperf_harness.host.home import bundled_dir
@@ -24,6 +26,7 @@ _THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", 
 
 def step_container(recipe: Recipe, step: Step, built: BuiltImage, engine: Engine, folder: Path) -> Container:
     """Write the job into `folder`, which `lay_out` has made."""
+    limits = Limits(**dict(recipe.limits.filled(psutil.virtual_memory().total)))
     job = {
         "protocol": 1,
         "step": step.name,
@@ -36,7 +39,7 @@ def step_container(recipe: Recipe, step: Step, built: BuiltImage, engine: Engine
         "earlier_outputs": "/inputs/outputs",
         "checkpoint": "/inputs/checkpoint",
         "output": "/out",
-        "enforced_memory_bytes": recipe.limits.memory if engine.record.enforced.memory == "kernel" else None,
+        "enforced_memory_bytes": limits.memory if engine.record.enforced.memory == "kernel" else None,
     }
     (folder / "job/job.json").write_text(json.dumps(job))
     command = tuple(_fill(word, recipe) for word in step.command)
@@ -56,7 +59,7 @@ def step_container(recipe: Recipe, step: Step, built: BuiltImage, engine: Engine
         variables=_variables(recipe, built),
         working_folder="/out" if recipe.writable_code else CODE,
         folder=folder,
-        limits=recipe.limits,
+        limits=limits,
         gpu=recipe.device == "cuda",
     )
 

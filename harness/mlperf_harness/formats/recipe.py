@@ -22,16 +22,17 @@ from mlperf_harness.formats.base import (
     without_later_fields,
 )
 from mlperf_harness.formats.datasets import Commit, DataFile, Dossier, Repository
+from mlperf_harness.formats.limits import GIB
 from mlperf_harness.formats.measures import Metric, QualityTarget, Series
 from mlperf_harness.formats.workloads import (
     DataMode,
     Device,
     ImageReference,
-    Limits,
     Numerics,
     ProfileName,
     Public,
     Seed,
+    StatedLimits,
     Step,
     Threads,
     VariableName,
@@ -118,7 +119,7 @@ class Recipe(Model):
     device: Device = "cpu"
 
     # How the run is bounded, judged and described.
-    limits: Limits
+    limits: StatedLimits
     metrics: dict[Identifier, Metric] = {}
     quality_target: QualityTarget | None = None
     """Its value is this profile's target."""
@@ -157,7 +158,8 @@ class Recipe(Model):
         if version == self.version:
             return self
         earlier: Recipe = without_later_fields(self, version)
-        return earlier.replace(schema_=f"mlperf-edu/recipe/{version}")
+        limits = self.limits.filled(4 * GIB, 3600) if version == 1 else self.limits  # its defaults
+        return earlier.replace(schema_=f"mlperf-edu/recipe/{version}", limits=limits)
 
     @property
     def code_digest(self) -> str:

@@ -10,7 +10,7 @@ from mlperf_harness.formats.machine import Allowance, Host, Machine
 from mlperf_harness.formats.measures import ReferenceProtocol
 from mlperf_harness.formats.recipe import Params, Platform
 from mlperf_harness.formats.scores import Measurement, Plot, Quality
-from mlperf_harness.formats.workloads import DataMode, Device, Limits, Numerics, ProfileName, Public
+from mlperf_harness.formats.workloads import DataMode, Device, Numerics, ProfileName, Public, StatedLimits
 
 NOTICE = (
     "This is an educational result, not an official MLPerf submission."
@@ -148,7 +148,7 @@ class Report(Model):
     device: Device
     data_mode: DataMode
     params: Params
-    limits: Limits
+    limits: StatedLimits
     execution_digest: Digest
     harness: str
     started: AwareDatetime

@@ -23,6 +23,7 @@ Word = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Threads = Annotated[int, Field(ge=1, le=1024)]
 
+_LONGEST_SECONDS = 1e8  # over three years
 _UNITS = {
     "": 1,
     "k": 10**3,
@@ -69,14 +70,31 @@ Many = BeforeValidator(_one_or_many, json_schema_input_type=str | list[str])
 Words = Annotated[tuple[Word, ...], BeforeValidator(_words, json_schema_input_type=str | list[str | float])]
 
 
-class Limits(Model):
-    memory: Size = Field(4 * GIB, ge=16 * 2**20, le=2**50)
+class StatedLimits(Model):
+    """What a workload or a recipe says about the resources of each step."""
+
+    memory: Size | None = Field(None, ge=16 * 2**20, le=2**50)
+    """If it is not stated, an author's run gets the machine's memory."""
     shared_memory: Size = Field(GIB, ge=2**20, le=2**50)
     processes: int = Field(1024, ge=8, le=2**20)
-    seconds: float = Field(3600, gt=0, le=30 * 86400)
-    """For each step."""
+    seconds: float | None = Field(None, gt=0, le=_LONGEST_SECONDS)
+    """For each step. If it is not stated, an author's run has no time limit."""
     disk: Size = Field(0, ge=0)
     """Free space that a step needs for its own files. It is checked before the run starts."""
+
+    def filled(self, memory: int, seconds: float = _LONGEST_SECONDS) -> "StatedLimits":
+        """These limits, with the given values in place of those that are not stated."""
+        return self.replace(memory=self.memory or memory, seconds=self.seconds or seconds)
+
+
+class Limits(Model):
+    """The numbers that an engine holds one container to. The defaults suit the harness's own containers."""
+
+    memory: Size = 4 * GIB
+    shared_memory: Size = GIB
+    processes: int = 1024
+    seconds: float = 3600
+    disk: Size = 0
 
 
 class Step(Model):
@@ -106,7 +124,7 @@ class Profile(Model):
     """The quality target of a profile other than `max`."""
     bounds: dict[str, Bound] = {}
     """In place of the named metrics' own."""
-    limits: Limits | None = None
+    limits: StatedLimits | None = None
     runtime_budget_seconds: float | None = Field(None, gt=0)
     axes: dict[VariableName, tuple[Scalar, ...]] = {}
     seeds: tuple[Seed, ...] = ()
@@ -165,7 +183,7 @@ class Workload(Model):
     shared_checkpoint: SharedCheckpoint | None = None
     quality_dependency: Identifier | None = None
     numerics: Numerics = "portable"
-    limits: Limits = Limits()
+    limits: StatedLimits = StatedLimits()
     profiles: dict[ProfileName, Profile] = {}
 
     metrics: dict[Identifier, Metric] = {}

@@ -203,6 +203,8 @@ def sized(plan: Plan, workload: Workload) -> Plan:
         raise InputError(
             "`outgrow_memory` needs the params record_bytes, batch_size and accelerators, above 0."
         )
+    if bounds.memory is None:
+        raise InputError("`outgrow_memory` needs `limits.memory`, the size that the files must outgrow.")
     files = files_to_outgrow(bounds.memory, *numbers)
     return plan.changed(
         params=params | {"files": files}, limits=bounds.replace(disk=files * numbers[0] + 64 * MIB)

@@ -92,7 +92,7 @@ def sample_report(**changes):
         "device": "cpu",
         "data_mode": "real",
         "params": {"epochs": 2, "widths": (16, 32)},
-        "limits": {},
+        "limits": {"memory": "4GiB", "seconds": 3600},
         "execution_digest": "sha256:" + "e1" * 32,
         "harness": "0.1.0",
         "started": "2026-01-02T03:04:05Z",

@@ -11,7 +11,7 @@ import psutil
 from mlperf_harness.commands.reproduction.registries import Registries
 from mlperf_harness.formats.errors import CheckError
 from mlperf_harness.formats.recipe import Input
-from mlperf_harness.formats.workloads import Limits
+from mlperf_harness.formats.workloads import StatedLimits
 from mlperf_harness.host.console import human_bytes, say
 from mlperf_harness.registry.carried import rerun_plan
 from mlperf_harness.results.plan import Plan
@@ -62,15 +62,15 @@ def _https_only(item: Input) -> Input:
     return item.replace(files=tuple(files))
 
 
-def _affordable(limits: Limits) -> Limits:
+def _affordable(limits: StatedLimits) -> StatedLimits:
     """A limit above what the machine has is no limit."""
     most = int(psutil.virtual_memory().total * _SHARE_OF_MEMORY)
-    if limits.memory > most:
+    if limits.memory and limits.memory > most:
         say(
             f"It asks for {human_bytes(limits.memory)} of memory, and gets {human_bytes(most)} on this machine."
         )
     return limits.replace(
-        memory=min(limits.memory, most),
+        memory=min(limits.memory or most, most),
         shared_memory=min(limits.shared_memory, most),
         processes=min(limits.processes, _MOST_PROCESSES),
     )

@@ -19,7 +19,7 @@ from mlperf_harness.execution.cluster.link import Link, LostError, connect
 from mlperf_harness.execution.cluster.messages import NO_GPU_WORKER
 from mlperf_harness.execution.cluster.outgoing import Outbox
 from mlperf_harness.execution.execute import RunSettings
-from mlperf_harness.formats.errors import CheckError, InputError, MachineError
+from mlperf_harness.formats.errors import CheckError, InputError, LimitError, MachineError
 from mlperf_harness.formats.report import Observation
 from mlperf_harness.host.console import say
 from mlperf_harness.host.scratch import scratch
@@ -131,6 +131,8 @@ class _Dispatch:
             return CheckError(f"The run on {address} is refused: {error.message}", error.remedy)
         assert reply.failure
         message, remedy = f"On the worker {address}: {reply.failure.message}", reply.failure.remedy
+        if reply.failure.limit:
+            return LimitError(message, remedy, reply.failure.limit)
         if reply.failure.exit_code == CheckError.exit_code:
             return CheckError(message, remedy)
         raise (InputError if reply.failure.exit_code == InputError.exit_code else MachineError)(

@@ -15,7 +15,7 @@ from pathlib import Path
 from mlperf_harness.containers.engine import open_engine
 from mlperf_harness.execution.cluster.messages import Failure, HeldFile, Order, Reply
 from mlperf_harness.execution.execute import RunSettings, execute, require_device
-from mlperf_harness.formats.errors import HarnessError
+from mlperf_harness.formats.errors import HarnessError, LimitError
 from mlperf_harness.formats.report import Observation
 from mlperf_harness.host.console import on_stderr
 from mlperf_harness.host.fetch import Origins, places
@@ -50,8 +50,9 @@ def _answer(order: Order, work: Path) -> Reply:
         reply, parts = Reply(seen=_execute(order, work)), ("run/outputs/", "run/logs/", "labels/")
         return _holding(reply, work, parts)
     except HarnessError as error:
+        limit = error.limit if isinstance(error, LimitError) else ""
         failure = Failure.model_validate(
-            {"exit_code": error.exit_code, "message": error.message, "remedy": error.remedy}
+            {"exit_code": error.exit_code, "message": error.message, "remedy": error.remedy, "limit": limit}
         )
     except OSError as error:
         failure = Failure(exit_code=3, message=f"{error}.")

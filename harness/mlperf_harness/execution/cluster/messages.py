@@ -41,6 +41,8 @@ class Failure(Model):
     exit_code: Literal[1, 2, 3]
     message: str
     remedy: str = ""
+    limit: str = ""
+    """The limit that a step reached, if that is why it failed."""
 
 
 class Reply(Model):

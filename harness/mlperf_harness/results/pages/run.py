@@ -61,7 +61,7 @@ def resources(report: Report) -> list[Resource]:
         Resource(
             "Memory",
             _distinct(size(host.memory_bytes) for host in hosts),
-            size(limits.memory),
+            size(limits.memory) if limits.memory else "the machine's memory",
             seen(lambda a: _limit(a.memory_limit_bytes, size)),
             enforced.memory,
         ),
@@ -79,7 +79,7 @@ def resources(report: Report) -> list[Resource]:
             seen(lambda a: _limit(a.process_limit, number)),
             enforced.processes,
         ),
-        Resource("Time for each step", "", seconds(limits.seconds), "", enforced.seconds),
+        Resource("Time for each step", "", _limit(limits.seconds, seconds), "", enforced.seconds),
     ]
 
 
@@ -118,7 +118,7 @@ def _count(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
-def _limit(value: int | None, show: Callable[[int], str]) -> str:
+def _limit(value: float | None, show: Callable[[float], str]) -> str:
     return "no limit" if value is None else show(value)
 
 
