@@ -3,14 +3,20 @@
 import hashlib
 import io
 import json
+import os
 import subprocess
 import tarfile
+import zipfile
 
 import pytest
 
+from mlperf_harness.containers.builders import builder
+from mlperf_harness.containers.engine import open_engine
 from mlperf_harness.containers.layers import unpack_layer
 from mlperf_harness.formats.errors import InputError
-from support import copy_registry, edit_json, fresh_cache, mlperf, small_registry
+from mlperf_harness.formats.image import Image
+from mlperf_harness.formats.lock import Lock
+from support import ROOT, copy_registry, edit_json, fresh_cache, mlperf, small_registry
 
 RESNET = ("-w", "resnet-fashion-train")
 
@@ -121,3 +127,22 @@ def test_a_strangers_layer_cannot_write_outside_its_root(tmp_path, entries):
     with pytest.raises(InputError):
         unpack_layer(tmp_path / "layer", tmp_path / "root")
     assert not list((tmp_path / "outside").iterdir())
+
+
+def test_layer_format_1_still_builds_the_layers_of_a_stored_run():
+    stored = ROOT / "tests/fixtures/0.1.0/command.zip"
+    with zipfile.ZipFile(stored) as package:
+        report = next(name for name in package.namelist() if name.endswith("/report.json"))
+        image = json.loads(package.read(report))["image"]
+        lock = Lock.model_validate_json(
+            package.read(report.replace("report.json", "recipe/locks/linux-64.json"))
+        )
+    packages = builder(1).write_package_layer(lock, None)
+    bytecode = builder(1).write_bytecode_layer(lock, packages, open_engine(os.environ["MLPERF_ENGINE"]))
+    assert [packages, bytecode] == image["layers"][:2]
+    assert Image("linux-64", tuple(image["layers"]), 1).digest == image["digest"]
+
+
+def test_an_unknown_layer_format_asks_for_an_upgrade():
+    with pytest.raises(InputError, match="layer format 99, which this version cannot build"):
+        builder(99)

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import time
 
+import docker
 import psutil
 import pytest
 
@@ -213,6 +214,30 @@ def test_a_crash_shows_its_exit_code_and_last_lines(engine, tmp_path):
     assert "\\x1b[2J the cause" in message
 
 
+def ends_soon(word):
+    """The processes in these tests would sleep for ten minutes."""
+    deadline = time.monotonic() + 60
+    while processes_with(word) and time.monotonic() < deadline:
+        time.sleep(0.2)
+    return not processes_with(word)
+
+
+def test_kill_9_of_the_whole_process_group_ends_the_container_of_an_existing_image(need_engine, tmp_path):
+    token, options = f"existing-{os.getpid()}", ["--engine", need_engine("docker")]
+    base = small_registry(tmp_path / "base", "")
+    [built] = mlperf("build", "--registry", base, *options, "--format", "json").ok().json["images"]
+    image = docker.from_env().images.get(built["tag"]).id
+    script = f"import os; os.execvp('bash', ['bash', '-c', 'sleep 600; :', '{token}'])"
+    registry = small_registry(tmp_path / "registry", script, environment=None, image=image)
+    arguments = [*COMMAND, "run", "--registry", registry, *options, "--output-dir", tmp_path / "results"]
+    with subprocess.Popen(arguments, env=environment(), start_new_session=True) as command:
+        while not processes_with(token):
+            assert command.poll() is None
+            time.sleep(0.1)
+        os.killpg(command.pid, signal.SIGKILL)
+    assert ends_soon(token)
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_command_leaves_no_container(engine, tmp_path, stop):
     token = f"token-{tmp_path.name}-{os.getpid()}"
@@ -231,7 +256,5 @@ def test_a_stopped_command_leaves_no_container(engine, tmp_path, stop):
     if stop == signal.SIGINT:
         assert (command.returncode, kept_log(tmp_path)) == (130, "started\n")
         assert "Interrupted" in message
-    else:
-        mlperf("doctor", "--engine", engine)
-    assert not processes_with(f"{token}!")
+    assert ends_soon(f"{token}!")
     assert not list((tmp_path / "results").rglob("provenance.json"))

@@ -10,7 +10,7 @@ from pathlib import Path
 from mlperf_harness.containers.packages import package_layer
 from mlperf_harness.containers.unpacked import unpacked
 from mlperf_harness.formats.errors import MachineError
-from mlperf_harness.formats.lock import LAYER_FORMAT, Lock
+from mlperf_harness.formats.lock import Lock
 from mlperf_harness.formats.recipe import Platform
 from mlperf_harness.host.files import read_model
 from mlperf_harness.host.fingerprint import host_platform
@@ -63,7 +63,7 @@ def pinned_lock(platform: Platform) -> Lock | None:
 def _pinned() -> str:
     if (lock := pinned_lock(host_platform())) is None:
         raise MachineError("bubblewrap 0.8 or later is not on PATH.", "Install the bubblewrap package.")
-    layer = lock.layers[LAYER_FORMAT]
+    layer = lock.layers[lock.layer_format]
     if not LAYERS.checked(layer.removeprefix("sha256:")):  # our own lock vouches for it, whoever brought it
         package_layer(lock, None)
     return str(unpacked(layer) / "opt/env/bin/bwrap")

@@ -2,6 +2,8 @@
 
 import os
 import secrets
+import subprocess
+import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator
@@ -19,6 +21,7 @@ from urllib3.exceptions import HTTPError
 
 from mlperf_harness.containers.archive import archive_chunks
 from mlperf_harness.containers.engine import HOSTNAME, TRACE, Container, ContainerOutcome, Ending, Listener
+from mlperf_harness.containers.privacy import NETWORK_FILES, hiding
 from mlperf_harness.formats import limits
 from mlperf_harness.formats.errors import MachineError
 from mlperf_harness.formats.image import VARIABLES, ExistingImage, Image
@@ -50,7 +53,8 @@ def _addresses() -> list[str]:
     return [f"unix://{socket}" for socket in sockets]
 
 
-def connect() -> docker.APIClient:
+def connect() -> tuple[docker.APIClient, str]:
+    """A client of the first daemon that answers, and its address."""
     failures = []
     for address in _addresses():
         if not address.startswith("unix://"):
@@ -71,7 +75,7 @@ def connect() -> docker.APIClient:
         else:
             client.timeout = _TIMEOUT
             client.trust_env = False  # a proxy variable must not redirect a local socket
-            return client
+            return client, address
     raise MachineError(
         f"No Docker daemon answers: {failures[0]}.",
         "Start Docker or Podman's socket, or use --engine sandbox.",
@@ -98,9 +102,42 @@ def _daemon(doing: str) -> Iterator[None]:
         ) from error
 
 
+@contextmanager
+def _removed_if_we_die(address: str, name: str) -> Iterator[None]:
+    """The daemon outlives a command that gets `kill -9`, and would let its container run on.
+
+    So a shell waits on a pipe from us. If the pipe closes before a line comes, it removes the container.
+    """
+    remove = (
+        "import docker, sys; docker.APIClient(sys.argv[1]).remove_container(sys.argv[2], True, force=True)"
+    )
+    with subprocess.Popen(
+        [
+            "/bin/sh",
+            "-c",
+            'read -r line || exec "$@"',
+            "sh",
+            sys.executable,
+            "-P",
+            "-c",
+            remove,
+            address,
+            name,
+        ],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    ) as guard:
+        try:
+            yield
+        finally:
+            guard.communicate(b"done\n")
+
+
 class DockerEngine:
     def __init__(self) -> None:
-        self._api = connect()
+        self._api, self._address = connect()
         self._ids: dict[Image | ExistingImage, str] = {}
         with _daemon("describing itself"):
             info, version = self._api.info(), self._api.version()
@@ -110,6 +147,8 @@ class DockerEngine:
         self._selinux = "name=selinux" in options
         self._remapped = "name=userns" in options
         self._podman = any("Podman" in part["Name"] for part in version.get("Components") or ())
+        storage = Path(info.get("DockerRootDir") or "/var/lib")  # a rootless engine's is in the home folder
+        self._private = [cache_dir(), *([] if storage.is_relative_to("/var/lib") else [storage])]
         self.platform = platform_of(info["Architecture"])
         has_cgroups = info.get("CgroupDriver") != "none" and not (
             self._rootless and info.get("CgroupVersion") == "1"
@@ -184,13 +223,14 @@ class DockerEngine:
         name = (
             f"mlperf-{secrets.token_hex(8)}"  # known beforehand, so that Ctrl-C at any moment can remove it
         )
-        try:
-            with _daemon("running a container"):
-                self._create(name, container)
-                return self._watch(name, container, listener)
-        finally:
-            with suppress(*_FAILURES):
-                self._api.remove_container(name, force=True, v=True)
+        with _removed_if_we_die(self._address, name), hiding(self._private, listener) as relay:
+            try:
+                with _daemon("running a container"):
+                    self._create(name, container)
+                    return self._watch(name, container, relay)
+            finally:
+                with suppress(*_FAILURES):
+                    self._api.remove_container(name, force=True, v=True)
 
     def _create(self, name: str, container: Container) -> None:
         bounds, enforced = container.limits, self.record.enforced
@@ -199,11 +239,15 @@ class DockerEngine:
         modes = {"job": "ro", "inputs": "ro", "out": "rw"}
         if (container.folder / TRACE).is_dir():
             modes[TRACE] = "rw"
+        binds = [f"{container.folder / n}:/{n}:{mode}{relabel}" for n, mode in modes.items()]
+        for file, text in NETWORK_FILES.items():
+            (container.folder / f"etc-{file}").write_text(text)
+            binds.append(f"{container.folder}/etc-{file}:/etc/{file}:ro{relabel}")
         caps = {"core": 0, "fsize": limits.OUTPUT_BYTES}
         if self._podman:  # whose defaults can exceed what its own process may grant
             caps |= {"nofile": 4096, "nproc": max(4096, bounds.processes)}
         host = self._api.create_host_config(
-            binds=[f"{container.folder / n}:/{n}:{mode}{relabel}" for n, mode in modes.items()],
+            binds=binds,
             network_mode="none",
             read_only=True,
             cap_drop=["ALL"],

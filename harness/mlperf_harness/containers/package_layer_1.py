@@ -1,4 +1,4 @@
-"""Layer format 1's package layer, streamed from the packages' archives. No package's code runs.
+"""Layer format 1: one tar streamed from the packages' archives, and one of their bytecode.
 
 Every byte that this module writes is part of the format: locks record the layer's digest. A change
 here needs a new format number, with this one kept so that old results can be rebuilt.
@@ -16,12 +16,20 @@ from typing import IO, Any
 
 from conda_package_streaming.package_streaming import stream_conda_component
 
+from mlperf_harness.containers.engine import Container, Engine
 from mlperf_harness.containers.layers import LayerWriter, new_layer
 from mlperf_harness.containers.packages import fetch_packages
+from mlperf_harness.containers.step import lay_out, run_container
 from mlperf_harness.formats.errors import InputError
+from mlperf_harness.formats.image import BYTECODE, Image
 from mlperf_harness.formats.limits import GIB, JSON_BYTES
 from mlperf_harness.formats.lock import Lock, Package
+from mlperf_harness.formats.workloads import Limits
 from mlperf_harness.host.console import progress
+from mlperf_harness.host.files import list_tree
+from mlperf_harness.host.hashing import copy_file
+from mlperf_harness.host.home import bundled_dir
+from mlperf_harness.host.scratch import scratch
 from mlperf_harness.host.store import PACKAGES
 
 ENV = "opt/env"
@@ -51,6 +59,22 @@ def write_package_layer(lock: Lock, wheels: Path | None) -> str:
             done += package.bytes
         if any(package.name == "bash" for package in lock.packages):
             layer.link(f"{ENV}/bin/sh", "bash")  # conda-forge's bash brings none
+    return layer.digest
+
+
+def write_bytecode_layer(lock: Lock, packages: str, engine: Engine) -> str:
+    base = Image(lock.platform, (packages,), 1)
+    engine.load(base)
+    with scratch() as folder, new_layer() as layer:
+        lay_out(folder, {})
+        copy_file(bundled_dir() / "images/launcher/bytecode.py", folder / "job/bytecode.py")
+        command = ("python", "-S", "/job/bytecode.py")
+        container = Container(base, command, {}, "/out", folder, Limits(memory=4 * GIB, seconds=7200))
+        run_container(engine, container, "Compiling bytecode", folder / "logs", "bytecode")
+        layer.folder(BYTECODE[1:])
+        for name, status in list_tree(folder / "out", 250_000).files.items():
+            with (folder / "out" / name).open("rb") as content:
+                layer.file(f"{BYTECODE[1:]}/{name}", content, status.st_size)
     return layer.digest
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from mlperf_harness.containers.builders import builder
 from mlperf_harness.containers.indexes import REMEDY, conda_channel, index_files
 from mlperf_harness.formats.datasets import DataFile
 from mlperf_harness.formats.errors import CheckError
@@ -52,34 +53,39 @@ def _places(package: Package, channel: str, wheels: Path | None) -> list[Place]:
     return [Place(file.url) for file in index_files(package.name) if file.name == package.file]
 
 
-def _note(source: str) -> Path:
-    return cache_dir() / "derived" / f"{LAYER_FORMAT}-{source.replace(':', '-')}"
+def _note(source: str, layer_format: int) -> Path:
+    return cache_dir() / "derived" / f"{layer_format}-{source.replace(':', '-')}"
 
 
-def known_layer(source: str) -> str | None:
+def known_layer(source: str, layer_format: int) -> str | None:
     """The cached layer that this machine itself derived from `source`. A lock's claim never counts."""
-    digest = _note(source).read_text(errors="replace") if _note(source).is_file() else ""
+    note = _note(source, layer_format)
+    digest = note.read_text(errors="replace") if note.is_file() else ""
     return digest if len(digest) == 71 and LAYERS.has(digest.removeprefix("sha256:")) else None
 
 
-def derived_layer(source: str, derive: Callable[[], str]) -> str:
+def derived_layer(source: str, layer_format: int, derive: Callable[[], str]) -> str:
     with cache_lock(source, "building the same image"):
-        if (digest := known_layer(source)) is None:
+        if (digest := known_layer(source, layer_format)) is None:
             digest = derive()
-            write_file(_note(source), digest)
+            write_file(_note(source, layer_format), digest)
         return digest
 
 
-def package_layer(lock: Lock, wheels: Path | None) -> str:
-    def derive() -> str:
-        from mlperf_harness.containers.package_layer_1 import write_package_layer
-
-        return write_package_layer(lock, wheels)
-
-    digest = derived_layer(lock.digest, derive)
-    if (expected := lock.layers.get(LAYER_FORMAT, digest)) != digest:
+def package_layer(lock: Lock, wheels: Path | None, layer_format: int | None = None) -> str:
+    """The digest of the lock's package layer, which is now in the cache. By default, in the lock's format."""
+    chosen = layer_format or lock.layer_format
+    digest = derived_layer(lock.digest, chosen, lambda: builder(chosen).write_package_layer(lock, wheels))
+    if (expected := lock.layers.get(chosen, digest)) != digest:
         raise CheckError(
             f"The lock's packages give the layer {digest}, but the lock expects {expected}.",
             "The lock was edited. If it is yours, run `mlperf lock --upgrade`.",
         )
     return digest
+
+
+def with_layer(lock: Lock, layer_format: int = LAYER_FORMAT) -> Lock:
+    """Complete a newly resolved lock with the digest and size of its package layer."""
+    digest = package_layer(lock, None, layer_format)
+    size = LAYERS.path(digest.removeprefix("sha256:")).stat().st_size
+    return lock.replace(layers={layer_format: digest}, layer_bytes=size)

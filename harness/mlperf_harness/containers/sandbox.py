@@ -21,12 +21,14 @@ from mlperf_harness.containers.engine import (
     Ending,
     Listener,
 )
+from mlperf_harness.containers.privacy import hiding
 from mlperf_harness.containers.unpacked import unpacked
 from mlperf_harness.formats import limits
 from mlperf_harness.formats.errors import InputError, MachineError
 from mlperf_harness.formats.image import VARIABLES, ExistingImage, Image
 from mlperf_harness.formats.report import EngineRecord, LimitHolders
 from mlperf_harness.host.fingerprint import host_platform
+from mlperf_harness.host.home import cache_dir
 
 _SAMPLE_SECONDS = 0.2
 _FROM_IMAGE = ("bin", "etc", "lib", "lib64", "usr", "opt/env", "opt/bytecode", "opt/code")
@@ -66,10 +68,13 @@ class SandboxEngine:
                 start_new_session=True,
                 umask=0o022,
             )
-        with process:
+        # A container can also read where bubblewrap and its libraries are, which may be in a home folder.
+        installation = Path(self._bubblewrap.path).resolve().parent.parent
+        private = [cache_dir(), *([] if installation.is_relative_to("/usr") else [installation])]
+        with process, hiding(private, listener) as relay:
             try:
                 _cap_files(process.pid)
-                ending, peak = _watch(process, container, listener, started)
+                ending, peak = _watch(process, container, relay, started)
                 seconds = time.monotonic() - started
             finally:
                 _kill(process)

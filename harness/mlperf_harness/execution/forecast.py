@@ -101,7 +101,7 @@ def _image(plan: Plan, platform: Platform, counted: set[str]) -> ImageForecast:
         return empty.replace(state="pulled if absent, size unknown", addresses=(plan.recipe.image,))
     if (lock := plan.lock(platform)) is None:
         return empty.replace(state=f"no lock for {platform}")
-    if known_layer(lock.digest):
+    if known_layer(lock.digest, plan.recipe.layer_format):
         return empty
     missing = [
         p

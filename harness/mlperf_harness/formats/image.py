@@ -28,6 +28,7 @@ class Image:
     platform: Platform
     layers: tuple[str, ...]
     """Digests: the packages, their bytecode, and the workload's code."""
+    layer_format: int = 1
 
     @property
     def config(self) -> bytes:
