@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
+import mlperf_harness as api
 from mlperf_harness.cli import options as o
 from mlperf_harness.cli.checks import finish_check
 from mlperf_harness.cli.output import print_table, print_text
-from mlperf_harness.formats.errors import InputError
 from mlperf_harness.formats.workloads import PublicStatus
 
 if TYPE_CHECKING:
@@ -35,17 +35,7 @@ def audit(
 
     Example: `mlperf audit --policy public`
     """
-    from mlperf_harness.commands.audits.auditor import audit, promotion
-    from mlperf_harness.registry.load import load_registry
-
-    loaded = load_registry(registry)
-    names = loaded.select(workloads or (), suite)
-    if promote_to is None:
-        result = audit(loaded, policy, names if workloads or suite else ())
-    elif workloads and len(names) == 1:
-        result = promotion(loaded, names[0], promote_to)
-    else:
-        raise InputError("Workloads are promoted one at a time.", "Name exactly one with -w.")
+    result = api.audit(workloads or (), suite=suite, policy=policy, promote_to=promote_to, registry=registry)
     if output_format == "table":
         _print_states(result)
     finish_check(result, output_format, show_passes=False)

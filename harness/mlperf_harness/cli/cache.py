@@ -4,11 +4,11 @@ from typing import Annotated
 
 from typer import Option, Typer
 
+import mlperf_harness as api
 from mlperf_harness.cli import options as o
 from mlperf_harness.cli.checks import finish_check
 from mlperf_harness.cli.output import print_json, print_table, print_text
-from mlperf_harness.host.console import human_bytes, say
-from mlperf_harness.registry.load import load_registry
+from mlperf_harness.host.console import human_bytes
 
 app = Typer(no_args_is_help=True, help="List, rehash or empty the cache.\n\nExample: `mlperf cache list`")
 
@@ -19,9 +19,7 @@ def list_cache(registry: o.RegistryDir = None, output_format: o.Format = "table"
 
     Example: `mlperf cache list --format json`
     """
-    from mlperf_harness.commands.upkeep.cache import contents
-
-    found = contents(load_registry(registry))
+    found = api.cache_list(registry=registry)
     if output_format == "json":
         print_json(found)
         return
@@ -47,9 +45,7 @@ def verify(output_format: o.Format = "table") -> None:
 
     Example: `mlperf cache verify`
     """
-    from mlperf_harness.commands.upkeep.cache import verify_cache
-
-    finish_check(verify_cache(), output_format, show_passes=False)
+    finish_check(api.cache_verify(), output_format, show_passes=False)
 
 
 @app.command()
@@ -64,17 +60,9 @@ def prune(
 
     Example: `mlperf cache prune --images`
     """
-    from mlperf_harness.commands.upkeep.cache import prunable, prune
-
-    asked = {"data": data, "images": images, "engine": engine}
-    parts = [part for part, wanted in asked.items() if wanted] or list(asked)
-    freed = prunable(parts) if dry_run else prune(parts)
-    if dry_run and "engine" in parts:
-        say("Our images in Docker would go too. Their size is not counted here.")
+    freed = api.cache_prune(data=data, images=images, engine_storage=engine, dry_run=dry_run)
     if output_format == "json":
-        print_json({"dry_run": dry_run, "freed_bytes": sum(freed.values()), "parts": freed})
+        print_json(freed)
     else:
-        print_table(
-            ["would free" if dry_run else "freed", ""],
-            [[part, human_bytes(n)] for part, n in [*freed.items(), ("total", sum(freed.values()))]],
-        )
+        rows = [[part, human_bytes(n)] for part, n in [*freed.parts.items(), ("total", freed.freed_bytes)]]
+        print_table(["would free" if dry_run else "freed", ""], rows)

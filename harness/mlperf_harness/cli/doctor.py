@@ -1,9 +1,9 @@
 """`mlperf doctor`."""
 
+import mlperf_harness as api
 from mlperf_harness.cli import options as o
 from mlperf_harness.cli.checks import finish_check
 from mlperf_harness.formats.errors import MachineError
-from mlperf_harness.registry.load import load_registry
 
 
 def doctor(
@@ -16,8 +16,8 @@ def doctor(
 
     Example: `mlperf doctor`
     """
-    from mlperf_harness.commands.upkeep.doctor import MACHINE_RULES, examine
+    from mlperf_harness.commands.upkeep.doctor import MACHINE_RULES
 
-    check = examine(load_registry(registry), engine, key)
+    check = api.doctor(registry=registry, engine=engine, key=key)
     unfit = any(finding.blocking and finding.rule in MACHINE_RULES for finding in check.findings)
     finish_check(check, output_format, failure_code=MachineError.exit_code if unfit else 1)

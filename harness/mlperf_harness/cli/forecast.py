@@ -9,9 +9,7 @@ from mlperf_harness.cli.output import print_json, print_table, print_text
 from mlperf_harness.host.console import human_bytes
 
 if TYPE_CHECKING:
-    from mlperf_harness.execution.execute import RunSettings
     from mlperf_harness.execution.forecast import DatasetForecast, Forecast
-    from mlperf_harness.results.plan import Plan
 
 
 def print_datasets(datasets: Sequence["DatasetForecast"]) -> None:
@@ -24,19 +22,6 @@ def print_datasets(datasets: Sequence["DatasetForecast"]) -> None:
             rows.append([f"  {file.name}", file.state, size, file.addresses[0] if file.addresses else ""])
             rows += [["", "", "or", address] for address in file.addresses[1:]]
         print_table([], rows)
-
-
-def finish_forecast(
-    plans: Sequence["Plan"], setting: "RunSettings", output_format: str, **more: object
-) -> NoReturn:
-    """`more` goes into the JSON."""
-    from mlperf_harness.execution.forecast import make_forecast
-
-    forecast = make_forecast(plans, setting)
-    if output_format == "json":
-        print_json({"dry_run": True, **more, **dict(forecast)})
-        raise typer.Exit
-    finish_dry_run(forecast, output_format)
 
 
 def finish_dry_run(forecast: "Forecast", output_format: str) -> NoReturn:

@@ -1,15 +1,14 @@
 """`mlperf info`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
+import mlperf_harness as api
 from mlperf_harness.cli import options as o
 from mlperf_harness.cli.fetch import Datasets
 from mlperf_harness.cli.output import print_json, print_text
-from mlperf_harness.formats.errors import InputError
 from mlperf_harness.formats.workloads import ProfileName
-from mlperf_harness.registry.load import load_registry
 
 
 def info(
@@ -27,34 +26,22 @@ def info(
     """
     import yaml
 
-    from mlperf_harness.registry.evidence import verified_baseline
-
-    loaded = load_registry(registry)
-    is_dataset = name in loaded.datasets and name not in loaded.workloads
-    workloads = [*(workloads or ()), *([name] if name and not is_dataset else [])]
-    if suite:
-        workloads = loaded.select(workloads, suite)
-    datasets = [*(datasets or ()), *([name] if name and is_dataset else [])]
-    if not workloads and not datasets:
-        raise InputError(
-            "Name a workload with -w, or a dataset with --dataset.", "`mlperf list` shows the workloads."
-        )
-    brief = output_format == "table"
-    described: dict[str, list[dict[str, Any]]] = {"workloads": [], "datasets": []}
-    for workload in workloads:
-        entry = loaded.workload(workload).model_dump(mode="json", exclude_defaults=brief)
-        if profile:
-            entry["profiles"] = {p: found for p, found in entry.get("profiles", {}).items() if p == profile}
-        baseline = verified_baseline(loaded, workload)
-        described["workloads"].append(
-            {"id": workload, **entry, "verified_baseline": baseline and baseline.model_dump(mode="json")}
-        )
-    for dataset in datasets:
-        described["datasets"].append(
-            {"id": dataset, **loaded.dataset(dataset).model_dump(mode="json", exclude_defaults=brief)}
-        )
-    if not brief:
+    described = api.info(
+        name,
+        workloads=workloads or (),
+        suite=suite,
+        profile=profile,
+        datasets=datasets or (),
+        registry=registry,
+    )
+    if output_format == "json":
         print_json(described)
         return
-    entries = [entry for group in described.values() for entry in group]
+    entries = [
+        entry.model_dump(mode="json", exclude_defaults=True)
+        for entry in (*described.workloads, *described.datasets)
+    ]
+    for entry, workload in zip(entries, described.workloads, strict=False):
+        if workload.verified_baseline:  # with its profile, which is a default
+            entry["verified_baseline"] = workload.verified_baseline.model_dump(mode="json")
     print_text(yaml.safe_dump_all(entries, sort_keys=False, allow_unicode=True, width=100).rstrip())

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Argument
 
+import mlperf_harness as api
 from mlperf_harness.cli import options as o
 from mlperf_harness.cli.output import print_json, print_text
 
@@ -18,12 +19,10 @@ def init(
 
     Example: `mlperf init my-experiment`
     """
-    from mlperf_harness.commands.upkeep.init import init_registry
-
-    written = init_registry(folder)
+    made = api.init(folder)
     if output_format == "json":
-        print_json({"path": folder.absolute(), "files": [path.name for path in written]})
+        print_json(made)
         return
     where = f"--registry {shlex.quote(str(folder))}"
-    print_text(f"Wrote {', '.join(path.name for path in written)} in {folder}. Next:")
+    print_text(f"Wrote {', '.join(made.files)} in {folder}. Next:")
     print_text(f"  mlperf lock {where}\n  mlperf run {where}\n  mlperf package results")

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Context, Option, Typer
 
+import mlperf_harness as api
 from mlperf_harness.cli import options as o
 from mlperf_harness.cli.output import print_json, print_table, print_text
 
@@ -29,27 +30,16 @@ def show(key: o.KeyFile = None, output_format: o.Format = "table") -> None:
 
     Example: `mlperf key show --format json`
     """
-    from mlperf_harness.host.keys import allowed_signers_path, load_trust, signing_key
-    from mlperf_harness.trust.signatures import key_fingerprint, openssh_line
-
-    public = signing_key(key).public_key()
-    own, trusted = key_fingerprint(public), load_trust(key=key).names
+    own = api.key_show(key=key)
     if output_format == "json":
-        shown = {
-            "fingerprint": own,
-            "public_key": openssh_line(public),
-            "allowed_signers": allowed_signers_path(),
-        }
-        print_json(
-            shown | {"trusted": [{"fingerprint": signer, "name": name} for signer, name in trusted.items()]}
-        )
+        print_json(own)
     else:
         rows = [
-            ("Fingerprint", own),
-            ("Public key", openssh_line(public)),
-            ("Trust list", str(allowed_signers_path())),
+            ("Fingerprint", own.fingerprint),
+            ("Public key", own.public_key),
+            ("Trust list", own.allowed_signers),
         ]
-        print_table([], [*rows, *(("Trusted", f"{signer} {name}") for signer, name in trusted.items())])
+        print_table([], [*rows, *(("Trusted", f"{k.fingerprint} {k.name}") for k in own.trusted)])
 
 
 @app.command()
@@ -62,14 +52,9 @@ def trust(
 
     Example: `mlperf key trust paper.zip --name first-author`
     """
-    from mlperf_harness.host.keys import allowed_signers_path, enrol
-    from mlperf_harness.results.verify import keys_at
-    from mlperf_harness.trust.signatures import key_fingerprint
-
-    added = {key_fingerprint(public): enrol(allowed_signers_path(), public, name) for public in keys_at(path)}
+    enrolled = api.key_trust(path, name=name)
     if output_format == "json":
-        print_json({"trusted": [{"fingerprint": signer, "added": new} for signer, new in added.items()]})
+        print_json(enrolled)
     else:
-        print_text(
-            "\n".join(f"{signer} is {'now' if new else 'already'} trusted." for signer, new in added.items())
-        )
+        for signer in enrolled.trusted:
+            print_text(f"{signer.fingerprint} is {'now' if signer.added else 'already'} trusted.")

@@ -1,8 +1,8 @@
 """`mlperf list`."""
 
+import mlperf_harness as api
 from mlperf_harness.cli import options as o
 from mlperf_harness.cli.output import print_json, print_table
-from mlperf_harness.registry.load import load_registry
 
 
 def list_workloads(
@@ -15,14 +15,9 @@ def list_workloads(
 
     Example: `mlperf list --suite vision`
     """
-    loaded = load_registry(registry)
-    loaded.select(workloads or (), suite)  # refuses an unknown name; experimental workloads are listed too
-    rows = [
-        {"id": name, "suite": w.suite, "status": w.public.status, "scenario": w.scenario, "title": w.title}
-        for name, w in loaded.workloads.items()
-        if not (workloads or suite) or name in (workloads or ()) or (suite and suite == w.suite)
-    ]
+    found = api.list_workloads(workloads or (), suite=suite, registry=registry)
     if output_format == "json":
-        print_json({"workloads": rows})
+        print_json(found)
     else:
-        print_table(list(rows[0]), [list(row.values()) for row in rows])
+        rows = [[w.id, w.suite, w.status, w.scenario, w.title] for w in found.workloads]
+        print_table(["id", "suite", "status", "scenario", "title"], rows)

@@ -4,10 +4,11 @@ from typing import Annotated
 
 from typer import Option
 
+import mlperf_harness as api
 from mlperf_harness.cli import options as o
 from mlperf_harness.cli.checks import finish_check
 from mlperf_harness.cli.output import print_json, print_table
-from mlperf_harness.registry.load import load_registry
+from mlperf_harness.formats.findings import Check
 
 
 def lock(
@@ -26,18 +27,19 @@ def lock(
 
     Example: `mlperf lock --registry my-experiment`
     """
-    loaded = load_registry(registry)
-    names = loaded.select(workloads or (), suite) if workloads or suite else list(loaded.workloads)
-    if check:
-        from mlperf_harness.formats.findings import Check
-        from mlperf_harness.registry.locks import lock_findings
-
-        finish_check(Check(title="Locks", findings=tuple(lock_findings(loaded, names))), output_format)
-    from mlperf_harness.registry.resolve.registry import lock_registry
-
-    locks = list(lock_registry(loaded, names, engine, upgrade, dry_run))
+    result = api.lock(
+        workloads or (),
+        suite=suite,
+        registry=registry,
+        check=check,
+        upgrade=upgrade,
+        engine=engine,
+        dry_run=dry_run,
+    )
+    if isinstance(result, Check):
+        finish_check(result, output_format)
     if output_format == "json":
-        print_json({"dry_run": dry_run, "locks": locks})
+        print_json(result)
     else:
         changed = "to be written" if dry_run else "written"
-        print_table([], [[changed if found.changed else "fresh", found.path] for found in locks])
+        print_table([], [[changed if found.changed else "fresh", found.path] for found in result.locks])

@@ -5,12 +5,12 @@ from typing import Annotated
 
 from typer import Option
 
+import mlperf_harness as api
 from mlperf_harness.cli import options as o
 from mlperf_harness.cli.output import print_json, print_table
-from mlperf_harness.cli.session import open_session
 from mlperf_harness.cli.sweep import Points
 from mlperf_harness.formats.workloads import ProfileName
-from mlperf_harness.host.console import human_bytes, say
+from mlperf_harness.host.console import human_bytes
 
 
 def package(
@@ -51,38 +51,26 @@ def package(
 
     Example: `mlperf package results -o paper.zip --anonymous`
     """
-    from mlperf_harness.commands.packages.package import PackageOptions, package_runs, package_storage
-    from mlperf_harness.results.find import find_results
-
-    session = open_session(registry, output_dir, engine, mirrors, key)
-    options = PackageOptions(
+    sealed = api.package(
+        path,
         output,
-        with_data,
-        with_image,
-        anonymous,
-        accept_unobtainable,
-        accept_names,
-        points or (),
-        workloads or (),
-        profile,
-        dry_run,
+        with_data=with_data,
+        with_image=with_image,
+        anonymous=anonymous,
+        accept_unobtainable=accept_unobtainable,
+        accept_names=accept_names,
+        workloads=workloads or (),
+        profile=profile,
+        points=points or (),
+        edition=edition,
+        host_memory_limit=host_memory_limit,
+        registry=registry,
+        output_dir=output_dir,
+        engine=engine,
+        mirrors=mirrors or (),
+        key=key,
+        dry_run=dry_run,
     )
-    if path.is_dir() and not any(path.rglob("signer.pem")) and any(path.rglob("*summary.json")):
-        from mlperf_harness.mlperf_storage.check import check_results
-        from mlperf_harness.mlperf_storage.recommend import memory_bytes
-        from mlperf_harness.results.pages.check_text import tally
-
-        check = check_results(
-            path, edition, (), memory_bytes(host_memory_limit) if host_memory_limit else None
-        )
-        say(f"{check.title}: {tally(check)}. The findings are sealed with the results.")
-        sealed = package_storage(path, check, session, options)
-    else:
-        sealed = package_runs(find_results(path), session, options)
-    for item in sealed.left_out:
-        say(
-            f"Left out {item.name}: {item.reason}. A reviewer {'fetches it' if item.obtainable else 'must ask you'}."
-        )
     if output_format == "json":
         print_json(sealed)
     else:

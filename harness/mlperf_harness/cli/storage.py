@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
+import mlperf_harness as api
 from mlperf_harness.cli.checks import finish_check
 from mlperf_harness.cli.options import Format, TableFormat
 from mlperf_harness.cli.output import print_json, print_table
@@ -42,13 +43,12 @@ def check(
 
     Example: `mlperf storage check closed/Acme --rule 3.1.2`
     """
-    from mlperf_harness.mlperf_storage.check import check_results
-    from mlperf_harness.mlperf_storage.recommend import memory_bytes
-
-    limit = None if host_memory_limit is None else memory_bytes(host_memory_limit)
     gc.disable()  # a check keeps nearly all that it allocates, so searching it for cycles only costs time
     try:
-        finish_check(check_results(path, edition, rules or (), limit), output_format, show_passes=not quiet)
+        found = api.storage_check(
+            path, edition=edition, rules=rules or (), host_memory_limit=host_memory_limit
+        )
+        finish_check(found, output_format, show_passes=not quiet)
     finally:
         gc.enable()
 
@@ -78,10 +78,14 @@ def size(
 
     Example: `mlperf storage size --model unet3d --accelerators 30 --hosts 15 --host-memory 188GiB`
     """
-    from mlperf_harness.mlperf_storage.recommend import memory_bytes, recommend
-
-    amounts = [memory_bytes(amount) for amount in host_memory]
-    advice = recommend(model, accelerators, amounts, hosts, accelerator_type, edition)
+    advice = api.storage_size(
+        model=model,
+        accelerators=accelerators,
+        host_memory=host_memory,
+        hosts=hosts,
+        accelerator_type=accelerator_type,
+        edition=edition,
+    )
     for warning in advice.warnings:
         say(f"warning: {warning}")
     if output_format == "json":

@@ -4,13 +4,12 @@ from typing import Annotated
 
 from typer import Argument
 
+import mlperf_harness as api
 from mlperf_harness.cli import options as o
 from mlperf_harness.cli.checks import exit_code, finish_check
-from mlperf_harness.cli.forecast import finish_forecast
+from mlperf_harness.cli.forecast import finish_dry_run
 from mlperf_harness.cli.output import print_table, print_text
-from mlperf_harness.cli.session import open_session
-from mlperf_harness.commands.validation.presets import Preset, cases
-from mlperf_harness.host.console import say
+from mlperf_harness.commands.validation.presets import Preset
 
 
 def validate(
@@ -35,24 +34,25 @@ def validate(
 
     Example: `mlperf validate smoke`
     """
-    from mlperf_harness.commands.validation.validator import validate
-    from mlperf_harness.execution.workloads import with_sources
-    from mlperf_harness.registry.plans import plan_workload
+    from mlperf_harness.commands.validation.command import ValidationDryRun
     from mlperf_harness.results.render.numbers import seconds
 
-    session = open_session(registry, output_dir, engine, mirrors, key, scheduler=scheduler)
-    wanted = cases(session.registry, preset, workloads or (), suite)
-    if dry_run:
+    result = api.validate(
+        preset,
+        workloads=workloads or (),
+        suite=suite,
+        registry=registry,
+        output_dir=output_dir,
+        engine=engine,
+        mirrors=mirrors or (),
+        key=key,
+        scheduler=scheduler,
+        dry_run=dry_run,
+    )
+    if isinstance(result, ValidationDryRun):
         if output_format == "table":
-            print_table(["workload", "profile"], wanted)
-        plans = [plan_workload(session.registry, *case) for case in wanted]
-        plans = [needed for plan in plans for needed in with_sources(session.registry, [plan])]
-        planned = [{"workload": name, "profile": profile} for name, profile in wanted]
-        finish_forecast(plans, session.setting, output_format, planned=planned)
-    result = validate(session, preset, wanted)
-    if workloads or suite:
-        say("Only the selected workloads were validated.")
-    say(f"The summary is in {output_dir / f'validation-{preset}'}.html, .csv and .json.")
+            print_table(["workload", "profile"], [[case.workload, case.profile] for case in result.planned])
+        finish_dry_run(result, output_format)
     if output_format == "table":
         rows = [
             [r.workload, r.profile, seconds(r.seconds), "passed" if r.passed else "FAILED"]

@@ -24,6 +24,19 @@ class Summary(Model):
     """Of the interval from `low` to `high`. It is under 95% for fewer than six values."""
 
 
+class Estimate(Model):
+    """How long a planned run will take, and what that rests on."""
+
+    seconds: float | None
+    source: Literal[
+        "finished",
+        "earlier runs of the point",
+        "earlier runs of other points",
+        "the runtime budget",
+        "nothing",
+    ]
+
+
 class Ratio(Model):
     """Of a second sample's median to a first's."""
 

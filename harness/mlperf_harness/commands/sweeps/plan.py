@@ -31,12 +31,22 @@ class SweepOptions:
 
 
 def parse_sweep_options(
-    sweeps: Sequence[str], seeds: str | None, repeat: int | None, pinned: Overrides
+    sweeps: Sequence[str] | Mapping[str, Sequence[Scalar]],
+    seeds: str | Sequence[int] | None,
+    repeat: int | None,
+    pinned: Overrides,
 ) -> SweepOptions:
-    given = [parse_axis(text, "--sweep") for text in sweeps]
-    given += [] if seeds is None else [("seed", parse_values(seeds, "--seeds"))]
+    """Axes and seeds come as text from the command line, and may come as values from Python."""
+    if isinstance(sweeps, Mapping):
+        given = [(name, tuple(values)) for name, values in sweeps.items()]
+    else:
+        given = [parse_axis(text, "--sweep") for text in sweeps]
+    if seeds is not None:
+        given.append(("seed", parse_values(seeds, "--seeds") if isinstance(seeds, str) else tuple(seeds)))
     axes: dict[str, tuple[Scalar, ...]] = {}
     for name, values in given:
+        if not values:
+            raise InputError(f"The axis {name} has no values.")
         if name in axes or name in pinned.settings():
             raise InputError(f"Two options give values for {name}.", "Give all of them in one: KEY=A,B.")
         axes[name] = values

@@ -2,10 +2,9 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from typing import Literal
 
 from mlperf_harness.commands.sweeps.axes import label
 from mlperf_harness.commands.sweeps.plan import Sweep
@@ -16,6 +15,7 @@ from mlperf_harness.formats.base import value_digest
 from mlperf_harness.formats.errors import CheckError, HarnessError
 from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.formats.report import SweepPoint
+from mlperf_harness.formats.sweep import Estimate
 from mlperf_harness.host.console import say
 from mlperf_harness.host.keys import load_trust
 from mlperf_harness.host.scratch import cache_lock
@@ -57,18 +57,6 @@ def finished(jobs: Sequence[Job], runs: Sequence[Run], *, any_checkpoint: bool =
     return {job: run for job, run in found.items() if run}
 
 
-@dataclass(frozen=True)
-class Estimate:
-    seconds: float | None
-    source: Literal[
-        "finished",
-        "earlier runs of the point",
-        "earlier runs of other points",
-        "the runtime budget",
-        "nothing",
-    ]
-
-
 def estimates(session: Session, sweep: Sweep) -> dict[Job, Estimate]:
     runs = earlier_runs(session, sweep.base.recipe)
     done = finished(sweep.jobs, runs, any_checkpoint=True)  # a dry run trains no checkpoint
@@ -78,17 +66,17 @@ def estimates(session: Session, sweep: Sweep) -> dict[Job, Estimate]:
     profile = sweep.workload.profile(sweep.base.recipe.profile)
     if runs:
         typical = statistics.median(run.report.performance.seconds for run in runs)
-        rough = Estimate(typical, "earlier runs of other points")
+        rough = Estimate(seconds=typical, source="earlier runs of other points")
     elif profile and profile.runtime_budget_seconds:
-        rough = Estimate(profile.runtime_budget_seconds, "the runtime budget")
+        rough = Estimate(seconds=profile.runtime_budget_seconds, source="the runtime budget")
     else:
-        rough = Estimate(None, "nothing")
+        rough = Estimate(seconds=None, source="nothing")
 
     def estimate(job: Job) -> Estimate:
         if job in done:
-            return Estimate(0, "finished")
+            return Estimate(seconds=0, source="finished")
         own = times.get(_work(job.plan.recipe, "seed", "checkpoint")) if times else None
-        return Estimate(statistics.median(own), "earlier runs of the point") if own else rough
+        return Estimate(seconds=statistics.median(own), source="earlier runs of the point") if own else rough
 
     return {job: estimate(job) for job in sweep.jobs}
 
@@ -104,7 +92,9 @@ class SweepOutcome:
     """Jobs for a GPU that is not there."""
 
 
-def run_sweeps(session: Session, sweeps: Sequence[Sweep]) -> SweepOutcome:
+def run_sweeps(
+    session: Session, sweeps: Sequence[Sweep], on_run: Callable[[RunOutcome], object] = lambda done: None
+) -> SweepOutcome:
     """Without a GPU, a sweep over both devices leaves out its GPU points, and one with no others is refused."""
     if any("cpu" not in sweep.bases for sweep in sweeps):
         session.require_device("cuda")
@@ -118,6 +108,7 @@ def run_sweeps(session: Session, sweeps: Sequence[Sweep]) -> SweepOutcome:
             jobs = [job for sweep in stage for job in _unfinished(session, sweep, swept)]
             for count, done in enumerate(run_jobs(session, jobs), 1):
                 say(f"[{count}/{len(jobs)}] {_describe(done.job)}: {_ending(done)}")
+                on_run(done)
                 swept.outcomes.append(done)
                 swept.runs += [done.run] if done.run else []
     return swept

@@ -4,6 +4,11 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from mlperf_harness.commands.arguments import (
+    AnyPath,
+    optional_path,
+    verb,
+)
 from mlperf_harness.containers.docker import DockerEngine
 from mlperf_harness.containers.unpacked import UNPACKED, has_layer_content
 from mlperf_harness.execution.prepare import PREPARED
@@ -11,12 +16,13 @@ from mlperf_harness.formats.base import Model
 from mlperf_harness.formats.datasets import Dossier
 from mlperf_harness.formats.errors import HarnessError, MachineError
 from mlperf_harness.formats.findings import Check, Finding, Rule
+from mlperf_harness.host.console import say
 from mlperf_harness.host.files import list_tree
 from mlperf_harness.host.hashing import sha256_file
 from mlperf_harness.host.home import cache_dir
 from mlperf_harness.host.scratch import PREFIX, is_live, scratch, scratch_dir, sweep
 from mlperf_harness.host.store import DATA, LAYERS, PACKAGES
-from mlperf_harness.registry.load import Registry
+from mlperf_harness.registry.load import load_registry
 from mlperf_harness.registry.locks import pinned_input
 
 INTACT = Rule("cache.intact", "Each cached file still has its hash.")
@@ -43,12 +49,14 @@ def _size(part: str) -> int:
     return sum(list_tree(folder, most=10**9).bytes for folder in folders if folder.is_dir())
 
 
-def contents(registry: Registry) -> CacheContents:
-    datasets = []
-    for name, dataset in registry.datasets.items():
+@verb
+def cache_list(*, registry: AnyPath | None = None) -> CacheContents:
+    """Say which datasets are cached, under which terms, and how much the cache holds."""
+    loaded, datasets = load_registry(optional_path(registry)), []
+    for name, dataset in loaded.datasets.items():
         files = dataset.files
         with suppress(HarnessError):  # it is not pinned yet
-            files = files or pinned_input(registry, name).input.files
+            files = files or pinned_input(loaded, name).input.files
         held = [file for file in files if DATA.has(file.sha256)]
         size = sum(file.bytes for file in held)
         datasets.append(
@@ -61,7 +69,9 @@ def contents(registry: Registry) -> CacheContents:
     )
 
 
-def verify_cache() -> Check:
+@verb
+def cache_verify() -> Check:
+    """Rehash everything in the cache, and remove what is damaged."""
     findings = tuple(_rehash())
     return Check(title="Cache", findings=findings, notes=() if findings else ("The cache is empty.",))
 
@@ -88,6 +98,25 @@ def _discard(folder: Path) -> None:
     """In one step, so that an interruption leaves no half of an entry."""
     with scratch() as work, suppress(FileNotFoundError):
         folder.rename(work / "discarded")
+
+
+class FreedSpace(Model):
+    dry_run: bool
+    freed_bytes: int
+    parts: dict[str, int]
+
+
+@verb
+def cache_prune(
+    *, data: bool = False, images: bool = False, engine_storage: bool = False, dry_run: bool = False
+) -> FreedSpace:
+    """Free disk space: everything, or only the parts named. Results and keys are never touched."""
+    asked = {"data": data, "images": images, "engine": engine_storage}
+    parts = [part for part, wanted in asked.items() if wanted] or list(asked)
+    freed = prunable(parts) if dry_run else prune(parts)
+    if dry_run and "engine" in parts:
+        say("Our images in Docker would go too. Their size is not counted here.")
+    return FreedSpace(dry_run=dry_run, freed_bytes=sum(freed.values()), parts=freed)
 
 
 def prunable(parts: Collection[str]) -> dict[str, int]:

@@ -6,6 +6,14 @@ from collections.abc import Iterator
 
 import psutil
 
+from mlperf_harness.commands.arguments import (
+    AnyPath,
+    EngineName,
+    chosen_engine,
+    chosen_key,
+    optional_path,
+    verb,
+)
 from mlperf_harness.containers.engine import open_engine
 from mlperf_harness.formats.errors import HarnessError
 from mlperf_harness.formats.findings import Check, Finding, Rule
@@ -14,7 +22,7 @@ from mlperf_harness.host.console import human_bytes
 from mlperf_harness.host.fingerprint import fingerprint
 from mlperf_harness.host.home import cache_dir
 from mlperf_harness.host.keys import load_trust, own_key_path, signing_key
-from mlperf_harness.registry.load import Registry
+from mlperf_harness.registry.load import load_registry
 from mlperf_harness.registry.locks import lock_findings
 from mlperf_harness.trust.signatures import key_fingerprint
 
@@ -26,16 +34,20 @@ KEYS = Rule("doctor.keys", "The signing key is private, and the trusted signers 
 MACHINE_RULES = {ENGINE.id, DISK.id}
 
 
-def examine(registry: Registry, engine: str, key: str | None) -> Check:
-    disk = _disk()
-    engines = [] if disk.blocking else list(_engines(engine))
+@verb
+def doctor(
+    *, registry: AnyPath | None = None, engine: EngineName | None = None, key: AnyPath | None = None
+) -> Check:
+    """Check the engines, disk, memory, keys and locks, and give the remedy for each problem."""
+    loaded, disk = load_registry(optional_path(registry)), _disk()
+    engines = [] if disk.blocking else list(_engines(chosen_engine(engine)))
     findings = (
         *engines,
         disk,
         _memory(),
         _cpu(),
-        _keys(key),
-        *lock_findings(registry, list(registry.workloads)),
+        _keys(chosen_key(key)),
+        *lock_findings(loaded, list(loaded.workloads)),
     )
     return Check(title="This machine", findings=findings)
 

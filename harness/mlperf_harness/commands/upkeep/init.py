@@ -4,6 +4,12 @@ import json
 import shlex
 from pathlib import Path
 
+from mlperf_harness.commands.arguments import (
+    AnyPath,
+    as_path,
+    verb,
+)
+from mlperf_harness.formats.base import Model
 from mlperf_harness.formats.errors import InputError
 from mlperf_harness.host.console import say
 from mlperf_harness.host.home import bundled_dir
@@ -24,8 +30,16 @@ workloads:
 """
 
 
-def init_registry(folder: Path) -> list[Path]:
-    """Writes nothing over an author's own files. Returns those that it wrote."""
+class NewRegistry(Model):
+    path: Path
+    files: tuple[str, ...]
+    """Those that were written."""
+
+
+@verb
+def init(folder: AnyPath) -> NewRegistry:
+    """Make a small registry for an experiment of your own. It writes over none of your files."""
+    folder = as_path(folder)
     if (folder / "workloads.yaml").exists():
         raise InputError(f"{folder / 'workloads.yaml'} already exists.")
     folder.mkdir(parents=True, exist_ok=True)
@@ -34,7 +48,7 @@ def init_registry(folder: Path) -> list[Path]:
     written = [folder / name for name in files if not (folder / name).exists()]
     for path in written:
         path.write_text(files[path.name], encoding="utf-8")
-    return written
+    return NewRegistry(path=folder.absolute(), files=tuple(path.name for path in written))
 
 
 def _starter() -> dict[str, str]:
