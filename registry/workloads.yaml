@@ -428,6 +428,7 @@ workloads:
         description: Size of the file with channels removed, over the dense one's.
       dense_latency:
         scorer: time_per_item
+        time_boxed: true
         key: dense
         kind: performance
         unit: ms
@@ -435,6 +436,7 @@ workloads:
         description: Time for one batch before pruning.
       unstructured_speedup:
         scorer: speedup
+        time_boxed: true
         key: unstructured
         options: {over: dense}
         kind: performance
@@ -442,6 +444,7 @@ workloads:
         description: Speed with weights zeroed, over the dense speed.
       structured_speedup:
         scorer: speedup
+        time_boxed: true
         key: structured
         options: {over: dense}
         kind: performance
@@ -547,6 +550,7 @@ workloads:
         description: Size of the int8 file, over the float32 one's.
       float32_latency:
         scorer: time_per_item
+        time_boxed: true
         key: float32
         kind: performance
         unit: ms
@@ -554,6 +558,7 @@ workloads:
         description: Time for one batch in float32.
       int8_latency:
         scorer: time_per_item
+        time_boxed: true
         key: int8
         kind: performance
         unit: ms
@@ -561,6 +566,7 @@ workloads:
         description: Time for one batch in int8.
       int8_speedup:
         scorer: speedup
+        time_boxed: true
         key: int8
         options: {over: float32}
         kind: performance
@@ -727,24 +733,28 @@ workloads:
         description: Distance of the timed attention from its definition in float64.
       matmul_rate:
         scorer: rate
+        time_boxed: true
         key: matmul
         kind: performance
         unit: GFLOP/s
         description: Of the largest matrix multiplication.
       convolution_rate:
         scorer: rate
+        time_boxed: true
         key: convolution
         kind: performance
         unit: GFLOP/s
         description: Of the largest convolution.
       attention_rate:
         scorer: rate
+        time_boxed: true
         key: attention
         kind: performance
         unit: GFLOP/s
         description: Of attention over the most tokens.
       bandwidth:
         scorer: rate
+        time_boxed: true
         key: stream
         kind: performance
         unit: GB/s
@@ -800,18 +810,21 @@ workloads:
         description: Share of the working sets in which streaming found the planted word.
       smallest_set_bandwidth:
         scorer: rate
+        time_boxed: true
         key: bandwidth-smallest
         kind: performance
         unit: GB/s
         description: Reading 8 KiB over and over.
       largest_set_bandwidth:
         scorer: rate
+        time_boxed: true
         key: bandwidth-largest
         kind: performance
         unit: GB/s
         description: Reading the largest working set.
       smallest_set_latency:
         scorer: time_per_item
+        time_boxed: true
         key: latency-smallest
         kind: performance
         unit: ns
@@ -819,6 +832,7 @@ workloads:
         description: One dependent load within 8 KiB.
       largest_set_latency:
         scorer: time_per_item
+        time_boxed: true
         key: latency-largest
         kind: performance
         unit: ns

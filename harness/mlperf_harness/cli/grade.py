@@ -12,7 +12,7 @@ from mlperf_harness.cli.checks import exit_code
 from mlperf_harness.cli.output import print_json, print_table, print_text
 
 if TYPE_CHECKING:
-    from mlperf_harness.commands.grades.submissions import Grades
+    from mlperf_harness.commands.grades.submissions import Grade, Grades
 
 
 def grade(
@@ -76,20 +76,40 @@ def _print_grades(grades: "Grades") -> None:
 
     if several := len(grades.results) > 1:
         print_table(
-            ["result", "signer", "workload", "profile", "value", "target", "grade"],
+            [
+                "result",
+                "signer",
+                "workload",
+                "profile",
+                "seed",
+                "value",
+                "target",
+                "grade",
+                "performance (submitter's word)",
+            ],
             [
                 [
                     grade.path.replace("\n", "\\n"),
                     grade.signer_name or (grade.signer and f"unknown, {grade.signer}"),
                     grade.workload,
                     grade.profile,
+                    grade.seed,
                     against(grade.value, grade.target),
                     grade.target,
                     "passed, public" if grade.public else "passed" if grade.passed else "FAILED",
+                    _speeds(grade),
                 ]
                 for grade in grades.results
             ],
         )
         print_text()
         grades = grades.replace(findings=tuple(f for f in grades.findings if not is_routine(f)))
+    elif grades.results and grades.results[0].performance:
+        print_text(f"Performance, on the submitter's word: {_speeds(grades.results[0])}\n")
     print_text(as_text(grades, show_passes=not several))
+
+
+def _speeds(grade: "Grade") -> str:
+    from mlperf_harness.results.render.numbers import number
+
+    return ", ".join(f"{name} {number(value)}" for name, value in grade.performance.items())

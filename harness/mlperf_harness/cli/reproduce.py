@@ -23,7 +23,11 @@ Require = Annotated[
 MaxSlowdown = Annotated[
     float | None,
     Option(
-        "--max-slowdown", metavar="RATIO", min=0, max=1e9, help="Fail past this ratio of times, such as 1.2."
+        "--max-slowdown",
+        metavar="RATIO",
+        min=0,
+        max=1e9,
+        help="Fail past this ratio of times, or of any performance metric.",
     ),
 ]
 Junit = Annotated[Path | None, Option("--junit", metavar="FILE", help="Write JUnit XML.")]
@@ -47,6 +51,18 @@ def reproduce(
         bool,
         Option("--trust-image", help="Use the package's own image if its packages are no longer served."),
     ] = False,
+    time_limit: Annotated[
+        float | None,
+        Option(
+            "--time-limit", metavar="SECONDS", help="For each step, in place of the stated or derived one."
+        ),
+    ] = None,
+    memory_limit: Annotated[
+        str | None,
+        Option(
+            "--memory-limit", metavar="SIZE", help="Such as 16GiB, in place of the stated or derived one."
+        ),
+    ] = None,
     registry: o.RegistryDir = None,
     output_dir: o.OutputDir = o.RESULTS,
     engine: o.EngineName = "auto",
@@ -76,6 +92,8 @@ def reproduce(
         numerics=numerics,
         platform=platform,
         trust_image=trust_image,
+        time_limit=time_limit,
+        memory_limit=memory_limit,
         registry=registry,
         output_dir=output_dir,
         engine=engine,
@@ -149,6 +167,8 @@ def _finish(outcome: "ReproductionOutcome", output_format: str) -> NoReturn:
         for result in outcome.results:
             print_table([], [("Workload", f"{result.workload} {result.profile}"), *detail_rows(result)])
             print_text()
+        for note in outcome.notes:
+            print_text(note)
         if outcome.page:
             print_text(f"Signed statement and page: {outcome.page}")
     raise typer.Exit(outcome.exit_code)

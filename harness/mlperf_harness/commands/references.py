@@ -14,7 +14,6 @@ from mlperf_harness.commands.arguments import (
 )
 from mlperf_harness.commands.sessions import DryRun, open_session
 from mlperf_harness.execution.forecast import make_forecast
-from mlperf_harness.execution.grading_rules import TARGET
 from mlperf_harness.execution.jobs import run_jobs
 from mlperf_harness.execution.session import Job, Session
 from mlperf_harness.execution.workloads import with_lineage, with_sources
@@ -27,17 +26,18 @@ from mlperf_harness.formats.report import NOTICE, Baseline, Report
 from mlperf_harness.host.console import say
 from mlperf_harness.registry.evidence import (
     Evidence,
-    functional_problems,
     load_evidence,
-    own_run,
     require_writable,
-    same_bits,
     store_evidence,
     value_of,
 )
 from mlperf_harness.registry.load import Registry
 from mlperf_harness.registry.protocol import DerivedTarget, Protocol, derive, read_protocol
-from mlperf_harness.results.run import Run
+from mlperf_harness.results.run import Run, earlier_folders, reusable_runs
+from mlperf_harness.trust.agreement import changed_outputs, same_bits, why_bits_may_differ, within
+from mlperf_harness.trust.bounds import functional_problems
+from mlperf_harness.trust.grading import TARGET
+from mlperf_harness.trust.runs import work
 
 STORED = Rule("reference.stored", "Every seed ran and passed its functional checks, and is kept as evidence.")
 REPRODUCES = Rule("reference.reproduces", "A stored seed gives the evidence's bits and metric again.")
@@ -183,6 +183,8 @@ def gather(session: Session, tasks: Sequence[Task]) -> dict[str, SeedRuns]:
     for task in (task for task in tasks if task.seeds):
         try:
             plan = with_lineage(session, task.protocol.plan, lambda done: None)
+            if task.action == "check" and task.evidence:  # a stored result is rerun as it was sealed
+                plan = replace(plan, recipe=plan.recipe.as_version(task.evidence.index.recipe_version))
             plans += [(task, plan.changed(seed=seed)) for seed in task.seeds]
         except CheckError as error:
             found[task.protocol.workload].problems.append(error.message)
@@ -203,19 +205,17 @@ def gather(session: Session, tasks: Sequence[Task]) -> dict[str, SeedRuns]:
 
 
 def _reusable(session: Session, recipe: Recipe) -> Run | None:
-    wanted = (recipe.workload, recipe.profile, recipe.execution_digest, recipe.deterministic)
-    for folder in sorted(session.output_dir.glob(f"{recipe.workload}-{recipe.profile}-*/"), reverse=True):
-        if run := own_run(folder, session.key):
-            found = run.recipe
-            same = (found.workload, found.profile, found.execution_digest, found.deterministic) == wanted
-            if same and not _unfit(session, run):
-                return run
+    """Only the user's own, since nobody vouches for another's run."""
+    for run in reusable_runs(earlier_folders(session.output_dir, recipe), [session.signer]):
+        same = (work(run.recipe), run.recipe.deterministic) == (work(recipe), recipe.deterministic)
+        if same and not _unfit(session, run):
+            return run
     return None
 
 
 def _unfit(session: Session, run: Run) -> str:
     """Why a run cannot be evidence. Its target does not count, because the evidence is to set it."""
-    graded = session.grader.grade(run)
+    graded = session.grader.grade(run, witnessed=True)
     faults = [
         finding.message for finding in graded.findings if finding.blocking and finding.rule != TARGET.id
     ]
@@ -279,7 +279,7 @@ def _store(session: Session, task: Task, found: SeedRuns) -> None:
     )
     folders = {f"seed-{seed}": run.folder for seed, run in found.runs.items()}
     if task.action == "carry-over" and task.evidence:
-        index = index.replace(carried_over=protocol.witness)
+        index = index.replace(carried_over=protocol.witness, earlier=task.evidence.recipes(protocol.witness))
         folders = {f"seed-{seed}": task.evidence.folder / f"seed-{seed}" for seed in protocol.seeds}
         folders[RERUN] = witness.folder
     store_evidence(session.registry, index, folders, session.key)
@@ -309,21 +309,14 @@ def compare(protocol: Protocol, stored: Report, rerun: Report) -> Finding:
     seen = f"Seed {stored.seed} gives {protocol.metric} = {now}, and the evidence has {before}."
     if same_bits(stored, rerun):
         return REPRODUCES.passes(name, f"{seen} The bits are the same.", identical=True)
-    if (excuse := _no_promise(stored, rerun)) is None:
-        old, new = stored.deterministic_outputs, rerun.deterministic_outputs
-        changed = [file for file in sorted(old | new) if old.get(file) != new.get(file)] or [protocol.metric]
+    # Evidence that was carried over stands for the present recipe, whatever its own run's was.
+    excuse = next(why_bits_may_differ(stored.replace(execution_digest=rerun.execution_digest), rerun), None)
+    if (excuse := excuse if stored.deterministic_outputs else "it declares no deterministic output") is None:
+        changed = changed_outputs(stored.deterministic_outputs, rerun.deterministic_outputs) or [
+            protocol.metric
+        ]
         return REPRODUCES.fails(name, f"{seen} The bits differ in: {', '.join(changed)}.", identical=False)
-    if before is None or now is None or abs(now - before) > tolerance:
+    if not within(before, now, tolerance):
         return REPRODUCES.fails(name, f"{seen} That is past the tolerance of {tolerance:g}.", identical=False)
     message = f"{seen} Only the tolerance of {tolerance:g} was checked, and not the bits, because {excuse}."
     return REPRODUCES.warns(name, message, identical=False)
-
-
-def _no_promise(stored: Report, rerun: Report) -> str | None:
-    if not stored.deterministic_outputs:
-        return "it declares no deterministic output"
-    if stored.image.platform != rerun.image.platform:
-        return f"the evidence is from {stored.image.platform}, and this is {rerun.image.platform}"
-    if (rerun.numerics, rerun.image.platform) != ("portable", "linux-64"):
-        return f"{rerun.numerics} numerics on {rerun.image.platform} depend on the CPU"
-    return None

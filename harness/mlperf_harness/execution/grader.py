@@ -6,27 +6,34 @@ from functools import partial
 from pathlib import Path
 
 from mlperf_harness.containers.engine import Engine
-from mlperf_harness.execution import grading_rules as rules
 from mlperf_harness.execution.build import build_plan
 from mlperf_harness.execution.execute import RunSettings, execute
 from mlperf_harness.execution.prepare import prepared, run_prepare
 from mlperf_harness.formats.errors import CheckError, HarnessError, InputError, MachineError
 from mlperf_harness.formats.findings import Check, Finding
-from mlperf_harness.formats.recipe import Input, Platform, Recipe
-from mlperf_harness.formats.report import Baseline
+from mlperf_harness.formats.recipe import Input, Recipe
+from mlperf_harness.formats.report import Baseline, Report
 from mlperf_harness.formats.scores import Score
+from mlperf_harness.host.console import say
 from mlperf_harness.host.fetch import Origins, fetch_input
 from mlperf_harness.host.files import list_tree
 from mlperf_harness.host.fingerprint import host_platform
 from mlperf_harness.host.hashing import copy_file, sha256_file
 from mlperf_harness.host.scratch import scratch
-from mlperf_harness.registry.evidence import verified_baseline
+from mlperf_harness.registry.evidence import registered, verified_baseline
 from mlperf_harness.registry.load import Registry
 from mlperf_harness.registry.plans import plan_workload, source_profile
 from mlperf_harness.results.plan import Plan
-from mlperf_harness.results.run import Run, matching, raw_outputs
+from mlperf_harness.results.record import make_report
+from mlperf_harness.results.run import Run, raw_outputs
 from mlperf_harness.results.scoring.judge import judge
 from mlperf_harness.results.scoring.raw import RawOutputs
+from mlperf_harness.trust import grading as rules
+from mlperf_harness.trust.agreement import why_bits_may_differ
+from mlperf_harness.trust.registered import Registered
+from mlperf_harness.trust.runs import unwritten
+
+_EVALUATION_SECONDS = 3600
 
 PROVES = (
     "This checks that the raw outputs earn the score, and not that the recipe produced them:"
@@ -52,67 +59,84 @@ class Grader:
     engine: Callable[[], Engine]
     """Called only to prepare labels that are not cached, and to recompute."""
     recompute: bool = False
-    _plans: dict[tuple[str, str, str], Plan] = field(default_factory=dict)
+    _entries: dict[tuple[str, str, str], tuple[Plan, Registered]] = field(default_factory=dict)
     _labels: dict[tuple[str, str], dict[str, Path] | MachineError] = field(default_factory=dict)
     _layers: dict[str, str | None] = field(default_factory=dict)
     _baselines: dict[str, Baseline | None] = field(default_factory=dict)
 
-    def grade(self, run: Run, labels: Mapping[str, Path] | None = None) -> RunGrade:
-        """`labels` are for a run that this very command prepared and made."""
-        findings: list[Finding] = []
+    def grade(
+        self, run: Run, labels: Mapping[str, Path] | None = None, *, witnessed: bool = False
+    ) -> RunGrade:
+        """Apply every rule to a run.
+
+        `labels` are for a run that this very command prepared and made. A run is `witnessed` if the grader made
+        it, or takes it from their own results, so that no rerun has to confirm its score.
+        """
         try:
-            findings += [rules.artifacts(run), rules.consistent(run)]
-            if findings[0].blocking:
-                return RunGrade(tuple(findings))
-            findings.append(rules.pages(run))
+            signed = run.inspected
         except (InputError, CheckError) as error:
             return RunGrade((rules.ARTIFACTS.fails(run.path, _without_folder(run, error), error.remedy),))
+        findings = [rules.artifacts(signed), rules.consistent(signed)]
+        if findings[0].blocking:
+            return RunGrade(tuple(findings))
+        findings.append(rules.pages(signed))
         try:
-            plan = self._expected(run)
+            plan, entry = self._entry(run.recipe)
         except (InputError, CheckError) as error:
             remedy = f"{error.remedy} Name the registry that it belongs to with --registry.".strip()
             return RunGrade((*findings, rules.RECIPE.unchecked(run.path, error.message, remedy)))
-        expected = plan.recipe
-        findings += [rules.recipe(run, expected), rules.data(run, expected), rules.scenario(run, expected)]
-        findings.append(rules.image(run, expected, self._package_layer(plan, run.report.image.platform)))
-        if rules.other_data(run, expected):  # the registry's labels would be fetched for nothing
-            return RunGrade(tuple(findings))
+        takes_weights = self.registry.workload(run.recipe.workload).shared_checkpoint
+        expected = entry.expected(run.recipe).replace(
+            checkpoint=run.recipe.checkpoint if takes_weights else None
+        )
+        findings += [
+            rules.recipe(signed, expected),
+            rules.data(signed, expected),
+            rules.scenario(signed, expected),
+        ]
+        findings.append(rules.image(signed, expected, self._package_layer(run, plan, expected)))
+        withheld = list(rules.withheld(signed, expected))
+        if withheld or rules.other_data(
+            signed, expected
+        ):  # the registry's labels would be fetched for nothing
+            return RunGrade((*findings, *withheld))
+        witnessed |= labels is not None
         labels = self.held_out_labels(plan) if labels is None else labels
         try:
             score = judge(expected.metrics, expected.quality_target, run.raw(labels))
         except InputError as error:
             return RunGrade((*findings, rules.SCORE.fails(run.path, _without_folder(run, error))))
-        absent = [
-            f"{name} is absent." for name in expected.deterministic if not matching(run.outputs, [name])
-        ]
-        score = score.replace(problems=(*score.problems, *absent))
-        public = rules.public(run, expected)
+        score = score.replace(problems=(*score.problems, *unwritten(run.outputs, expected)))
+        public = rules.public(signed, expected)
         findings += [
-            rules.score(run, score),
-            rules.target(run, score),
-            rules.terms(run, expected, self._baseline(expected)),
-            *self._lineage(run),
+            rules.score(signed, score),
+            rules.target(signed, score),
+            rules.terms(signed, expected, self._baseline(expected)),
+            *self._lineage(run, witnessed),
             public,
         ]
-        if self.recompute and not any(finding.blocking for finding in findings):
+        if self.recompute and _passed(findings):
             findings.append(self._recompute(run, plan, labels, score))
-        passed = not any(finding.blocking for finding in findings)
-        return RunGrade(tuple(findings), score, passed and public.status == "pass")
+        surprise = rules.beats_reference(expected, score, entry.baseline_for(run.recipe))
+        if surprise and not witnessed and _passed(findings):
+            rerun = self._rerun(run, plan, labels) if self.recompute else None
+            findings.append(rules.confirmed(signed, surprise, score, rerun))
+        return RunGrade(tuple(findings), score, _passed(findings) and public.status == "pass")
 
-    def _expected(self, run: Run) -> Plan:
-        claimed = run.recipe
+    def _entry(self, claimed: Recipe) -> tuple[Plan, Registered]:
         device = claimed.device if claimed.profile == "pro" else "cpu"
-        if (key := (claimed.workload, claimed.profile, device)) not in self._plans:
-            self._plans[key] = plan_workload(self.registry, claimed.workload, claimed.profile, device)
-        takes_weights = self.registry.workload(claimed.workload).shared_checkpoint
-        plan = self._plans[key].changed(
-            seed=claimed.seed, checkpoint=claimed.checkpoint if takes_weights else None
-        )
-        return replace(plan, recipe=plan.recipe.as_version(claimed.version))
+        if (key := (claimed.workload, claimed.profile, device)) not in self._entries:
+            plan = plan_workload(self.registry, claimed.workload, claimed.profile, device)
+            self._entries[key] = plan, registered(self.registry, plan)
+        return self._entries[key]
 
-    def _package_layer(self, plan: Plan, platform: Platform) -> str | None:
-        if (digest := plan.recipe.locks.get(platform)) is None:
+    def _package_layer(self, run: Run, plan: Plan, expected: Recipe) -> str | None:
+        platform = run.report.image.platform
+        if (digest := expected.locks.get(platform)) is None:
             return None
+        if digest != plan.recipe.locks.get(platform):  # an earlier lock, which the evidence carries over
+            lock = run.plan().lock(platform)
+            return lock.layer if lock and lock.digest == digest else None
         if digest not in self._layers:
             lock = plan.lock(platform)
             self._layers[digest] = lock.layer if lock else None
@@ -121,9 +145,11 @@ class Grader:
     def _baseline(self, expected: Recipe) -> Baseline | None:
         """The one that a report shows: its checkpoint's source's, or else its own."""
         source = self.registry.workload(expected.workload).shared_checkpoint
-        if (name := source.workload if source else expected.workload) not in self._baselines:
-            self._baselines[name] = verified_baseline(self.registry, name)
-        return self._baselines[name]
+        if source is None:
+            return self._entry(expected)[1].baseline
+        if source.workload not in self._baselines:
+            self._baselines[source.workload] = verified_baseline(self.registry, source.workload)
+        return self._baselines[source.workload]
 
     def held_out_labels(self, plan: Plan) -> dict[str, Path]:
         recipe = plan.recipe
@@ -146,66 +172,82 @@ class Grader:
         fetch_input(item, Origins(self.setting.mirrors, plan.local_data))
         run_prepare(plan.recipe, item, build_plan(plan, engine), engine, None, target)
 
-    def _lineage(self, run: Run) -> Iterator[Finding]:
+    def _lineage(self, run: Run, witnessed: bool) -> Iterator[Finding]:
         if (wanted := self.registry.workload(run.recipe.workload).shared_checkpoint) is None:
             return
         try:
-            source, checkpoint, shown = run.upstream, run.recipe.checkpoint, run.report.checkpoint_provenance
-            if source is None or checkpoint is None or set(checkpoint.files) != set(wanted.files):
-                raise CheckError(f"It does not record the checkpoint files of {wanted.workload}.")
-            profile = source_profile(run.recipe.profile)
-            if (source.recipe.workload, source.recipe.profile) != (wanted.workload, profile):
-                raise CheckError(f"Its checkpoint is not from {wanted.workload} at {profile}.")
-            stated = shown and (shown.source_statement_digest, shown.source_quality_value, shown.files)
-            if stated != (checkpoint.statement, source.report.quality.value, checkpoint.files):
-                raise CheckError("Its report's checkpoint_provenance is not that of its source run.")
-            graded = self.grade(source)
+            source, profile = run.upstream, source_profile(run.recipe.profile)
+            if problem := rules.lineage_problem(
+                run.signed, source.signed if source else None, wanted, profile
+            ):
+                raise CheckError(problem)
+            assert source
+            graded = self.grade(source, witnessed=witnessed)
             if fault := next((found for found in graded.findings if found.blocking), None):
-                raise CheckError(f"Its checkpoint's source run fails {fault.rule}: {fault.message}")
+                raise CheckError(
+                    f"Its checkpoint's source run fails {fault.rule}: {fault.message}", fault.remedy
+                )
         except (CheckError, InputError) as error:
-            yield rules.LINEAGE.fails(run.path, error.message)
+            yield rules.LINEAGE.fails(run.path, error.message, error.remedy)
         else:
             message = f"Its checkpoint is from a passing run of {wanted.workload}."
-            yield rules.LINEAGE.passes(run.path, message, statement=checkpoint.statement)
+            yield rules.LINEAGE.passes(run.path, message, statement=source.signed.statement)
             yield from (found for found in graded.findings if found.rule == rules.RECOMPUTE.id)
 
-    def _recompute(self, run: Run, plan: Plan, labels: Mapping[str, Path], submitted: Score) -> Finding:
-        recipe = plan.recipe.replace(
-            params=run.recipe.params, threads=run.recipe.threads, numerics=run.recipe.numerics
-        )
-        if not any(step.evaluation for step in recipe.steps):
-            return rules.RECOMPUTE.warns(
-                run.path, "It has no evaluation step to run again.", "Use `mlperf reproduce`."
-            )
-        plan = replace(plan, recipe=recipe.replace(device="cpu"))
-        if recipe.checkpoint:
-            plan = plan.with_checkpoint(recipe.checkpoint, run.folder / "recipe/upstream")
+    def _rerun(self, run: Run, plan: Plan, labels: Mapping[str, Path]) -> Report:
+        """Run the registry's whole recipe with a submission's settings."""
+        say(f"{run.path} scores better than the reference runs, so its recipe is run again.")
+        plan = _as_submitted(plan, run)
         with scratch() as work:
+            seen = execute(plan, self.engine(), self.setting, work)
+            return make_report(plan.recipe, seen, work / "run", labels)
+
+    def _recompute(self, run: Run, plan: Plan, labels: Mapping[str, Path], submitted: Score) -> Finding:
+        """Run the registry's evaluation steps on a submission's outputs."""
+        plan = _as_submitted(plan, run)
+        # A stranger's checkpoint could keep even our own code busy for ever.
+        plan = plan.changed(
+            limits=plan.recipe.limits.replace(seconds=plan.recipe.limits.seconds or _EVALUATION_SECONDS)
+        )
+        recipe = plan.recipe
+        if not any(step.evaluation for step in recipe.steps):
+            message = "It has no evaluation step to run again."
+            return rules.RECOMPUTE.warns(run.path, message, "Use `mlperf reproduce`.")
+        with scratch() as work:
+            given = run.folder / "outputs"
+            if not given.is_dir():  # a package holds no empty folder
+                (given := work / "none").mkdir()
             try:
-                seen = execute(plan, self.engine(), self.setting, work, given=run.folder / "outputs")
+                seen = execute(plan, self.engine(), self.setting, work, given=given)
             except MachineError:
                 raise
             except HarnessError as error:
-                return rules.RECOMPUTE.fails(
-                    run.path, f"The evaluation step failed on its checkpoint: {error.message}"
-                )
+                absent = f" Its package lacks {', '.join(sorted(run.withheld)[:5])}." if run.withheld else ""
+                message = f"The evaluation step failed on its checkpoint: {error.message}{absent}"
+                return rules.RECOMPUTE.fails(run.path, message)
             fresh = work / "run/outputs"
-            changed = [
-                name for name in list_tree(fresh).files if sha256_file(fresh / name) != run.outputs.get(name)
-            ]
-            for name in (name for name in run.outputs if not (fresh / name).exists()):
-                copy_file(run.folder / "outputs" / name, fresh / name)
+            written = {name: sha256_file(fresh / name) for name in list_tree(fresh).files}
+            for name in run.outputs.keys() - written.keys() - run.withheld:
+                copy_file(given / name, fresh / name)
             rerun = raw_outputs(work / "run", seen.steps, labels)
             logs = {log.name: log for log in (*run.raw(labels).steps, *rerun.steps)}
             again = _without_timings(recipe, replace(rerun, steps=tuple(logs.values())))
             evaluated = _without_timings(recipe, rerun)
-        # Portable numerics promise the same bits, which leaves no room for forging a few predictions.
-        exact = (recipe.numerics, recipe.device) == ("portable", "cpu")
-        exact &= seen.image.platform == run.report.image.platform == "linux-64"
-        scored = [m.file for m in recipe.metrics.values() if m.file and m.kind == "quality"]
-        watched = matching(dict.fromkeys(changed, ""), [*recipe.deterministic, *([] if exact else scored)])
-        finding = rules.recomputed(run, submitted, again, list(watched), exact)
-        return finding if finding.blocking else rules.overruled(run, again, evaluated) or finding
+        exact = not any(why_bits_may_differ(run.report, run.report.replace(image=seen.image)))
+        finding = rules.recomputed(run.signed, recipe, submitted, again, written, exact)
+        return finding if finding.blocking else rules.overruled(run.signed, again, evaluated) or finding
+
+
+def _passed(findings: list[Finding]) -> bool:
+    return not any(finding.blocking for finding in findings)
+
+
+def _as_submitted(plan: Plan, run: Run) -> Plan:
+    """The registry's plan, with the settings that a submission may choose. It runs on the CPU."""
+    chosen = {name: getattr(run.recipe, name) for name in ("seed", "params", "threads", "numerics")}
+    plan = replace(plan, recipe=plan.recipe.as_version(run.recipe.version).replace(**chosen, device="cpu"))
+    checkpoint = run.recipe.checkpoint
+    return plan.with_checkpoint(checkpoint, run.folder / "recipe/upstream") if checkpoint else plan
 
 
 def _without_timings(recipe: Recipe, raw: RawOutputs) -> Score:

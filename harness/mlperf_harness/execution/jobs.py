@@ -18,10 +18,9 @@ from mlperf_harness.host.scratch import scratch
 from mlperf_harness.registry.evidence import verified_baseline
 from mlperf_harness.results.output_dir import fresh_name, open_output_dir, publish
 from mlperf_harness.results.record import checkpoint_provenance, make_report, sign_run
-from mlperf_harness.results.run import Run
+from mlperf_harness.results.run import Run, open_source
 from mlperf_harness.results.scoring.judge import judge
 from mlperf_harness.results.scoring.raw import RawOutputs
-from mlperf_harness.results.signed_folder import check_seal
 
 
 def run_jobs(session: Session, jobs: Iterable[Job]) -> Iterator[RunOutcome]:
@@ -83,12 +82,7 @@ def record_run(session: Session, job: Job, seen: Observation, work: Path) -> Run
             sweep=job.sweep, verified_baseline=_baseline(session, recipe) if recipe.profile == "max" else None
         )
         if recipe.checkpoint:
-            sealed, findings = check_seal(draft / "recipe/upstream", name)
-            if sealed is None or sealed.signed.digest != recipe.checkpoint.statement:
-                raise CheckError(
-                    f"The checkpoint's source run changed while it was in use: {findings[-1].message}"
-                )
-            source = Run(name, sealed)
+            source = open_source(draft, name, recipe)
             lineage = checkpoint_provenance(recipe, source, _baseline(session, source.recipe))
             report = report.replace(checkpoint_provenance=lineage)
         run = sign_run(draft, name, recipe, report, session.key)

@@ -23,7 +23,7 @@ from mlperf_harness.host.scratch import scratch
 from mlperf_harness.registry.load import Registry
 from mlperf_harness.results.plan import Plan
 from mlperf_harness.results.run import Run
-from mlperf_harness.trust.signatures import PrivateKey
+from mlperf_harness.trust.signatures import PrivateKey, key_fingerprint
 
 if TYPE_CHECKING:
     from mlperf_harness.execution.cluster.dispatch import WorkerResult
@@ -93,6 +93,11 @@ class Session:
     @cached_property
     def key(self) -> PrivateKey:
         return signing_key(self.key_source)
+
+    @property
+    def signer(self) -> str:
+        """The fingerprint of that key."""
+        return key_fingerprint(self.key.public_key())
 
     @cached_property
     def engine(self) -> Engine:

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 
 from mlperf_harness.execution.jobs import run_jobs
 from mlperf_harness.execution.session import Job, RunOutcome, Session
-from mlperf_harness.formats.errors import CheckError, HarnessError, InputError
+from mlperf_harness.formats.errors import CheckError, InputError
 from mlperf_harness.formats.recipe import Checkpoint, Recipe
 from mlperf_harness.formats.workloads import Device, ProfileName
 from mlperf_harness.host.console import say
@@ -14,8 +13,8 @@ from mlperf_harness.host.keys import load_trust
 from mlperf_harness.registry.load import Registry
 from mlperf_harness.registry.plans import Overrides, overridden, plan_workload, source_profile
 from mlperf_harness.results.plan import Plan
-from mlperf_harness.results.run import Run
-from mlperf_harness.results.signed_folder import check_seal
+from mlperf_harness.results.run import Run, earlier_folders, reusable_runs
+from mlperf_harness.trust.runs import work
 
 _CUDA_PACKAGE = re.compile(r"nvidia-(?!ml-py)|cuda|cudnn|libcublas|cupy|.*-cuda\d+")
 
@@ -107,25 +106,12 @@ def with_lineage(
 
 
 def _existing(session: Session, recipe: Recipe) -> Run | None:
-    for folder in sorted(session.output_dir.glob(f"{recipe.workload}-{recipe.profile}-*/"), reverse=True):
-        try:
-            if run := _usable(session, folder, recipe):
-                return run
-        except HarnessError as error:
-            say(f"The checkpoint in {folder} is refused: {error.message}")
+    trusted = load_trust(key=session.key_source).names
+    for run in reusable_runs(earlier_folders(session.output_dir, recipe), trusted):
+        if work(run.recipe) != work(recipe):
+            continue
+        findings = session.grader.grade(run, witnessed=run.signed.signer == session.signer).findings
+        if (fault := next((finding for finding in findings if finding.blocking), None)) is None:
+            return run
+        say(f"The earlier run {run.folder} is refused: {fault.message}")
     return None
-
-
-def _usable(session: Session, folder: Path, recipe: Recipe) -> Run | None:
-    """None for a run of another recipe. An error for one that is not to be believed."""
-    sealed, findings = check_seal(folder, folder.name)
-    if sealed is None or sealed.kind != "run":
-        raise CheckError(findings[-1].message)
-    run = Run(folder.name, sealed)
-    if (run.recipe.profile, run.recipe.execution_digest) != (recipe.profile, recipe.execution_digest):
-        return None
-    if sealed.signed.fingerprint not in load_trust(key=session.key_source).names:
-        raise CheckError(f"its signer, {sealed.signed.fingerprint}, is not trusted.")
-    if fault := next((finding for finding in session.grader.grade(run).findings if finding.blocking), None):
-        raise CheckError(fault.message)
-    return run

@@ -53,12 +53,12 @@ class Rank(_Event):
 
 
 Event = Progress | Point | Weights | Begin | End | Rank
-_EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="mlperf")])
+EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="mlperf")])
 
 
 def parse_event(line: bytes) -> Event | None:
     """None for a line that is no well-formed event, which is then ordinary log text."""
     try:
-        return _EVENT.validate_json(line) if line.startswith(MARKER) else None
+        return EVENT.validate_json(line) if line.startswith(MARKER) else None
     except ValidationError:
         return None

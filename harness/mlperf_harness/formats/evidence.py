@@ -29,3 +29,5 @@ class EvidenceIndex(Model):
     """The execution digests of the workloads that the checkpoint descends from."""
     carried_over: int | None = None
     """The seed that gave the same bits again, after the recipe changed."""
+    earlier: tuple[Digest, ...] = ()
+    """That seed's execution digest under each recipe that the evidence stood for before."""

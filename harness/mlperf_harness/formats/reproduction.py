@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import ConfigDict, Field, computed_field
 
 from mlperf_harness.formats.base import Digest, Model
+from mlperf_harness.formats.measures import Direction
 from mlperf_harness.formats.report import NOTICE, SweepPoint
 from mlperf_harness.formats.sweep import Ratio
 
@@ -21,6 +22,8 @@ class OutputComparison(Model):
     name: str
     original: str | None
     rerun: str | None
+    no_evidence: str = ""
+    """Why equal bits would show nothing: it is empty, or a copy of a file that the run was given."""
 
 
 class MetricComparison(Model):
@@ -50,6 +53,11 @@ class Speed(Model):
     real: bool = False
     """Whether that interval excludes 1."""
     metric_ratios: dict[str, Ratio] = {}
+    better: dict[str, Direction] = {}
+    metric_slowdowns: dict[str, float | None] = {}
+    """How many times worse each performance metric is in the rerun. Empty where times cannot be compared."""
+    far: tuple[str, ...] = ()
+    """The performance metrics whose two values are far apart."""
 
 
 class Side(Model):
@@ -70,10 +78,14 @@ class _Judged(Model):
 class Comparison(_Judged):
     workload: str
     profile: str = ""
+    seed: int | None = None
+    """The original's."""
     sweep: SweepPoint | None = None
     """The original's place in its sweep."""
     verdict: Verdict
     reason: str
+    rule: str | None = None
+    """The id of the rule that decided the verdict, if the two runs were compared."""
     original: Side | None = None
     rerun: Side | None = None
     differences: tuple[Difference, ...] = ()
@@ -82,6 +94,10 @@ class Comparison(_Judged):
     """What differs between the two runs, where their results are identical."""
     first_diverging_step: int | None = None
     outputs: tuple[OutputComparison, ...] = ()
+    other_outputs_differing: int = 0
+    """Of the outputs that nobody calls deterministic."""
+    stored_models: tuple[str, ...] = ()
+    """Those that the run started from."""
     metrics: tuple[MetricComparison, ...] = ()
     speed: Speed | None = None
     notes: tuple[str, ...] = ()
@@ -100,6 +116,8 @@ class Reproduction(_Judged):
     packages: tuple[Digest, ...] = ()
     """The statements of the packages that the originals came in."""
     overrides: dict[str, int | str] = {}
+    notes: tuple[str, ...] = ()
+    """What holds for the results together, such as the runs that their sweep lacks."""
     results: tuple[Comparison, ...]
 
     @computed_field  # type: ignore[prop-decorator]

@@ -8,13 +8,17 @@ from pydantic.alias_generators import to_camel
 from mlperf_harness.formats.base import Hex256, Model, RelativePath
 
 Kind = Literal["run", "package", "reproduction", "evidence", "storage"]
-ENVELOPE, SIGNER = "provenance.json", "signer.pem"
+ENVELOPE, SIGNER, RECIPE = "provenance.json", "signer.pem", "recipe/recipe.json"
 DERIVED = ("verification.json", "grade.json")
 """A run folder has them, unsigned. They are recomputed, and never believed."""
 RUNS, INPUTS, IMAGES = "data/runs", "data/inputs", "data/images.tar"
 """Where a package keeps its run folders, data files by SHA-256, and images."""
 
 MANIFEST = "manifest-sha256.txt"
+
+
+def build_type(kind: Kind) -> str:
+    return f"urn:mlperf-edu:{kind}:1"
 
 
 def is_litter(name: str) -> bool:
@@ -27,6 +31,8 @@ def is_litter(name: str) -> bool:
     )
 
 
+UNFINISHED = "unfinished"
+"""The folder, among the results, for whatever the runs that did not finish wrote."""
 RESULTS_MARKER = ".mlperf-results"
 PACKAGE_COMMENT = b"mlperf-edu package"
 
@@ -82,12 +88,12 @@ class Statement(_Spec):
     predicate: Predicate
 
 
-class _Signature(_Spec):
+class Signature(_Spec):
     keyid: str = ""
     sig: str
 
 
-class _Envelope(_Spec):
+class Envelope(_Spec):
     payload_type: str
     payload: str
-    signatures: tuple[_Signature, ...] = Field(max_length=16)
+    signatures: tuple[Signature, ...] = Field(max_length=16)

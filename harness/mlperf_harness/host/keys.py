@@ -8,7 +8,6 @@ import shlex
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -24,6 +23,7 @@ from mlperf_harness.host.scratch import cache_lock, flush, scratch, write_file
 from mlperf_harness.trust.signatures import (
     PrivateKey,
     PublicKey,
+    TrustedSigners,
     key_fingerprint,
     openssh_line,
     parse_public,
@@ -93,14 +93,6 @@ _FIELD = r'(?:[^\s"]|"[^"]*")+'
 _KEY_TYPE = r"(?:ssh-|ecdsa-|sk-)\S+"
 _ENTRY = re.compile(rf"({_FIELD})\s+(?:(?!{_KEY_TYPE})({_FIELD})\s+)?({_KEY_TYPE})\s+(\S+)(?:\s.*)?")
 _OPTION = re.compile(r'(?:[^,"]|"[^"]*")+')
-
-
-@dataclass(frozen=True)
-class TrustedSigners:
-    names: dict[str, str]
-    """By fingerprint."""
-    exclusive: bool = False
-    """Whether the user named the signers, so that any other is a failure and not merely unknown."""
 
 
 def allowed_signers_path() -> Path:

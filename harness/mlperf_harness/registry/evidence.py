@@ -1,16 +1,14 @@
 """Read and write `evidence/<workload>/` of a registry, believing only what an enrolled key signed."""
 
-import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from mlperf_harness.formats import limits
-from mlperf_harness.formats.errors import CheckError, HarnessError, InputError, MachineError
+from mlperf_harness.formats.errors import CheckError, HarnessError, MachineError
 from mlperf_harness.formats.evidence import INDEX, KEPT_FILES, RERUN, EvidenceIndex
 from mlperf_harness.formats.report import Baseline, Report
-from mlperf_harness.formats.scores import Score
 from mlperf_harness.formats.statement import ENVELOPE, SIGNER
 from mlperf_harness.host.files import read_bytes
 from mlperf_harness.host.hashing import copy_file
@@ -19,41 +17,15 @@ from mlperf_harness.host.scratch import cache_lock, scratch, write_file
 from mlperf_harness.registry.load import Registry
 from mlperf_harness.registry.protocol import Protocol, read_protocol
 from mlperf_harness.results.output_dir import publish
-from mlperf_harness.results.run import Run
+from mlperf_harness.results.plan import Plan
 from mlperf_harness.results.signed_folder import SignedFolder, check_seal, seal_folder
-from mlperf_harness.trust.signatures import PrivateKey, key_fingerprint, open_envelope, parse_public
-
-
-def own_run(folder: Path, key: PrivateKey) -> Run | None:
-    """An earlier run, if it is intact and this key signed it: nobody vouches for another's run."""
-    try:
-        sealed = check_seal(folder, folder.name)[0] if folder.is_dir() else None
-        if sealed and sealed.kind == "run" and sealed.signed.fingerprint == key_fingerprint(key.public_key()):
-            run = Run(folder.name, sealed)
-            return None if run.contradictions() else run
-    except (CheckError, InputError):
-        pass
-    return None
-
-
-def functional_problems(judged: Report | Score) -> list[str]:
-    """All but a missed target, which reference runs are there to set."""
-    only_missed = judged.quality.passed is False and len(judged.problems) == 1
-    return [] if only_missed and all(metric.passed for metric in judged.metrics) else list(judged.problems)
+from mlperf_harness.trust.evidence import evidence_problems
+from mlperf_harness.trust.registered import Registered
+from mlperf_harness.trust.signatures import PrivateKey, open_envelope, parse_public
 
 
 def value_of(report: Report, metric: str) -> float | None:
     return next((found.value for found in report.metrics if found.name == metric), None)
-
-
-def same_bits(first: Report, second: Report) -> bool:
-    """Runs that declare no deterministic output have no bits to compare."""
-    return (
-        bool(first.deterministic_outputs)
-        and first.deterministic_outputs == second.deterministic_outputs
-        and first.quality.metric == second.quality.metric
-        and math.isclose(first.quality.value or 0, second.quality.value or 0, rel_tol=1e-12)
-    )
 
 
 @dataclass(frozen=True)
@@ -78,6 +50,11 @@ class Evidence:
         if self.index.stands_for != protocol.digests(self.index.checkpoint, self.index.recipe_version):
             return "its execution digest changed"
         return None if self.index.scoring == protocol.scoring else "its metric is computed in another way"
+
+    def recipes(self, seed: int) -> tuple[str, ...]:
+        """A seed's execution digest under every recipe that the evidence has stood for, oldest first."""
+        first, present = self.reports[seed].execution_digest, self.index.stands_for[seed]
+        return tuple(dict.fromkeys([first, *self.index.earlier, present]))
 
     def baseline(self, protocol: Protocol) -> Baseline:
         values = []
@@ -119,46 +96,50 @@ def load_evidence(registry: Registry, workload: str) -> Evidence | None:
             f"The evidence's signer, {sealed.signed.fingerprint}, is not in the registry's allowed_signers."
         )
     index = sealed.read(EvidenceIndex, INDEX)
-    if index.workload != workload:
-        raise CheckError(f"The evidence is that of {index.workload}.")
-    reports = {seed: _report(sealed, f"seed-{seed}", workload, seed) for seed in sorted(index.stands_for)}
-    witnesses = reports
-    if (seed := index.carried_over) is not None:
-        witnesses = {seed: _report(sealed, RERUN, workload, seed)}
-        if seed not in reports or not same_bits(reports[seed], witnesses[seed]):
-            raise CheckError(f"The evidence was carried over, yet the rerun of seed {seed} gave other bits.")
-    for seed, report in witnesses.items():
-        if report.execution_digest != index.stands_for[seed]:
-            raise CheckError(f"The run of seed {seed} had another recipe than the evidence claims.")
+    reports = {seed: _report(sealed, f"seed-{seed}") for seed in sorted(index.stands_for)}
+    rerun = None if index.carried_over is None else _report(sealed, RERUN)
+    if problem := next(evidence_problems(workload, index, reports, rerun), None):
+        raise CheckError(problem)
     return Evidence(folder, index, reports, enrolled[sealed.signed.fingerprint])
 
 
-def _report(sealed: SignedFolder, name: str, workload: str, seed: int) -> Report:
+def _report(sealed: SignedFolder, name: str) -> Report:
     report = sealed.read(Report, f"{name}/report.json")
     key = parse_public(read_bytes(sealed.folder / name / SIGNER, limits.MIB), SIGNER)
-    statement = open_envelope(read_bytes(sealed.folder / name / ENVELOPE, limits.JSON_BYTES), key).statement
-    signed = {subject.name: subject.digest.sha256 for subject in statement.subject}
-    if signed.get("report.json") != sealed.files[f"{name}/report.json"]:
-        raise CheckError(f"The report of seed {seed} is not the one that its run signed.")
-    if (report.workload, report.seed) != (workload, seed):
-        raise CheckError(f"The evidence for seed {seed} is a run of {report.workload} at seed {report.seed}.")
-    if problems := functional_problems(report):
-        raise CheckError(f"The reference run of seed {seed} failed its checks: {' '.join(problems)}")
+    signed = open_envelope(read_bytes(sealed.folder / name / ENVELOPE, limits.JSON_BYTES), key)
+    if signed.files.get("report.json") != sealed.files[f"{name}/report.json"]:
+        raise CheckError(f"The report of seed {report.seed} is not the one that its run signed.")
     return report
 
 
-def verified_baseline(registry: Registry, workload: str, code: str | None = None) -> Baseline | None:
-    """None unless the evidence is intact and fresh: `mlperf audit` says why. `code` is the code digest of
-    a recipe that may be a stranger's, and merely share the workload's name."""
+def fresh_evidence(registry: Registry, workload: str) -> tuple[Evidence, Protocol] | None:
+    """None unless the evidence is intact and fresh: `mlperf audit` says why."""
     try:
         if workload not in registry.workloads or (evidence := load_evidence(registry, workload)) is None:
             return None
         protocol = read_protocol(registry, workload)
-        if evidence.staleness(protocol) or code not in (None, protocol.plan.recipe.code_digest):
-            return None
-        return evidence.baseline(protocol)
+        evidence.baseline(protocol)  # raises if a run lacks the metric
     except HarnessError:
         return None
+    return None if evidence.staleness(protocol) else (evidence, protocol)
+
+
+def verified_baseline(registry: Registry, workload: str, code: str | None = None) -> Baseline | None:
+    """The baseline of fresh evidence. With `code`, only for a recipe of that code digest, and not for a namesake."""
+    if (fresh := fresh_evidence(registry, workload)) is None:
+        return None
+    evidence, protocol = fresh
+    return evidence.baseline(protocol) if code in (None, protocol.plan.recipe.code_digest) else None
+
+
+def registered(registry: Registry, plan: Plan) -> Registered:
+    """A registry's plan, with its baseline and the earlier recipes that its evidence carries over."""
+    if (fresh := fresh_evidence(registry, plan.recipe.workload)) is None:
+        return Registered(plan.recipe, plan.unused_code)
+    evidence, protocol = fresh
+    reference = protocol.plan.recipe.replace(seed=protocol.witness, checkpoint=evidence.index.checkpoint)
+    carried_over = evidence.recipes(protocol.witness)
+    return Registered(plan.recipe, plan.unused_code, evidence.baseline(protocol), reference, carried_over)
 
 
 def require_writable(registry: Registry) -> None:

@@ -7,18 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mlperf_harness.formats.errors import CheckError, InputError
-from mlperf_harness.formats.findings import Finding, Rule
-from mlperf_harness.formats.statement import ENVELOPE, RUNS, SIGNER, is_litter
+from mlperf_harness.formats.findings import Finding
+from mlperf_harness.formats.statement import ENVELOPE, RECIPE, RUNS, SIGNER, UNFINISHED, is_litter
 from mlperf_harness.host.scratch import PREFIX, scratch
 from mlperf_harness.results.run import Run
 from mlperf_harness.results.signed_folder import SignedFolder, check_seal
 from mlperf_harness.results.unzip import unzip_package
+from mlperf_harness.trust.signatures import READABLE
 
-READABLE = Rule("verify.readable", "The result is in a format that this version can read.")
-KIND = Rule("verify.kind", "A folder that holds a recipe was signed as a run.")
-
-_RECIPE = "recipe/recipe.json"
-_SIGNS = (ENVELOPE, SIGNER, "report.json", _RECIPE)
+_SIGNS = (ENVELOPE, SIGNER, "report.json", RECIPE)
 
 
 @dataclass(frozen=True)
@@ -60,6 +57,8 @@ def _is_result(folder: Path) -> bool:
 def find_results(path: Path) -> list[ResultLocation]:
     if not path.exists():
         raise InputError(f"{path} does not exist.")
+    if path.is_dir() and path.resolve().name == UNFINISHED:
+        raise InputError(f"{path} holds what unfinished runs left behind, which is no result.")
     results = [path] if path.is_file() or _is_result(path) else _results_under(path)
     if results == [path]:
         return [ResultLocation(path.resolve().name, path, alone=True)]
@@ -80,7 +79,7 @@ def _results_under(path: Path) -> list[Path]:
         children = [
             Path(parent, name)
             for name in sorted(folders)
-            if not name.startswith(PREFIX) and not is_litter(name)
+            if not name.startswith(PREFIX) and name != UNFINISHED and not is_litter(name)
         ]
         results += filter(_is_result, children)
         # A link may name a result, but the search never wanders off through one.
@@ -136,9 +135,6 @@ def distinct_runs(results: list[OpenedResult]) -> list[Run]:
 
 def _check(path: str, folder: Path) -> OpenedResult:
     sealed, findings = check_seal(folder, path)
-    if sealed and sealed.kind != "run" and _RECIPE in sealed.files:
-        fault = KIND.fails(path, f"It holds a run's recipe, but was signed as {sealed.kind}, not as a run.")
-        return OpenedResult(path, None, (*findings, fault))
     if sealed is None or sealed.kind != "package":
         runs = (Run(path, sealed),) if sealed and sealed.kind == "run" else ()
         return OpenedResult(path, sealed, tuple(findings), runs)
@@ -146,7 +142,7 @@ def _check(path: str, folder: Path) -> OpenedResult:
     for name in sorted({name.split("/")[2] for name in sealed.files if name.startswith(f"{RUNS}/")}):
         if not (folder / RUNS / name).is_dir():
             raise InputError(f"{path} holds {RUNS}/{name}, which is not a run folder.")
-        run, more = check_seal(folder / RUNS / name, f"{path}/{name}")
+        run, more = check_seal(folder / RUNS / name, f"{path}/{name}", enclosed=True)
         if run and run.kind != "run":
             raise InputError(f"{path} holds {RUNS}/{name}, which is not a run.")
         findings += more

@@ -10,6 +10,7 @@ from mlperf_harness.formats.lock import Lock
 from mlperf_harness.formats.recipe import Checkpoint, Platform, Recipe
 from mlperf_harness.host.files import list_tree, read_model
 from mlperf_harness.host.hashing import copy_file
+from mlperf_harness.trust.runs import pinned_files
 
 
 @dataclass(frozen=True)
@@ -35,14 +36,6 @@ class Plan:
     def lock(self, platform: Platform) -> Lock | None:
         path = self.files.get(f"locks/{platform}.json")
         return read_model(Lock, path) if path and platform in self.recipe.locks else None
-
-
-def pinned_files(recipe: Recipe) -> dict[str, str]:
-    """The SHA-256 of each file in the recipe's folder that the recipe pins."""
-    weights = recipe.checkpoint.files if recipe.checkpoint else {}
-    return {f"code/{name}": file.sha256 for name, file in recipe.code.items()} | {
-        f"upstream/outputs/{name}": sha256 for name, sha256 in weights.items()
-    }
 
 
 def write_recipe(plan: Plan, folder: Path) -> None:

@@ -20,10 +20,11 @@ from mlperf_harness.host.files import list_tree
 from mlperf_harness.host.hashing import sha256_file
 from mlperf_harness.results.pages.run import run_page
 from mlperf_harness.results.pages.tables import report_csv
-from mlperf_harness.results.run import Run, matching, raw_outputs
+from mlperf_harness.results.run import Run, raw_outputs
 from mlperf_harness.results.scoring.judge import judge, plots
 from mlperf_harness.results.signed_folder import check_seal, seal_folder
 from mlperf_harness.results.verify import verification
+from mlperf_harness.trust.runs import matching, unwritten
 from mlperf_harness.trust.signatures import PrivateKey
 
 _FROM_RECIPE = (
@@ -48,8 +49,7 @@ def make_report(recipe: Recipe, seen: Observation, folder: Path, labels: Mapping
     raw = raw_outputs(folder, seen.steps, labels)
     score = judge(recipe.metrics, recipe.quality_target, raw)
     written = dict.fromkeys(list_tree(folder / "outputs").files, "")
-    absent = [pattern for pattern in recipe.deterministic if not matching(written, [pattern])]
-    problems = (*score.problems, *(f"The deterministic output {name} was not written." for name in absent))
+    problems = (*score.problems, *unwritten(written, recipe))
     peaks = [step.peak_memory_bytes for step in seen.steps if step.peak_memory_bytes]
     events = (event for step in raw.steps for event in step.events)
     return Report(

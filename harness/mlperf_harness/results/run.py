@@ -1,8 +1,8 @@
 """A run folder whose files are as they were signed."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
@@ -11,15 +11,17 @@ from pydantic import ValidationError
 from mlperf_harness.formats import limits
 from mlperf_harness.formats.errors import CheckError, InputError
 from mlperf_harness.formats.events import (
-    _EVENT,
+    EVENT,
     Event,
 )
 from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.formats.report import Report, StepRecord
+from mlperf_harness.host.console import say
 from mlperf_harness.host.files import read_bytes
-from mlperf_harness.results.plan import Plan, pinned_files, stored_plan
+from mlperf_harness.results.plan import Plan, stored_plan
 from mlperf_harness.results.scoring.raw import RawOutputs, StepLog
 from mlperf_harness.results.signed_folder import SignedFolder, check_seal
+from mlperf_harness.trust.runs import InspectedRun, SignedRun, reuse_problem, source_problem
 
 
 @dataclass(frozen=True)
@@ -43,27 +45,43 @@ class Run:
         return self.sealed.read(Recipe, "recipe/recipe.json")
 
     @cached_property
+    def signed(self) -> SignedRun:
+        """The value that the rules in `trust` take."""
+        statement = self.sealed.signed
+        return SignedRun(
+            self.path,
+            statement.digest,
+            statement.fingerprint,
+            self.recipe,
+            self.report,
+            self.sealed.files,
+            self.withheld,
+        )
+
+    @cached_property
+    def inspected(self) -> InspectedRun:
+        """That value, with what its logs and pages hold."""
+        from mlperf_harness.results.pages.compare import compare_pages
+
+        events = {}
+        for step in self.report.steps:
+            with suppress(InputError):  # a rule that needs these events then fails
+                events[step.name] = read_events(self.folder / f"logs/{step.name}.events.jsonl")
+        return InspectedRun(**vars(self.signed), events=events, pages=compare_pages(self.folder, self.report))
+
+    @cached_property
     def outputs(self) -> dict[str, str]:
-        """The SHA-256 of each output, from the files and never from the report."""
-        files = self.sealed.files
-        return {name.removeprefix("outputs/"): files[name] for name in files if name.startswith("outputs/")}
+        return self.signed.outputs
+
+    @property
+    def withheld(self) -> frozenset[str]:
+        """The outputs that its package carries only as digests."""
+        return frozenset(n.removeprefix("outputs/") for n in self.sealed.withheld if n.startswith("outputs/"))
 
     @cached_property
     def upstream(self) -> "Run | None":
         """The run that trained this one's checkpoint. Raises CheckError unless it is the one named."""
-        if (checkpoint := self.recipe.checkpoint) is None:
-            return None
-        folder, path = self.folder / "recipe/upstream", f"{self.path}/recipe/upstream"
-        sealed = check_seal(folder, path)[0] if folder.is_dir() else None
-        if sealed is None or sealed.kind != "run":
-            raise CheckError("The checkpoint's source run is missing, or was changed after it was signed.")
-        source = Run(path, sealed)
-        named = (checkpoint.statement, checkpoint.workload, checkpoint.execution_digest)
-        if (sealed.signed.digest, source.recipe.workload, source.recipe.execution_digest) != named:
-            raise CheckError("The checkpoint's source run is not the one that the recipe names.")
-        if any(source.outputs.get(name) != sha256 for name, sha256 in checkpoint.files.items()):
-            raise CheckError("The checkpoint is not the one that its source run wrote.")
-        return source
+        return open_source(self.folder, self.path, self.recipe) if self.recipe.checkpoint else None
 
     def plan(self) -> Plan:
         return stored_plan(self.recipe, self.folder / "recipe")
@@ -71,54 +89,38 @@ class Run:
     def raw(self, labels: Mapping[str, Path]) -> RawOutputs:
         return raw_outputs(self.folder, self.report.steps, labels)
 
-    def contradictions(self) -> list[str]:
-        """Where the report, the recipe and the files disagree with one another."""
-        report, recipe = self.report, self.recipe
-        shared = (
-            "workload",
-            "profile",
-            "scenario",
-            "seed",
-            "threads",
-            "numerics",
-            "device",
-            "data_mode",
-            "params",
-        )
-        found = [
-            f"the report's {name} is {getattr(report, name)!r}, and the recipe's is {getattr(recipe, name)!r}"
-            for name in (*shared, "execution_digest")
-            if getattr(report, name) != getattr(recipe, name)
-        ]
-        if [step.name for step in report.steps] != [step.name for step in recipe.steps]:
-            found.append("the report's steps are not the recipe's")
-        if {m.name: m.kind for m in report.metrics} != {name: m.kind for name, m in recipe.metrics.items()}:
-            found.append("the report's metrics are not the recipe's")
-        if recipe.locks and report.image.platform not in recipe.locks:
-            found.append(
-                f"the report's image is for {report.image.platform}, for which the recipe has no lock"
-            )
-        used = [(data.id, {file.name: file.sha256 for file in data.files}) for data in report.datasets]
-        if used != [(item.id, {file.name: file.sha256 for file in item.files}) for item in recipe.inputs]:
-            found.append("the report's datasets are not the recipe's")
-        pinned = {f"recipe/{name}": sha256 for name, sha256 in pinned_files(recipe).items()}
-        stored = {name for name in self.sealed.files if name.startswith("recipe/code/")}
-        found += [
-            f"{name} is not the file that the recipe names"
-            for name in sorted(stored | pinned.keys())
-            if self.sealed.files.get(name) != pinned.get(name)
-        ]
-        if report.deterministic_outputs != matching(self.outputs, recipe.deterministic):
-            found.append("the outputs are not those that the report lists")
-        return found
+
+def open_source(folder: Path, path: str, recipe: Recipe) -> Run:
+    """The run in a run folder's recipe/upstream, which must be the source of the recipe's checkpoint."""
+    folder, path = folder / "recipe/upstream", f"{path}/recipe/upstream"
+    sealed = check_seal(folder, path, enclosed=True)[0] if folder.is_dir() else None
+    if sealed is None or sealed.kind != "run":
+        raise CheckError("The checkpoint's source run is missing, or was changed after it was signed.")
+    source = Run(path, sealed)
+    if problem := source_problem(recipe, source.signed):
+        raise CheckError(problem)
+    return source
 
 
-def matching(outputs: Mapping[str, str], patterns: Iterable[str]) -> dict[str, str]:
-    """The outputs that a pattern names, itself or as their folder."""
-    wanted = [form for pattern in patterns for form in (pattern, f"{pattern}/*")]
-    return {
-        n: sha256 for n, sha256 in outputs.items() if n in wanted or any(fnmatchcase(n, p) for p in wanted)
-    }
+def reusable_runs(folders: Iterable[Path], signers: Collection[str]) -> Iterator[Run]:
+    """The earlier runs that may stand in for new runs of their recipes. It says why each other one may not."""
+    for folder in filter(Path.is_dir, folders):
+        try:
+            sealed, findings = check_seal(folder, folder.name)
+            if sealed is None or sealed.kind != "run":
+                raise CheckError(findings[-1].message)
+            run = Run(folder.name, sealed)
+            if problem := reuse_problem(run.signed, signers):
+                raise CheckError(problem)
+        except (CheckError, InputError) as error:
+            say(f"The earlier run {folder} is refused: {error.message}")
+        else:
+            yield run
+
+
+def earlier_folders(output_dir: Path, recipe: Recipe) -> list[Path]:
+    """Those named for the recipe's workload and profile, newest first."""
+    return sorted(output_dir.glob(f"{recipe.workload}-{recipe.profile}-*/"), reverse=True)
 
 
 def raw_outputs(folder: Path, steps: Iterable[StepRecord], labels: Mapping[str, Path]) -> RawOutputs:
@@ -138,7 +140,7 @@ def read_events(path: Path) -> tuple[Event, ...]:
     events = []
     for number, line in enumerate(read_bytes(path, 2 * limits.LOG_BYTES).splitlines(), 1):
         try:
-            events.append(_EVENT.validate_json(line))
+            events.append(EVENT.validate_json(line))
         except ValidationError as error:
             raise InputError(f"{path.name}:{number} is not an event.") from error
     return tuple(events)

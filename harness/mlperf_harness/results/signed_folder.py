@@ -1,10 +1,9 @@
 """Sign every file of a folder, and check a folder against its signature."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import get_args
 
 from pydantic import JsonValue
 
@@ -12,7 +11,7 @@ from mlperf_harness import __version__
 from mlperf_harness.formats import limits
 from mlperf_harness.formats.base import M, parse_model
 from mlperf_harness.formats.errors import CheckError, HarnessError, InputError
-from mlperf_harness.formats.findings import Finding, Rule
+from mlperf_harness.formats.findings import Finding
 from mlperf_harness.formats.statement import (
     DERIVED,
     ENVELOPE,
@@ -25,24 +24,23 @@ from mlperf_harness.formats.statement import (
     Predicate,
     Statement,
     Subject,
+    build_type,
 )
 from mlperf_harness.host.files import list_tree, read_bytes
 from mlperf_harness.host.hashing import hash_file
 from mlperf_harness.trust.signatures import (
+    FILES,
+    SIGNATURE,
+    FolderListing,
     PrivateKey,
     SignedStatement,
+    file_faults,
     open_envelope,
     parse_public,
     public_pem,
     sign_statement,
+    withheld_files,
 )
-
-SIGNATURE = Rule("verify.signature", "signer.pem signed the statement in provenance.json.")
-FILES = Rule("verify.files", "The files are exactly those that the statement names.")
-
-
-def _build_type(kind: Kind) -> str:
-    return f"urn:mlperf-edu:{kind}:1"
 
 
 def seal_folder(
@@ -69,7 +67,7 @@ def sign_files(
     machine: JsonValue = None,
 ) -> bytes:
     definition = BuildDefinition(
-        build_type=_build_type(kind),
+        build_type=build_type(kind),
         external_parameters=dict(parameters),
         internal_parameters={"machine": machine} if machine else {},
         resolved_dependencies=tuple(
@@ -95,6 +93,8 @@ class SignedFolder:
     signed: SignedStatement
     files: Mapping[str, str]
     """The SHA-256 of each, by name."""
+    withheld: frozenset[str] = frozenset()
+    """Those of `files` that its package carries only as digests."""
 
     def read(self, model: type[M], name: str) -> M:
         """Parse a signed document from the very bytes that were signed."""
@@ -107,9 +107,9 @@ class SignedFolder:
 
 
 def check_seal(
-    folder: Path, path: str, *, finished: bool = True
+    folder: Path, path: str, *, finished: bool = True, enclosed: bool = False
 ) -> tuple[SignedFolder | None, list[Finding]]:
-    """`path` labels the findings. A run is not `finished` until its derived files are written."""
+    """Check a folder against its signature. `path` labels the findings, and `FolderListing` explains the options."""
     tree = list_tree(folder)
     try:
         for name in (ENVELOPE, SIGNER):
@@ -119,53 +119,17 @@ def check_seal(
         signed = open_envelope(read_bytes(folder / ENVELOPE, limits.JSON_BYTES), key)
     except HarnessError as error:
         return None, [SIGNATURE.fails(path, error.message.replace(f"{folder}/", ""), error.remedy)]
-    kind = _kind(signed, path)
-    expected = {subject.name: subject.digest for subject in signed.statement.subject}
-    derived = [name for name in DERIVED if kind == "run" and (finished or name in tree.files)]
-    found = {name: hash_file(folder / name) if name in expected else None for name in tree.files}
-    faults = list(_faults(expected, found, tree.irregular, (ENVELOPE, *derived), path))
-    findings = [SIGNATURE.passes(path, f"Signed by {signed.fingerprint}.", statement=signed.digest), *faults]
-    if faults:
-        return None, findings
-    findings.append(FILES.passes(path, f"All {len(expected)} files are as they were signed."))
-    return SignedFolder(
-        folder, kind, signed, {name: digest.sha256 for name, digest in expected.items()}
-    ), findings
-
-
-def _kind(signed: SignedStatement, path: str) -> Kind:
-    build_type = signed.statement.predicate.build_definition.build_type
-    kinds: Sequence[Kind] = get_args(Kind)
-    for kind in kinds:
-        if _build_type(kind) == build_type:
-            return kind
-    raise InputError(
-        f"{path} has the format {build_type[:80]!r}, which this version cannot read.",
-        "Upgrade mlperf-edu-harness.",
-    )
-
-
-def _faults(
-    expected: Mapping[str, Digests],
-    found: Mapping[str, FileDigest | None],
-    irregular: Sequence[str],
-    unsigned: Sequence[str],
-    path: str,
-) -> Iterator[Finding]:
-    for name in irregular:
-        yield FILES.fails(path, f"Not a regular file: {name}", file=name, change="irregular")
-    for name in (*expected, *unsigned):
-        if name not in found and name not in irregular:
-            yield FILES.fails(path, f"Missing: {name}", file=name, change="missing")
-    for name, actual in found.items():
-        if actual is None and name not in unsigned:
-            yield FILES.fails(path, f"Extra: {name}", file=name, change="extra")
-        elif actual and (actual.sha256, actual.blake3) != (expected[name].sha256, expected[name].blake3):
-            yield FILES.fails(
-                path,
-                f"Changed: {name}",
-                file=name,
-                change="changed",
-                signed=expected[name].sha256,
-                found=actual.sha256,
-            )
+    kind, files = signed.kind, signed.files
+    digests = {name: hash_file(folder / name) if name in files else None for name in tree.files}
+    found = FolderListing(digests, tree.irregular, enclosed, finished)
+    findings = [SIGNATURE.passes(path, f"Signed by {signed.fingerprint}.", statement=signed.digest)]
+    if faults := list(file_faults(signed, found, path)):
+        return None, [*findings, *faults]
+    withheld = sorted(withheld_files(signed, found))
+    findings.append(FILES.passes(path, f"All {len(files) - len(withheld)} files are as they were signed."))
+    if withheld:
+        message = f"The package has only the digests of {len(withheld):,} more: {', '.join(withheld[:5])}."
+        findings.append(
+            FILES.warns(path, message, "`mlperf reproduce` makes them again.", withheld=[*withheld])
+        )
+    return SignedFolder(folder, kind, signed, files, frozenset(withheld)), findings

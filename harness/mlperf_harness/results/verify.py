@@ -2,18 +2,16 @@
 
 import shlex
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from mlperf_harness.formats.errors import InputError
-from mlperf_harness.formats.findings import Check, Finding, Rule
+from mlperf_harness.formats.findings import Check, Finding
 from mlperf_harness.formats.limits import MIB
 from mlperf_harness.host.files import read_bytes
-from mlperf_harness.host.keys import TrustedSigners
 from mlperf_harness.results.find import OpenedResult, find_results, open_result, open_results
-from mlperf_harness.trust.signatures import PublicKey, parse_public
+from mlperf_harness.trust.signatures import PublicKey, TrustedSigners, parse_public, signer_findings
 
-TRUSTED = Rule("verify.signer", "The signer is one whom you trust.")
 PROVES = (
     "This checks that the files are the ones that were signed, and not that the result is true:"
     " `mlperf grade` recomputes its score, and `mlperf reproduce` reruns it."
@@ -26,24 +24,6 @@ def signers(result: OpenedResult) -> list[str]:
     return list(dict.fromkeys(sealed.signed.fingerprint for sealed in seals))
 
 
-def signer_findings(result: OpenedResult, location: Path, trust: TrustedSigners) -> Iterator[Finding]:
-    for signer in signers(result):
-        if signer in trust.names:
-            yield TRUSTED.passes(result.path, f"The signer is {trust.names[signer]}.", signer=signer)
-        elif trust.exclusive:
-            yield TRUSTED.fails(
-                result.path, f"Intact, but signed by {signer}, not the signer you named.", signer=signer
-            )
-        else:
-            yield TRUSTED.unchecked(
-                result.path,
-                f"Intact, but signed by an unknown key, {signer}.",
-                f"Confirm that fingerprint with the author. Then pass --signer {signer}, or trust it from now"
-                f" on: mlperf key trust {shlex.quote(str(location))} --name NAME",
-                signer=signer,
-            )
-
-
 def verification(findings: Iterable[Finding]) -> Check:
     return Check(title="Verification", findings=tuple(findings), notes=(PROVES,))
 
@@ -52,7 +32,10 @@ def verify(path: Path, trust: TrustedSigners) -> Check:
     findings: list[Finding] = []
     for found in find_results(path):
         with open_result(found) as result:
-            findings += [*result.findings, *signer_findings(result, found.location, trust)]
+            findings += [
+                *result.findings,
+                *signer_findings(signers(result), trust, result.path, shlex.quote(str(found.location))),
+            ]
     return verification(findings)
 
 

@@ -161,10 +161,11 @@ def test_a_run_from_another_architecture_uses_this_platforms_lock_and_says_so(re
 
 def test_speed_is_judged_only_within_one_machine_class(quick_run, tmp_path):
     slow, foreign = copy_run(quick_run, tmp_path), copy_run(quick_run, tmp_path)
-    edit_json(
-        slow / "report.json",
-        lambda report: report["steps"][0].update(seconds=report["steps"][0]["seconds"] * 3),
-    )
+    for folder in (slow, foreign):
+        edit_json(
+            folder / "report.json",
+            lambda report: report["steps"][0].update(seconds=report["steps"][0]["seconds"] * 3),
+        )
     edit_json(foreign / "report.json", lambda report: report["machine"].update(machine_class="another"))
     mlperf("compare", quick_run, sign_afresh(slow), "--max-slowdown", 4).ok()
     assert "3.000 times as long" in (answer := mlperf("compare", quick_run, slow, "--max-slowdown", 2)).out

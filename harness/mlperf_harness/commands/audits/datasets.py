@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from mlperf_harness.commands.audits.model import Policy, Problem, conclude
-from mlperf_harness.execution.grading_rules import needs_approval
 from mlperf_harness.formats.datasets import Dataset
 from mlperf_harness.formats.findings import Finding, Rule
 from mlperf_harness.host.hashing import sha256_file
 from mlperf_harness.registry.load import Registry
 from mlperf_harness.registry.locks import local_files
+from mlperf_harness.trust.grading import needs_approval
 
 DOSSIER = Rule("audit.dossier", "Its dossier gives its source, licence and release status.")
 BUNDLED = Rule("audit.bundled-data", "Its bundled files have the declared hashes.")

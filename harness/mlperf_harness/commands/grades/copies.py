@@ -1,24 +1,16 @@
-"""Tell one run from another by its clock readings, which a new signature or fresh ids leave as they were.
-
-Outputs tell nothing: two honest runs of one recipe are meant to give the same bits.
-"""
+"""Find the submissions that are one run, by their clock readings."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
-from mlperf_harness.execution.grading_rules import COPY
-from mlperf_harness.formats.base import value_digest
-from mlperf_harness.formats.errors import InputError
-from mlperf_harness.formats.events import End
 from mlperf_harness.formats.findings import Finding
 from mlperf_harness.results.find import ResultLocation
 from mlperf_harness.results.run import Run
+from mlperf_harness.trust.grading import COPY
+from mlperf_harness.trust.timings import clock_marks
 
-# With less than this, two honest runs of a large class could agree by chance.
-_FEWEST_DIGITS, _FEWEST_ARRIVALS = 14, 20
 _NAMED = 3
 
 
@@ -33,21 +25,7 @@ class Trace:
 
 
 def trace(run: Run, submission: ResultLocation, sender: str) -> Trace:
-    steps = run.report.steps
-    times = [step.seconds for step in steps]
-    readings = {"step times": times if times[1:] else [*times, *(s.peak_memory_bytes for s in steps)]}
-    with suppress(InputError):  # the grade then fails anyway
-        events = [event for step in run.raw({}).steps for event in step.events]
-        spans, arrivals = [e.seconds for e in events if isinstance(e, End)], [e.at for e in events]
-        digits = sum(len(f"{span:.9f}".replace(".", "").strip("0")) for span in set(spans))
-        if digits >= _FEWEST_DIGITS:
-            readings["span times"] = [*spans]
-        if len(set(arrivals)) >= _FEWEST_ARRIVALS:
-            readings["event times"] = [*arrivals]
-        elif digits >= _FEWEST_DIGITS / 2:  # the arrivals make up the rest
-            readings["event times"] = [*arrivals, *spans]
-    marks = frozenset((name, value_digest(values)) for name, values in readings.items())
-    return Trace(run.path, submission, marks, (run.sealed.signed.digest, sender))
+    return Trace(run.path, submission, clock_marks(run.inspected), (run.sealed.signed.digest, sender))
 
 
 def copies(traces: Sequence[Trace]) -> Iterator[Finding]:

@@ -4,11 +4,11 @@ from collections import defaultdict
 from pathlib import Path
 
 from mlperf_harness.commands.grades.submissions import Grade, Grades
-from mlperf_harness.execution import grading_rules as rules
 from mlperf_harness.formats.findings import Finding
 from mlperf_harness.host.scratch import write_file
 from mlperf_harness.results.render.html import render
 from mlperf_harness.results.render.spreadsheet import to_csv
+from mlperf_harness.trust import grading as rules
 
 
 def is_routine(finding: Finding) -> bool:
@@ -30,14 +30,16 @@ def _remarks(grades: Grades) -> list[tuple[Grade, list[Finding]]]:
 
 
 def grades_csv(grades: Grades) -> str:
-    columns = [name for name in Grade.model_fields if name != "failed_rules"]
+    columns = [name for name in Grade.model_fields if name not in ("failed_rules", "performance")]
+    speeds = list(dict.fromkeys(name for grade in grades.results for name in grade.performance))
     return to_csv(
-        [*columns, "failed_rules", "remarks"],
+        [*columns, "failed_rules", "remarks", *(f"{name} (submitter's word)" for name in speeds)],
         (
             [
                 *(getattr(grade, name) for name in columns),
                 " ".join(grade.failed_rules),
                 " ".join(finding.message for finding in findings),
+                *map(grade.performance.get, speeds),
             ]
             for grade, findings in _remarks(grades)
         ),

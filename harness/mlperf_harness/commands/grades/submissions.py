@@ -8,19 +8,20 @@ from functools import partial
 from pathlib import Path
 
 from mlperf_harness.commands.grades.copies import Trace, copies, trace
-from mlperf_harness.execution import grading_rules as rules
 from mlperf_harness.execution.grader import PROVES, Grader, RunGrade
-from mlperf_harness.execution.grading_rules import SIGNER
 from mlperf_harness.formats.base import Model
 from mlperf_harness.formats.errors import HarnessError, InputError, MachineError
 from mlperf_harness.formats.findings import Check, Finding
 from mlperf_harness.formats.report import NOTICE
 from mlperf_harness.formats.statement import is_litter
 from mlperf_harness.host.console import progress
-from mlperf_harness.host.keys import TrustedSigners, load_trust, read_allowed_signers
+from mlperf_harness.host.keys import load_trust, read_allowed_signers
 from mlperf_harness.results.find import OpenedResult, ResultLocation, open_result
 from mlperf_harness.results.run import Run
 from mlperf_harness.results.verify import signers
+from mlperf_harness.trust import grading as rules
+from mlperf_harness.trust.grading import SIGNER
+from mlperf_harness.trust.signatures import TrustedSigners
 
 _NO_RUN = {
     "package": "a package with no run in it",
@@ -48,6 +49,8 @@ class Grade(Model):
     target: float | None = None
     seconds: float | None = None
     """The submitter's word."""
+    performance: dict[str, float | None] = {}
+    """Each performance metric. These rest on the submitter's own timings, and so are their word too."""
     recomputed: bool = False
     failed_rules: tuple[str, ...] = ()
 
@@ -182,7 +185,10 @@ def _scored(grade: Grade, graded: RunGrade) -> Grade:
         return grade
     again = {finding.status for finding in graded.findings if finding.rule == rules.RECOMPUTE.id}
     quality = graded.score.quality.model_dump(include={"metric", "value", "target"})
-    return grade.replace(**quality, passed=True, public=graded.public, recomputed=again == {"pass"})
+    speeds = {metric.name: metric.value for metric in graded.score.metrics if metric.kind == "performance"}
+    return grade.replace(
+        **quality, performance=speeds, passed=True, public=graded.public, recomputed=again == {"pass"}
+    )
 
 
 def _concluded(grade: Grade, failed: set[str]) -> Grade:
@@ -203,7 +209,7 @@ def signer_findings(result: OpenedResult, trust: TrustedSigners) -> Iterator[Fin
     for signer in (everyone := signers(result)):
         if signer in trust.names:
             yield SIGNER.passes(result.path, f"The signer is {trust.names[signer]}.", signer=signer)
-        elif trust.exclusive:
+        elif trust.refuses(signer):
             yield SIGNER.fails(result.path, f"The signer, {signer}, is not on the roster.", signer=signer)
         else:
             remedy = "Name the class's keys with --roster."

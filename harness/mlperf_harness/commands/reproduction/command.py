@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from mlperf_harness.commands.arguments import (
     AnyPath,
@@ -22,23 +22,25 @@ from mlperf_harness.commands.arguments import (
     verb,
     verb_with_dry_run,
 )
-from mlperf_harness.commands.reproduction import export, verdict
+from mlperf_harness.commands.reproduction import comparison, export
 from mlperf_harness.commands.reproduction.guard import safe_plan
+from mlperf_harness.commands.reproduction.limits import ReviewerLimits
 from mlperf_harness.commands.reproduction.registries import Registries
 from mlperf_harness.commands.reproduction.repetitions import counterparts, with_repetitions
 from mlperf_harness.commands.reproduction.rerun import ComparedPair, rerun_all
-from mlperf_harness.commands.reproduction.verdict import Gate, not_comparable
 from mlperf_harness.commands.sessions import DryRun, open_session
 from mlperf_harness.commands.sweeps.axes import select_points
 from mlperf_harness.execution.forecast import make_forecast
 from mlperf_harness.execution.session import Session
 from mlperf_harness.formats.base import Model
 from mlperf_harness.formats.errors import CheckError, InputError
+from mlperf_harness.formats.limits import MIB
 from mlperf_harness.formats.recipe import Platform
 from mlperf_harness.formats.reproduction import Comparison, Reproduction
-from mlperf_harness.formats.workloads import Device, Limits, Numerics
+from mlperf_harness.formats.workloads import Device, Limits, Numerics, parse_size
 from mlperf_harness.host.console import say
-from mlperf_harness.host.keys import TrustedSigners, load_trust
+from mlperf_harness.host.fingerprint import host_platform
+from mlperf_harness.host.keys import load_trust
 from mlperf_harness.host.scratch import scratch, write_file
 from mlperf_harness.registry.load import Registry, load_registry
 from mlperf_harness.registry.plans import Overrides, overridden
@@ -47,9 +49,14 @@ from mlperf_harness.results.output_dir import fresh_name, open_output_dir, publi
 from mlperf_harness.results.run import Run
 from mlperf_harness.results.signed_folder import seal_folder
 from mlperf_harness.results.verify import signers
+from mlperf_harness.trust.signatures import TrustedSigners
+from mlperf_harness.trust.timings import clock_marks
+from mlperf_harness.trust.verdicts import PAIR, Gate
 
 Requirement = Literal["within-tolerance", "identical"]
 Slowdown = Annotated[float, Field(ge=0, le=1e9)]
+TimeLimit = Annotated[float, Field(gt=0, le=1e8)]
+MemoryLimit = Annotated[int | str, BeforeValidator(parse_size)]
 
 
 class LocatedComparison(Comparison):
@@ -99,6 +106,8 @@ def reproduce(
     numerics: Numerics | None = None,
     platform: Platform | None = None,
     trust_image: bool = False,
+    time_limit: TimeLimit | None = None,
+    memory_limit: MemoryLimit | None = None,
     registry: AnyPath | None = None,
     output_dir: AnyPath = "results",
     engine: EngineName | None = None,
@@ -110,18 +119,27 @@ def reproduce(
     """Rerun a result in isolation, and say whether it gives the same bits or why not."""
     session = open_session(registry, output_dir, engine, mirrors, key, platform, scheduler)
     overrides, trust = Overrides(seed, threads, numerics), load_trust(listed(signers), session.key_source)
+    if memory_limit is not None and not 16 * MIB <= int(memory_limit) <= 2**50:
+        raise InputError(f"The memory limit cannot be {memory_limit} bytes.", "Give a size such as 16GiB.")
+    memory, emulated = (
+        None if memory_limit is None else int(memory_limit),
+        platform not in (None, host_platform()),
+    )
+    limits = ReviewerLimits(time_limit, memory, here=scheduler is None, emulated=emulated)
     with ExitStack() as stack:
         opened = [stack.enter_context(open_result(found)) for found in find_results(as_path(path))]
         originals, refused = admit(opened, trust)
+        notes = _absent(originals)
         originals = select_runs(originals, listed(workloads), listed(points)) if originals else []
         if dry_run:
-            return _dry_run(session, originals, refused, overrides)
-        compared = [*refused, *rerun_all(session, originals, overrides, trust, trust_image)]
+            return _dry_run(session, originals, refused, overrides, limits)
+        compared = [*refused, *rerun_all(session, originals, overrides, trust, limits, trust_image)]
         compared = with_repetitions(compared, [entry.rerun for entry in compared if entry.rerun])
         compared = gated(compared, Gate(require == "identical", max_slowdown))
         reproduction = Reproduction(
             packages=tuple(r.sealed.signed.digest for r in opened if r.sealed and r.sealed.kind == "package"),
             overrides=overrides.settings() | ({"platform": platform} if platform else {}),
+            notes=notes,
             results=tuple(entry.comparison for entry in compared),
         )
         statement = write_statement(session, reproduction, compared)
@@ -150,27 +168,37 @@ def compare(
         (originals, refused), (reruns, more_refused) = (admit(side, trust) for side in sides)
         pairs = compare_runs(originals, reruns, load_registry(optional_path(registry)), trust)
         compared = gated([*refused, *more_refused, *pairs], Gate(require == "identical", max_slowdown))
-        reproduction = Reproduction(results=tuple(entry.comparison for entry in compared))
+        reproduction = Reproduction(
+            notes=_absent(originals), results=tuple(entry.comparison for entry in compared)
+        )
         return _outcome(reproduction, compared, None, optional_path(junit), optional_path(summary))
 
 
+def _absent(runs: Sequence[Run]) -> tuple[str, ...]:
+    return ()
+
+
 def _dry_run(
-    session: Session, originals: Sequence[Run], refused: Sequence[ComparedPair], overrides: Overrides
+    session: Session,
+    originals: Sequence[Run],
+    refused: Sequence[ComparedPair],
+    overrides: Overrides,
+    limits: ReviewerLimits,
 ) -> ReproductionDryRun:
     if refused or not originals:
         raise CheckError(refused[0].comparison.reason if refused else "There is no run to reproduce there.")
-    registries, here = Registries(session.registry), session.scheduler is None
-    plans = [overridden(safe_plan(run, registries, here=here), overrides) for run in originals]
+    registries = Registries(session.registry)
+    plans = [overridden(safe_plan(run, registries, limits), overrides) for run in originals]
     planned = tuple(
         PlannedRerun(
             workload=run.recipe.workload,
             path=run.path,
-            limits=run.recipe.limits,
+            limits=plan.recipe.limits,
             seconds=run.report.performance.seconds,
             machine_class=run.report.machine.machine_class,
             device=run.recipe.device,
         )
-        for run in originals
+        for run, plan in zip(originals, plans, strict=True)
     )
     return ReproductionDryRun(
         planned=planned,
@@ -232,7 +260,7 @@ def _refusal(result: OpenedResult, trust: TrustedSigners) -> str:
             f"trusted: {trust.names[signer]}" if signer in trust.names else "an unknown key, not trusted"
         )
         say(f"{result.path} is intact, and signed by {signer} ({standing}).")
-        if trust.exclusive and signer not in trust.names:
+        if trust.refuses(signer):
             return f"It is signed by {signer}, not by the signer you named."
     return "MLPerf Storage results hold no recipe that could be rerun." if sealed.kind == "storage" else ""
 
@@ -251,16 +279,17 @@ def compare_runs(
 ) -> list[ComparedPair]:
     """A run is never compared with a copy of itself, which would show nothing."""
     compared, registries = [], Registries(registry)
-    originals = {run.sealed.signed.digest for run in first}
-    others = [run for run in second if run.sealed.signed.digest not in originals]
+    marks = {mark for run in first for mark in clock_marks(run.inspected)}
+    others = [run for run in second if marks.isdisjoint(clock_marks(run.inspected))]
     for original, rerun in zip(first, counterparts(first, others), strict=True):
         if rerun:
-            comparison = verdict.compare(original, rerun, registries.standing(original.recipe), trust)
+            found = comparison.compare(original, rerun, registries.match(original.recipe), trust)
         else:
-            comparison = not_comparable(
-                original, trust, "The other result holds no different run to compare it with."
-            )
-        compared.append(ComparedPair(comparison, original, rerun))
+            reason = "The other result holds no different run to compare it with."
+            if len(others) < len(second):
+                reason += " A copy does not count, whoever signed it: its clock readings are equal to the last digit."
+            found = comparison.not_comparable(original, trust, reason).replace(rule=PAIR.id)
+        compared.append(ComparedPair(found, original, rerun))
     return with_repetitions(compared, others)
 
 
@@ -271,7 +300,9 @@ def gated(compared: Sequence[ComparedPair], gate: Gate) -> list[ComparedPair]:
 
 
 def _placed(entry: ComparedPair) -> Comparison:
-    return entry.comparison.replace(sweep=entry.original.report.sweep if entry.original else None)
+    if entry.original is None:
+        return entry.comparison
+    return entry.comparison.replace(sweep=entry.original.report.sweep, seed=entry.original.recipe.seed)
 
 
 def write_statement(session: Session, reproduction: Reproduction, compared: Sequence[ComparedPair]) -> Path:

@@ -16,6 +16,7 @@ from mlperf_harness.results.render import markdown
 from mlperf_harness.results.render.chart import Chart
 from mlperf_harness.results.render.html import render
 from mlperf_harness.results.render.numbers import against, number, seconds
+from mlperf_harness.trust.timings import FAR
 
 
 def signer_text(side: Side) -> str:
@@ -27,13 +28,19 @@ def point_text(point: SweepPoint) -> str:
 
 
 def ratio_text(timing: Speed, metric: str) -> str:
+    """What to say beside a performance metric's two values."""
     found = timing.metric_ratios.get(metric)
-    return f"{found.value:.2f} times as much. {judgement(found)}" if found else ""
+    parts = [f"{found.value:.2f} times as much. {judgement(found)}"] if found else []
+    if metric in timing.far:
+        parts.insert(0, f"FAR APART: they differ by more than {FAR:g} times, in one machine class.")
+    return " ".join(parts)
 
 
 def detail_rows(result: Comparison) -> Iterator[tuple[str, str]]:
     if result.sweep:
         yield "Point", point_text(result.sweep)
+    if result.seed is not None:
+        yield "Seed", str(result.seed)
     yield "Verdict", result.verdict
     yield "Why", result.reason
     if result.original:
@@ -57,11 +64,12 @@ def detail_rows(result: Comparison) -> Iterator[tuple[str, str]]:
         for name, (a, b) in timing.metrics.items():
             yield name, ": ".join(filter(None, [f"{number(a)}, then {number(b)}", ratio_text(timing, name)]))
     yield from (("Note", note) for note in result.notes)
-    yield from (("Gate not met", condition) for condition in result.unmet)
+    yield from (("Not met", condition) for condition in result.unmet)
 
 
 def as_markdown(reproduction: Reproduction) -> str:
     parts = [f"# Reproduction: {'passed' if reproduction.passed else 'not passed'}\n"]
+    parts += [f"{markdown.escape(note)}\n" for note in reproduction.notes]
     for result in reproduction.results:
         parts.append(f"## {markdown.escape(result.workload)}: {result.verdict}\n")
         parts.append(markdown.table(["", "Original, then rerun"], detail_rows(result)))

@@ -6,23 +6,20 @@ import socket
 from contextlib import suppress
 from dataclasses import replace
 
-import psutil
-
+from mlperf_harness.commands.reproduction.limits import ReviewerLimits
 from mlperf_harness.commands.reproduction.registries import Registries
 from mlperf_harness.formats.errors import CheckError
 from mlperf_harness.formats.recipe import Input
-from mlperf_harness.formats.workloads import StatedLimits
-from mlperf_harness.host.console import human_bytes, say
+from mlperf_harness.host.console import say
 from mlperf_harness.registry.carried import rerun_plan
 from mlperf_harness.results.plan import Plan
 from mlperf_harness.results.run import Run
 
-_MOST_PROCESSES = 16_384
-_SHARE_OF_MEMORY = 0.9
 
-
-def safe_plan(original: Run, registries: Registries, *, here: bool, trust_image: bool = False) -> Plan:
-    """It can fetch only from HTTPS addresses and the reviewer's mirrors. `here` says that it runs on this machine."""
+def safe_plan(
+    original: Run, registries: Registries, limits: ReviewerLimits, trust_image: bool = False
+) -> Plan:
+    """Plan a rerun, which can fetch only from HTTPS addresses and the reviewer's mirrors."""
     recipe = original.recipe
     _ = original.upstream  # raises unless the checkpoint is its source run's
     if recipe.image:
@@ -35,7 +32,7 @@ def safe_plan(original: Run, registries: Registries, *, here: bool, trust_image:
     plan = replace(plan, trusts_archives=trust_image or all(lock.digest in vouched for lock in locks))
     return plan.changed(
         inputs=tuple(map(_https_only, recipe.inputs)),
-        limits=_affordable(recipe.limits) if here else recipe.limits,
+        limits=limits.for_rerun(recipe.limits, original.report),
     )
 
 
@@ -60,17 +57,3 @@ def _https_only(item: Input) -> Input:
             say(f"{item.id}/{file.name} has an address that is not HTTPS, which will not be used.")
         files.append(file.replace(sources=sources))
     return item.replace(files=tuple(files))
-
-
-def _affordable(limits: StatedLimits) -> StatedLimits:
-    """A limit above what the machine has is no limit."""
-    most = int(psutil.virtual_memory().total * _SHARE_OF_MEMORY)
-    if limits.memory and limits.memory > most:
-        say(
-            f"It asks for {human_bytes(limits.memory)} of memory, and gets {human_bytes(most)} on this machine."
-        )
-    return limits.replace(
-        memory=min(limits.memory or most, most),
-        shared_memory=min(limits.shared_memory, most),
-        processes=min(limits.processes, _MOST_PROCESSES),
-    )

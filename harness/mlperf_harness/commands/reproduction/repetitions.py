@@ -10,7 +10,9 @@ from mlperf_harness.commands.sweeps.summary import sample_key, samples
 from mlperf_harness.formats.base import value_digest
 from mlperf_harness.formats.reproduction import Speed
 from mlperf_harness.formats.sweep import Ratio
+from mlperf_harness.registry.evidence import value_of
 from mlperf_harness.results.run import Run
+from mlperf_harness.trust.timings import with_metric_slowdowns
 
 
 def _settings(run: Run) -> object:
@@ -72,13 +74,14 @@ def _speed(first: Sequence[Run], second: Sequence[Run], single: Speed) -> Speed:
     metrics, ratios = {}, {}
     for name in single.metrics:
         a, b = (
-            [value for run in side if (value := run.report.performance.metrics.get(name)) is not None]
+            [value for run in side if (value := value_of(run.report, name)) is not None]
             for side in (first, second)
         )
         metrics[name] = (median(a) if a else None, median(b) if b else None)
         if found := ratio(a, b):
             ratios[name] = found
-    return Speed(
+    pooled = Speed(
+        better=single.better,
         original_seconds=median(before),
         rerun_seconds=median(after),
         slowdown=time.value,
@@ -89,6 +92,7 @@ def _speed(first: Sequence[Run], second: Sequence[Run], single: Speed) -> Speed:
         real=time.real,
         metric_ratios=ratios,
     )
+    return with_metric_slowdowns(pooled)
 
 
 def judgement(found: Ratio) -> str:

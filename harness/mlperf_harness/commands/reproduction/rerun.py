@@ -4,22 +4,23 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from mlperf_harness.commands.reproduction.comparison import compare, not_comparable
 from mlperf_harness.commands.reproduction.guard import safe_plan
+from mlperf_harness.commands.reproduction.limits import ReviewerLimits, whose_fault
 from mlperf_harness.commands.reproduction.registries import Registries
-from mlperf_harness.commands.reproduction.verdict import compare, not_comparable
 from mlperf_harness.containers.archive import import_layer
 from mlperf_harness.containers.bubblewrap import pinned_lock
 from mlperf_harness.execution.jobs import run_jobs
 from mlperf_harness.execution.session import Job, RunOutcome, Session
-from mlperf_harness.formats.errors import CheckError, HarnessError, InputError
+from mlperf_harness.formats.errors import CheckError, HarnessError, InputError, MachineError
 from mlperf_harness.formats.reproduction import Comparison
 from mlperf_harness.host.console import say
 from mlperf_harness.host.fingerprint import host_platform
 from mlperf_harness.host.home import cache_dir
-from mlperf_harness.host.keys import TrustedSigners
 from mlperf_harness.registry.plans import Overrides, overridden
 from mlperf_harness.results.plan import Plan
 from mlperf_harness.results.run import Run
+from mlperf_harness.trust.signatures import TrustedSigners
 
 
 @dataclass(frozen=True)
@@ -31,20 +32,25 @@ class ComparedPair:
 
 
 def rerun_all(
-    session: Session, originals: Sequence[Run], overrides: Overrides, trust: TrustedSigners, trust_image: bool
+    session: Session,
+    originals: Sequence[Run],
+    overrides: Overrides,
+    trust: TrustedSigners,
+    limits: ReviewerLimits,
+    trust_image: bool,
 ) -> Iterator[ComparedPair]:
     """One run that cannot be rerun does not stop the others."""
-    registries, here = Registries(session.registry), session.scheduler is None
+    registries = Registries(session.registry)
     _ = session.key, [(run.recipe, run.report) for run in originals]  # these errors end the command at once
     jobs: dict[Job, Run] = {}
     for original in originals:
         try:
-            plan = overridden(safe_plan(original, registries, here=here, trust_image=trust_image), overrides)
+            plan = overridden(safe_plan(original, registries, limits, trust_image), overrides)
             jobs[Job(plan, original.report.sweep, rescore=original)] = original
         except (CheckError, InputError) as error:
             yield _failed(original, trust, "It cannot be rerun.", error)
     _take_sandbox([job.plan for job in jobs])
-    for batch in [[job] for job in jobs] if here else [list(jobs)]:
+    for batch in [[job] for job in jobs] if limits.here else [list(jobs)]:
         try:
             for done in run_jobs(session, batch):
                 yield _compared(jobs.pop(done.job), done, registries, trust)
@@ -60,6 +66,10 @@ def _failed(original: Run, trust: TrustedSigners, what: str, error: HarnessError
     cause = error.message.partition("\n")[0]
     for path, name in ((original.folder, "RUN"), (cache_dir(), "CACHE"), (Path.home(), "~")):
         cause = cause.replace(f"{path}/", f"{name}/")
+    if isinstance(error, MachineError):
+        cause += (
+            " The reviewer's machine or its limits were the obstacle, which says nothing against the result."
+        )
     return ComparedPair(not_comparable(original, trust, f"{what} {cause}"), original, error=error)
 
 
@@ -73,9 +83,10 @@ def _take_sandbox(plans: Sequence[Plan]) -> None:
 def _compared(original: Run, done: RunOutcome, registries: Registries, trust: TrustedSigners) -> ComparedPair:
     if done.run is None:
         assert done.error
-        return _failed(original, trust, "The rerun did not finish.", done.error)
+        error = whose_fault(done.error, original.recipe.limits, done.job.plan.recipe.limits)
+        return _failed(original, trust, "The rerun did not finish.", error)
     ours = replace(trust, names={**trust.names, done.run.sealed.signed.fingerprint: "you"})
-    comparison = compare(original, done.run, registries.standing(original.recipe), ours, done.rescored)
+    comparison = compare(original, done.run, registries.match(original.recipe), ours, done.rescored)
     notes = (*comparison.notes, *_notes(original, done.run, registries))
     return ComparedPair(comparison.replace(notes=notes), original, done.run)
 
@@ -98,5 +109,3 @@ def _notes(original: Run, rerun: Run, registries: Registries) -> Iterator[str]:
             else "made from the layer that the registry's lock names"
         )
         yield f"The image was {how}, and has the recorded digest."
-    if recipe.checkpoint:
-        yield f"The checkpoint of {recipe.checkpoint.workload} was taken from the package, and was not trained again."

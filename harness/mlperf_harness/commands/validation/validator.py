@@ -22,13 +22,13 @@ from mlperf_harness.formats.report import Report
 from mlperf_harness.host.console import say
 from mlperf_harness.host.fetch import Origins, fetch_input
 from mlperf_harness.host.files import read_text
-from mlperf_harness.registry.evidence import own_run, verified_baseline
+from mlperf_harness.registry.evidence import verified_baseline
 from mlperf_harness.registry.load import Registry
 from mlperf_harness.registry.plans import plan_workload
 from mlperf_harness.registry.protocol import ancestors
 from mlperf_harness.results.output_dir import open_output_dir
 from mlperf_harness.results.plan import Plan
-from mlperf_harness.results.run import Run
+from mlperf_harness.results.run import Run, reusable_runs
 from mlperf_harness.results.signed_folder import check_seal
 
 RUN = Rule("validate.run", "The workload ran, and its result verifies and passes grading.")
@@ -55,7 +55,7 @@ def unfinished(registry: Registry, case: Case, error: HarnessError) -> Examinati
 def examine(session: Session, run: Run, preset: Preset) -> Examination:
     report, workload = run.report, session.registry.workload(run.recipe.workload)
     sealed, verified = check_seal(run.folder, run.path)
-    graded = session.grader.grade(Run(run.path, sealed)) if sealed else RunGrade(())
+    graded = session.grader.grade(Run(run.path, sealed), witnessed=True) if sealed else RunGrade(())
     findings = [finding for finding in (*verified, *graded.findings) if finding.blocking]
     findings = findings or [RUN.passes(run.path, "It ran, verifies and passes grading.")]
     profile = workload.profile(report.profile)
@@ -100,8 +100,10 @@ def _complete(run: Run) -> Finding:
 
 def _lacking(report: Report) -> Iterator[str]:
     if report.public.status == "score-bearing":
-        yield from ["reference protocol"] * (report.reference_protocol is None)
-        yield from ["verified baseline"] * (report.verified_baseline is None)
+        if report.reference_protocol is None:
+            yield "reference protocol"
+        if report.verified_baseline is None:
+            yield "verified baseline"
     lineage = report.checkpoint_provenance
     if lineage and lineage.source_workload == report.quality_dependency and not lineage.verified_baseline:
         yield f"verified baseline of {lineage.source_workload}"
@@ -118,9 +120,8 @@ def note(journal: Path, run: Run) -> None:
 
 def left_over(session: Session, journal: Path) -> Iterator[Run]:
     """Newest first."""
-    for name in reversed(read_text(journal).splitlines() if journal.exists() else []):
-        if run := own_run(session.output_dir / Path(name).name, session.key):
-            yield run
+    names = reversed(read_text(journal).splitlines() if journal.exists() else [])
+    return reusable_runs((session.output_dir / Path(name).name for name in names), [session.signer])
 
 
 def is_current(session: Session, run: Run, recipe: Recipe) -> bool:

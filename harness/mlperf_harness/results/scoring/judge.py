@@ -1,17 +1,19 @@
 """Compute every metric of a recipe and hold it to its bounds, and collect the points of its plots."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from mlperf_harness.formats.events import Point
 from mlperf_harness.formats.machine import Cache
 from mlperf_harness.formats.measures import Metric, QualityTarget, Series
-from mlperf_harness.formats.scores import Line, Mark, Measurement, Plot, Quality, Score
+from mlperf_harness.formats.scores import Line, Mark, Measurement, Plot, Score
 from mlperf_harness.results.scoring import arrays, queries, reported, spans
 from mlperf_harness.results.scoring.queries import query_lines
 from mlperf_harness.results.scoring.raw import RawOutputs, UnscorableError
+from mlperf_harness.trust.bounds import broken_bound, score
+from mlperf_harness.trust.timings import timing_problems
 
 Scorer = Callable[[Metric, RawOutputs], float]
 SCORERS: Mapping[str, Scorer] = {
@@ -22,14 +24,8 @@ SCORERS: Mapping[str, Scorer] = {
 
 def judge(metrics: Mapping[str, Metric], target: QualityTarget | None, raw: RawOutputs) -> Score:
     measured = {name: measure(name, metric, raw) for name, metric in metrics.items()}
-    quality = _quality(target, measured)
-    problems = [f"{m.name}: {m.problem}." for m in measured.values() if not m.passed]
-    if quality.metric and quality.passed is False and measured[quality.metric].passed:
-        problems.append(
-            f"{quality.metric} is {quality.value:.6g}, which misses the target of {quality.target:g}."
-        )
-    problems += [problem for step in raw.steps for problem in spans.timing_problems(step)]
-    return Score(quality=quality, metrics=tuple(measured.values()), problems=tuple(problems))
+    timing = (problem for step in raw.steps for problem in timing_problems(step.seconds, step.events))
+    return score(measured, target, timing)
 
 
 def measure(name: str, metric: Metric, raw: RawOutputs) -> Measurement:
@@ -41,7 +37,7 @@ def measure(name: str, metric: Metric, raw: RawOutputs) -> Measurement:
             value = SCORERS[metric.scorer](metric, raw)
         if not math.isfinite(value):
             raise UnscorableError(f"its value is {value}")
-        problem = next(_broken_bounds(metric, value), "")
+        problem = broken_bound(metric, value)
     except UnscorableError as error:
         value, problem = None, str(error)
     return Measurement(
@@ -53,36 +49,6 @@ def measure(name: str, metric: Metric, raw: RawOutputs) -> Measurement:
         **metric.model_dump(
             include={"kind", "unit", "better", "tolerance", "at_least", "at_most", "description"}
         ),
-    )
-
-
-def _broken_bounds(metric: Metric, value: float) -> Iterator[str]:
-    if metric.at_least is not None and value < metric.at_least:
-        yield f"{value:.6g} is below the bound of {metric.at_least:g}"
-    if metric.at_most is not None and value > metric.at_most:
-        yield f"{value:.6g} is above the bound of {metric.at_most:g}"
-
-
-def _quality(target: QualityTarget | None, measured: Mapping[str, Measurement]) -> Quality:
-    """Without a declared target, the first quality metric is the headline, and its bound the target."""
-    name = (target and target.metric) or next((n for n, m in measured.items() if m.kind == "quality"), None)
-    if name is None:
-        return Quality()
-    headline = measured[name]
-    higher = headline.better == "higher"
-    wanted = target.value if target and target.value is not None else None
-    if wanted is None:
-        wanted = headline.at_least if higher else headline.at_most
-    passed = None if headline.passed else False
-    if wanted is not None and headline.value is not None:
-        passed = headline.value >= wanted if higher else headline.value <= wanted
-    return Quality(
-        metric=name,
-        value=headline.value,
-        target=wanted,
-        passed=passed,
-        better=headline.better,
-        target_basis=target.target_basis if target else None,
     )
 
 

@@ -1,32 +1,10 @@
-"""Scorers of time and size, and the check of a workload's timings against the host's clock."""
+"""Scorers of time and size."""
 
-from collections.abc import Iterator
-
-from mlperf_harness.formats.events import Begin, End, Rank
+from mlperf_harness.formats.events import End, Rank
 from mlperf_harness.formats.measures import Metric
-from mlperf_harness.results.scoring.raw import RawOutputs, StepLog, UnscorableError
+from mlperf_harness.results.scoring.raw import RawOutputs, UnscorableError
 
-# A line can reach the host late, when the machine is busy.
-_SLACK_SECONDS, _SLACK_SHARE = 1.0, 0.1
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
-
-
-def timing_problems(step: StepLog) -> Iterator[str]:
-    """A span may not outlast its step, nor be much shorter than the host saw it to be."""
-    opened: dict[str, float] = {}
-    for event in step.events:
-        if isinstance(event, Begin):
-            opened[event.span] = event.at
-        elif isinstance(event, End):
-            if event.span not in opened:
-                yield f"The span {event.span!r} ended without beginning."
-                continue
-            seen = event.at - opened.pop(event.span)
-            if not seen * (1 - _SLACK_SHARE) - _SLACK_SECONDS <= event.seconds <= step.seconds:
-                yield (
-                    f"The span {event.span!r} claims {event.seconds:.3f} s, but the host saw"
-                    f" {seen:.3f} s, in a step of {step.seconds:.3f} s."
-                )
 
 
 def _totals(raw: RawOutputs, name: object) -> tuple[float, float]:

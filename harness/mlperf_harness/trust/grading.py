@@ -1,10 +1,6 @@
-"""The grading rules: pure functions from a run, and what the grader's registry expects, to findings."""
+"""The rules of `grade`: from a run, and the recipe that the grader's registry expects, to findings."""
 
-import csv
-import hashlib
-import io
-import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from mlperf_harness.formats.datasets import Dossier
 from mlperf_harness.formats.findings import Finding, Rule
@@ -12,12 +8,9 @@ from mlperf_harness.formats.image import ExistingImage, Image
 from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.formats.report import NOTICE, Baseline, Report
 from mlperf_harness.formats.scores import Score
-from mlperf_harness.formats.workloads import PUBLIC_SCENARIOS, PUBLIC_STATUSES
-from mlperf_harness.host.files import read_text
-from mlperf_harness.results.pages.run import run_page
-from mlperf_harness.results.pages.tables import report_csv
-from mlperf_harness.results.pages.wording import headline, reading
-from mlperf_harness.results.run import Run
+from mlperf_harness.formats.workloads import PUBLIC_SCENARIOS, PUBLIC_STATUSES, SharedCheckpoint
+from mlperf_harness.trust.agreement import changed_outputs, same_value, why_bits_may_differ, within
+from mlperf_harness.trust.runs import InspectedRun, SignedRun, claims, contradictions, false_page, matching
 
 GRADABLE = Rule("grade.gradable", "The submission holds a run, which could be read and scored.")
 SIGNER = Rule("grade.signer", "The signer is known or, with a roster, is on it.")
@@ -32,11 +25,13 @@ DATA = Rule(
 SCENARIO = Rule("grade.scenario", "The scenario is the registry's, and a public one for a public result.")
 SCORE = Rule("grade.score", "Every claimed metric follows from the raw outputs.")
 TARGET = Rule("grade.target", "The outputs meet the registry's target and checks, and claim no easier ones.")
+PLAUSIBLE = Rule("grade.plausible", "A score far above the reference runs is one that a rerun confirms.")
 TERMS = Rule("grade.terms", "The run states the registry's metrics, limits, licences and baseline.")
 LINEAGE = Rule("grade.lineage", "A checkpoint comes from an intact, passing run of its source workload.")
 PUBLIC = Rule("grade.public", "Only a max result of a score- or performance-bearing workload is public.")
 RECOMPUTE = Rule("grade.recompute", "The checkpoint really gives these raw outputs.")
 COPY = Rule("grade.copy", "No two submissions are one run.")
+SWEEP = Rule("grade.sweep", "A package of a sweep holds all the runs that the sweep planned.")
 ROSTER = Rule("grade.roster", "Everyone on the roster handed something in.")
 
 _SWEPT = {"parameters", "memory limit", "threads", "numerics", "device"}
@@ -52,59 +47,44 @@ def needs_approval(dossier: Dossier) -> bool:
     return unsettled and not dossier.approvals
 
 
-def artifacts(run: Run) -> Finding:
+def artifacts(run: SignedRun) -> Finding:
     needed = ["report.json", "report.html", "report.csv", "recipe/recipe.json"]
     needed += [f"recipe/locks/{platform}.json" for platform in run.recipe.locks]
     needed += [
         f"logs/{step.name}.{kind}" for step in run.recipe.steps for kind in ("stdout.log", "events.jsonl")
     ]
-    if absent := [name for name in needed if name not in run.sealed.files]:
+    if absent := [name for name in needed if name not in run.files]:
         return ARTIFACTS.fails(run.path, f"Required files are absent: {', '.join(absent)}.")
     return ARTIFACTS.passes(run.path, "All required files are there.")
 
 
-def consistent(run: Run) -> Finding:
-    if found := run.contradictions():
+def withheld(run: SignedRun, expected: Recipe) -> Iterator[Finding]:
+    scored = {name for metric in expected.metrics.values() for name in (metric.file, metric.against)}
+    if absent := sorted(name for name in run.withheld if name in scored):
+        message = f"Its package has only the digests of {', '.join(absent)}, so there is nothing to score."
+        yield ARTIFACTS.fails(run.path, message, "Ask for a package that carries them.")
+
+
+def consistent(run: SignedRun) -> Finding:
+    if found := list(contradictions(run)):
         return CONSISTENT.fails(run.path, f"It contradicts itself: {'; '.join(found[:5])}.")
     return CONSISTENT.passes(run.path, "The report, the recipe and the files agree.")
 
 
-def pages(run: Run) -> Finding:
-    """Another version may draw a page differently, so only a score that disagrees can fail."""
-    table = read_text(run.folder / "report.csv")
-    if _scores(table) != _scores(report_csv(run.report)):
-        return PAGES.fails(run.path, "report.csv states other scores than report.json.")
-    if hashlib.sha256(run_page(run.report).encode()).hexdigest() != run.sealed.files["report.html"]:
-        shown = headline(run.report)
-        if shown and reading(shown, run.report) not in read_text(run.folder / "report.html"):
-            return PAGES.fails(run.path, f"report.html does not show the {shown.name} of report.json.")
-        return PAGES.warns(
-            run.path,
-            "report.html is not the page that this version draws from report.json.",
-            "Do not rely on it. `mlperf report --open` draws it afresh.",
-        )
+def pages(run: InspectedRun) -> Finding:
+    if fault := false_page(run):
+        return PAGES.fails(run.path, f"{fault}.")
+    if not run.pages.same_page:
+        message = "report.html is not the page that this version draws from report.json."
+        return PAGES.warns(run.path, message, "Do not rely on it. `mlperf report --open` draws it afresh.")
     return PAGES.passes(run.path, "The table and the page are those of report.json.")
 
 
-def _scores(table: str) -> list[list[str]] | None:
-    try:
-        rows = csv.reader(io.StringIO(table, newline=""))
-        return sorted(
-            row
-            for row in rows
-            if row[3:4] == ["performance"] or row[5:6] in (["value"], ["target"], ["passed"])
-        )
-    except csv.Error:
-        return None
-
-
-def recipe(run: Run, expected: Recipe) -> Finding:
+def recipe(run: SignedRun, expected: Recipe) -> Finding:
     changed = expected.differs_from(run.recipe)
     # A dataset that was sized to outgrow the memory limit would fit in a larger one.
-    if (
-        expected.limits.disk
-        and max(run.recipe.limits.memory, run.report.limits.memory) > expected.limits.memory
-    ):
+    stated, most = (run.recipe.limits.memory, run.report.limits.memory), expected.limits.memory
+    if expected.limits.disk and most and any(memory is None or memory > most for memory in stated):
         changed.append("memory limit")
     if not changed:
         return RECIPE.passes(
@@ -118,7 +98,7 @@ def recipe(run: Run, expected: Recipe) -> Finding:
     )
 
 
-def image(run: Run, expected: Recipe, package_layer: str | None) -> Finding:
+def image(run: SignedRun, expected: Recipe, package_layer: str | None) -> Finding:
     claimed = run.report.image
     if expected.image:
         if claimed.digest != ExistingImage(claimed.platform, expected.image).digest:
@@ -133,11 +113,11 @@ def image(run: Run, expected: Recipe, package_layer: str | None) -> Finding:
     return IMAGE.passes(run.path, "Its package layer is the lock's.")
 
 
-def other_data(run: Run, expected: Recipe) -> bool:
+def other_data(run: SignedRun, expected: Recipe) -> bool:
     return [item.identity() for item in run.recipe.inputs] != [item.identity() for item in expected.inputs]
 
 
-def data(run: Run, expected: Recipe) -> Finding:
+def data(run: SignedRun, expected: Recipe) -> Finding:
     if other_data(run, expected):
         return DATA.fails(run.path, "It used other data than the registry pins.")
     if run.report.data_mode != expected.data_mode:
@@ -149,7 +129,7 @@ def data(run: Run, expected: Recipe) -> Finding:
     return DATA.passes(run.path, f"Its data is the registry's ({expected.data_mode}).")
 
 
-def scenario(run: Run, expected: Recipe) -> Finding:
+def scenario(run: SignedRun, expected: Recipe) -> Finding:
     if run.report.scenario != expected.scenario:
         return SCENARIO.fails(
             run.path, f"It claims {run.report.scenario}, and the registry says {expected.scenario}."
@@ -159,22 +139,7 @@ def scenario(run: Run, expected: Recipe) -> Finding:
     return SCENARIO.passes(run.path, f"The scenario is {expected.scenario}.")
 
 
-def same_value(first: float | None, second: float | None) -> bool:
-    """Equal but for the rounding in which two hosts' sums may differ."""
-    if first is None or second is None:
-        return first is second
-    return math.isclose(first, second, rel_tol=1e-12)
-
-
-def claims(report: Report) -> Iterator[tuple[str, float | None]]:
-    """Every place where a report states a metric's value."""
-    yield from ((metric.name, metric.value) for metric in report.metrics)
-    yield from report.performance.metrics.items()
-    if report.quality.metric:
-        yield report.quality.metric, report.quality.value
-
-
-def score(run: Run, actual: Score) -> Finding:
+def score(run: SignedRun, actual: Score) -> Finding:
     report, values = run.report, {metric.name: metric.value for metric in actual.metrics}
     wrong = {
         f"{name} is claimed as {value}, and the outputs give {values.get(name, 'no such metric')}"
@@ -195,7 +160,7 @@ def score(run: Run, actual: Score) -> Finding:
     )
 
 
-def target(run: Run, actual: Score) -> Finding:
+def target(run: SignedRun, actual: Score) -> Finding:
     quality = actual.quality
     if actual.problems:
         return TARGET.fails(run.path, " ".join(actual.problems), value=quality.value, target=quality.target)
@@ -216,7 +181,7 @@ def target(run: Run, actual: Score) -> Finding:
     return TARGET.passes(run.path, message, value=quality.value, target=quality.target)
 
 
-def _eased_bounds(run: Run, actual: Score) -> Iterator[str]:
+def _eased_bounds(run: SignedRun, actual: Score) -> Iterator[str]:
     bounds = {metric.name: metric for metric in actual.metrics}
     for name, claimed in (*run.recipe.metrics.items(), *((m.name, m) for m in run.report.metrics)):
         if wanted := bounds.get(name):
@@ -228,7 +193,7 @@ def _eased_bounds(run: Run, actual: Score) -> Iterator[str]:
                     yield name
 
 
-def terms(run: Run, expected: Recipe, baseline: Baseline | None) -> Finding:
+def terms(run: SignedRun, expected: Recipe, baseline: Baseline | None) -> Finding:
     """None of these enters the grade, and an honest run from an older registry may differ in them."""
     report = run.report
     licence = {"attribution", "license", "license_text", "license_status", "public_release_status"}
@@ -244,12 +209,12 @@ def terms(run: Run, expected: Recipe, baseline: Baseline | None) -> Finding:
         "notice": report.notice == NOTICE,
     }
     if differing := [name for name, holds in same.items() if not holds]:
-        message = f"It was graded by the registry's terms, and states other {', '.join(differing)}."
+        message = f"This run and the registry differ in: {', '.join(differing)}. The registry's were used."
         return TERMS.warns(run.path, message, differs=list(differing))
     return TERMS.passes(run.path, "It states the registry's terms.")
 
 
-def public(run: Run, expected: Recipe) -> Finding:
+def public(run: SignedRun, expected: Recipe) -> Finding:
     """It passes only for a public result."""
     status, claimed = expected.public.status, run.report.public.status
     if claimed in PUBLIC_STATUSES and status not in (claimed, "score-bearing"):
@@ -267,43 +232,81 @@ def public(run: Run, expected: Recipe) -> Finding:
     return PUBLIC.warns(run.path, f"Not a public result: {reason}.")
 
 
-def recomputed(run: Run, submitted: Score, again: Score, changed: list[str], exact: bool) -> Finding:
-    """`changed` are the scored or deterministic outputs that the evaluation step now wrote differently."""
-    stated = {metric.name: metric for metric in submitted.metrics}
+def beats_reference(expected: Recipe, actual: Score, baseline: Baseline | None) -> str:
+    """Says so if a score is better than every reference run by more than the tolerance.
+
+    The fixed recipe hardly ever gives such a score, and weights that were trained on the test labels do.
+    """
+    if baseline is None or (value := actual.quality.value) is None:
+        return ""
+    metric = expected.metrics[baseline.metric]
+    best = max if metric.better == "higher" else min
+    if within(best(value, *baseline.values), best(baseline.values), metric.tolerance):
+        return ""
+    return f"{baseline.metric} is {value:.6g}, and the best reference run gave {best(baseline.values):.6g}."
+
+
+def confirmed(run: SignedRun, surprise: str, actual: Score, rerun: Report | None) -> Finding:
+    """`surprise` comes from `beats_reference`, and `rerun` is the grader's own run of the recipe at this seed."""
+    if rerun is None:
+        remedy = "Grade it with --recompute, which then runs the whole recipe."
+        return PLAUSIBLE.unchecked(run.path, f"{surprise} Only a rerun can confirm that.", remedy)
+    exact = not any(why_bits_may_differ(run.report, rerun))
+    tolerances = {metric.name: 0 if exact else metric.tolerance for metric in actual.metrics}
+    if within(actual.quality.value, rerun.quality.value, tolerances[str(actual.quality.metric)]):
+        return PLAUSIBLE.passes(run.path, f"{surprise} A rerun confirms it.", value=rerun.quality.value)
+    message = f"{surprise} A rerun of the recipe at seed {rerun.seed} gives {rerun.quality.value}."
+    return PLAUSIBLE.fails(run.path, message, value=rerun.quality.value)
+
+
+def lineage_problem(run: SignedRun, source: SignedRun | None, wanted: SharedCheckpoint, profile: str) -> str:
+    """`source` is the run that the recipe names, and should be one of the `wanted` workload at `profile`."""
+    checkpoint, shown = run.recipe.checkpoint, run.report.checkpoint_provenance
+    if source is None or checkpoint is None or set(checkpoint.files) != set(wanted.files):
+        return f"It does not record the checkpoint files of {wanted.workload}."
+    if (source.recipe.workload, source.recipe.profile) != (wanted.workload, profile):
+        return f"Its checkpoint is not from {wanted.workload} at {profile}."
+    stated = shown and (shown.source_statement_digest, shown.source_quality_value, shown.files)
+    if stated != (checkpoint.statement, source.report.quality.value, checkpoint.files):
+        return "Its report's checkpoint_provenance is not that of its source run."
+    return ""
+
+
+def recomputed(
+    run: SignedRun, expected: Recipe, submitted: Score, again: Score, written: Mapping[str, str], exact: bool
+) -> Finding:
+    """`written` are the digests of what the evaluation steps wrote this time, and `again` is their score.
+
+    Where equal bits are promised, the result must be `exact`, which leaves no room to forge a few predictions.
+    """
+    scored = [metric.file for metric in expected.metrics.values() if metric.file and metric.kind == "quality"]
+    watched = matching(written, [*expected.deterministic, *([] if exact else scored)])
+    changed = [name for name in changed_outputs(watched, run.outputs) if name in watched]
+    stated = {metric.name: metric.value for metric in submitted.metrics}
     wrong = [
-        f"{ours.name} is {ours.value} from the checkpoint, and {theirs.value} from the submitted outputs"
-        for ours, theirs in ((metric, stated[metric.name]) for metric in again.metrics)
-        if ours.kind == "quality"
-        and not same_value(ours.value, theirs.value)
-        and (
-            exact
-            or ours.value is None
-            or theirs.value is None
-            or abs(ours.value - theirs.value) > ours.tolerance
-        )
+        f"{ours.name} is {ours.value} from the checkpoint, and {stated[ours.name]} from the submitted outputs"
+        for ours in again.metrics
+        if not within(ours.value, stated[ours.name], 0 if exact else ours.tolerance)
     ]
     if exact and changed:
         wrong.append(f"the checkpoint does not give the submitted {', '.join(changed)}")
     if wrong or again.problems:
-        return RECOMPUTE.fails(
-            run.path, f"{'; '.join([*wrong, *again.problems]).rstrip('.')}.", value=again.quality.value
-        )
+        message = "; ".join([*wrong, *again.problems]).rstrip(".")
+        return RECOMPUTE.fails(run.path, f"{message}.", value=again.quality.value)
     if changed:  # a submitter can ask for this, by claiming another platform
-        return RECOMPUTE.warns(
-            run.path,
+        message = (
             f"The checkpoint gives another {', '.join(changed)}, as this platform and numerics allow."
-            " The metrics agree only within their tolerances.",
-            value=again.quality.value,
+            " The metrics agree only within their tolerances."
         )
-    return RECOMPUTE.passes(
-        run.path, "Evaluating the checkpoint again gives the same outputs.", value=again.quality.value
-    )
+        return RECOMPUTE.warns(run.path, message, value=again.quality.value)
+    message = "Evaluating the checkpoint again gives the same outputs."
+    return RECOMPUTE.passes(run.path, message, value=again.quality.value)
 
 
-def overruled(run: Run, again: Score, evaluated: Score) -> Finding | None:
+def overruled(run: SignedRun, again: Score, evaluated: Score) -> Finding | None:
     """`evaluated` is from the evaluation steps alone. The last match in a log wins, and may be the submitter's."""
     for used, own in zip(again.metrics, evaluated.metrics, strict=True):
-        if own.kind == "quality" and own.value is not None and not same_value(own.value, used.value):
+        if own.value is not None and not same_value(own.value, used.value):
             return RECOMPUTE.warns(
                 run.path,
                 f"{own.name} is {own.value} from the checkpoint, and {used.value} with the submitted logs of"

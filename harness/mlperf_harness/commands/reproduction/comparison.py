@@ -1,0 +1,165 @@
+"""Describe two runs side by side. `trust.verdicts` decides the verdict, and this adds what differed."""
+
+import json
+from collections.abc import Iterator
+
+from mlperf_harness.formats.report import Report
+from mlperf_harness.formats.reproduction import Comparison, Difference, Side, Speed
+from mlperf_harness.formats.scores import Score
+from mlperf_harness.results.run import Run
+from mlperf_harness.trust import verdicts
+from mlperf_harness.trust.agreement import is_portable, why_bits_may_differ
+from mlperf_harness.trust.registered import RegistryMatch
+from mlperf_harness.trust.signatures import TrustedSigners
+from mlperf_harness.trust.stored_models import stored_models
+from mlperf_harness.trust.timings import with_metric_slowdowns
+
+_CHANGES_THE_WORK = {"threads", "numerics", "device", "parameters", "data", "steps"}
+
+
+def _facts(run: Run) -> dict[str, object]:
+    report, hosts = run.report, run.report.machine.hosts
+    inside = next((step.allowance for step in report.steps if step.allowance), None)
+    return {
+        "image": report.image.digest,
+        "platform": report.image.platform + (" (emulated)" if report.image.emulated else ""),
+        **run.recipe.execution(),
+        "data": {f"{item.id}/{file.name}": file.sha256 for item in run.recipe.inputs for file in item.files},
+        "cpu": inside.cpu_model if inside else hosts[0].cpu.model,
+        "instruction sets": dict.fromkeys(hosts[0].cpu.instruction_sets, "present"),
+        "accelerators": [
+            f"{gpu.model}, driver {gpu.driver}" for gpu in hosts[0].accelerators if report.device == "cuda"
+        ],
+        "engine": report.engine.name,
+    }
+
+
+def setup_differences(original: Run, rerun: Run) -> Iterator[Difference]:
+    theirs, ours = _facts(original), _facts(rerun)
+    for what in theirs | ours:
+        first, second = theirs.get(what), ours.get(what)
+        if first == second:
+            continue
+        if isinstance(first, dict) and isinstance(second, dict):
+            keys = [key for key in {**first, **second} if first.get(key) != second.get(key)][:12]
+            first, second = ({key: side.get(key) for key in keys} for side in (first, second))
+        yield Difference(what=what, original=_shown(first), rerun=_shown(second))
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, dict):
+        return ", ".join(
+            f"{key}: {'absent' if part is None else _shown(part)}" for key, part in value.items()
+        )
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def first_divergence(original: Report, rerun: Report) -> int | None:
+    """The first step, among those that both logged, at which the weights' digests differ."""
+    digests = {record.step: record.digest for record in reversed(rerun.weights)}
+    seen: set[int] = set()
+    for record in original.weights:
+        if record.step not in seen and digests.get(record.step, record.digest) != record.digest:
+            return record.step
+        seen.add(record.step)
+    return None
+
+
+def speed(original: Report, rerun: Report, differences: list[Difference]) -> Speed:
+    changed = [difference.what for difference in differences if difference.what in _CHANGES_THE_WORK]
+    if original.image.emulated or rerun.image.emulated:
+        obstacle = "a run was emulated"
+    elif original.machine.machine_class != rerun.machine.machine_class:
+        obstacle = (
+            f"the machine classes differ ({original.machine.machine_class}; {rerun.machine.machine_class})"
+        )
+    elif changed:
+        obstacle = f"the runs differ in {', '.join(changed)}"
+    else:
+        obstacle = "" if original.steps else "the original states no times"
+    before, after = (sum(step.seconds for step in report.steps) for report in (original, rerun))
+    claimed = {metric.name: metric.value for metric in original.metrics}
+    measured = [metric for metric in rerun.metrics if metric.kind == "performance"]
+    found = Speed(
+        original_seconds=before,
+        rerun_seconds=after,
+        slowdown=None if obstacle else after / before,
+        remark=f"Not judged: {obstacle}." if obstacle else "One run each, in one machine class.",
+        metrics={metric.name: (claimed.get(metric.name), metric.value) for metric in measured},
+        better={metric.name: metric.better for metric in measured},
+    )
+    return with_metric_slowdowns(found)
+
+
+def side(run: Run, trust: TrustedSigners) -> Side:
+    signed = run.sealed.signed
+    return Side(
+        path=run.path,
+        statement=signed.digest,
+        signer=signed.fingerprint,
+        trusted_as=trust.names.get(signed.fingerprint),
+    )
+
+
+def not_comparable(original: Run, trust: TrustedSigners, reason: str) -> Comparison:
+    recipe = original.recipe
+    return Comparison(
+        workload=recipe.workload,
+        profile=recipe.profile,
+        verdict="not-comparable",
+        reason=reason,
+        original=side(original, trust),
+    )
+
+
+def compare(
+    original: Run, rerun: Run, match: RegistryMatch, trust: TrustedSigners, rescored: Score | None = None
+) -> Comparison:
+    """`rescored` is what the original's own outputs earn."""
+    pair = verdicts.RunPair(original.inspected, rerun.inspected, match, rescored)
+    verdict, rule, reason = verdicts.decide(pair)
+    if rule is verdicts.PAIR:
+        return not_comparable(original, trust, reason).replace(rule=rule.id)
+    differences, identical = list(setup_differences(original, rerun)), verdict == "identical"
+    if pair.changed:
+        reason = f"{reason} {_explain_bits(original, rerun, pair.changed, differences)}"
+    return Comparison(
+        workload=original.recipe.workload,
+        profile=original.recipe.profile,
+        verdict=verdict,
+        rule=rule.id,
+        reason=reason,
+        original=side(original, trust),
+        rerun=side(rerun, trust),
+        differences=() if identical else tuple(differences),
+        despite=tuple(differences) if identical else (),
+        first_diverging_step=None if identical else first_divergence(original.report, rerun.report),
+        outputs=pair.outputs,
+        other_outputs_differing=len(verdicts.other_changes(pair)),
+        stored_models=tuple(stored_models(original.recipe)),
+        metrics=pair.metrics,
+        speed=speed(original.report, rerun.report, differences),
+        notes=tuple(verdicts.caveats(pair)),
+        unmet=tuple(verdicts.failed_runs(pair)),
+    )
+
+
+def _explain_bits(original: Run, rerun: Run, changed: list[str], differences: list[Difference]) -> str:
+    text = f"The bits of {', '.join(changed[:5])} differ."
+    if (step := first_divergence(original.report, rerun.report)) is not None:
+        text += f" The weights first differ at logged step {step}."
+    # An engine never changes bits, and under portable numerics a CPU should not.
+    portable = is_portable(original.recipe.numerics, original.report.image.platform)
+    harmless = {"engine", *(("cpu", "instruction sets") if portable else ())}
+    if causes := [d for d in differences if d.what not in harmless]:
+        named = (
+            d.what if len(d.original + d.rerun) > 60 else f"{d.what} ({d.original}, then {d.rerun})"
+            for d in causes
+        )
+        return f"{text} The runs differ in: {'; '.join(named)}."
+    if excuse := next(why_bits_may_differ(original.report, rerun.report), None):
+        return f"{text} Equal bits are not promised here, because {excuse}."
+    return (
+        f"{text} Nothing that should matter differs between the runs, so either the workload is not"
+        " deterministic, or the original's outputs did not come from this recipe."
+    )

@@ -1,0 +1,49 @@
+"""Whether the values that the scorers computed meet their bounds and the quality target."""
+
+from collections.abc import Iterable, Mapping
+
+from mlperf_harness.formats.measures import Bound, QualityTarget
+from mlperf_harness.formats.report import Report
+from mlperf_harness.formats.scores import Measurement, Quality, Score
+
+
+def broken_bound(bound: Bound, value: float) -> str:
+    if bound.at_least is not None and value < bound.at_least:
+        return f"{value:.6g} is below the bound of {bound.at_least:g}"
+    if bound.at_most is not None and value > bound.at_most:
+        return f"{value:.6g} is above the bound of {bound.at_most:g}"
+    return ""
+
+
+def score(measured: Mapping[str, Measurement], target: QualityTarget | None, timing: Iterable[str]) -> Score:
+    """A run passes if no metric has a problem, the target is met, and `timing` holds no problem."""
+    quality = _quality(measured, target or QualityTarget()).replace(
+        target_basis=target and target.target_basis
+    )
+    problems = [f"{m.name}: {m.problem}." for m in measured.values() if not m.passed]
+    if quality.metric and quality.passed is False and measured[quality.metric].passed:
+        problems.append(
+            f"{quality.metric} is {quality.value:.6g}, which misses the target of {quality.target:g}."
+        )
+    return Score(quality=quality, metrics=tuple(measured.values()), problems=(*problems, *timing))
+
+
+def _quality(measured: Mapping[str, Measurement], target: QualityTarget) -> Quality:
+    """Without a declared target, the first quality metric is the headline, and its bound is the target."""
+    name = target.metric or next((n for n, m in measured.items() if m.kind == "quality"), None)
+    if name is None:
+        return Quality()
+    headline, wanted = measured[name], target.value
+    higher = headline.better == "higher"
+    if wanted is None:
+        wanted = headline.at_least if higher else headline.at_most
+    passed = None if headline.passed else False
+    if wanted is not None and headline.value is not None:
+        passed = headline.value >= wanted if higher else headline.value <= wanted
+    return Quality(metric=name, value=headline.value, target=wanted, passed=passed, better=headline.better)
+
+
+def functional_problems(judged: Report | Score) -> list[str]:
+    """All problems but a missed target, which reference runs are there to set."""
+    only_missed = judged.quality.passed is False and len(judged.problems) == 1
+    return [] if only_missed and all(metric.passed for metric in judged.metrics) else list(judged.problems)

@@ -1,0 +1,125 @@
+"""What a registry of the checker's own says about a stranger's recipe that bears one of its workloads' names."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+
+from mlperf_harness.formats.measures import Metric
+from mlperf_harness.formats.recipe import Recipe
+from mlperf_harness.formats.report import Baseline
+from mlperf_harness.formats.workloads import PUBLIC_STATUSES, Workload
+
+_DEFINITION = {"scorer", "file", "against", "labels", "key", "pattern", "options", "better"}
+_SHARED_BY_PROFILES = ("code", "locks", "layer_format")
+_OF_ONE_PROFILE = ("steps", "env", "params", "prepare_params", "threads", "numerics")
+
+
+@dataclass(frozen=True)
+class Registered:
+    """A registry's recipe for a workload at one profile."""
+
+    recipe: Recipe
+    unused_code: Collection[str] = ()
+    """Modules in the workload's folders that no step imports."""
+    baseline: Baseline | None = None
+    reference: Recipe | None = None
+    """The recipe of its fresh reference evidence, at the seed that a carry-over reruns."""
+    carried_over: Collection[str] = ()
+    """The execution digests of earlier recipes that gave the same bits as `reference`, by signed evidence."""
+
+    def expected(self, claimed: Recipe) -> Recipe:
+        """The recipe that the registry would have given for this run, at its seed and in its day."""
+        ours = self.recipe.as_version(claimed.version).replace(seed=claimed.seed)
+        if self.reference:
+            same_profile = claimed.profile == self.reference.profile
+            fields = (*_SHARED_BY_PROFILES, *(_OF_ONE_PROFILE if same_profile else ()))
+            theirs = {name: getattr(claimed, name) for name in fields}
+            earlier = self.reference.as_version(claimed.version).model_copy(update=theirs)
+            if earlier.execution_digest in self.carried_over:
+                return ours.model_copy(update=theirs)
+        return ours.replace(code=ours.code | {n: f for n, f in claimed.code.items() if n in self.unused_code})
+
+    def baseline_for(self, claimed: Recipe) -> Baseline | None:
+        """The baseline, if the run did the work of the reference runs. A point of `pro` may do just that."""
+        if self.reference is None:
+            return None
+        expected = replace(self, recipe=self.reference).expected(
+            claimed.replace(profile=self.reference.profile)
+        )
+        return (
+            None if expected.replace(checkpoint=claimed.checkpoint).differs_from(claimed) else self.baseline
+        )
+
+
+@dataclass(frozen=True)
+class RegistryMatch:
+    entries: tuple[Workload, ...] = ()
+    """The registries' entries that it is a run of. Their tolerances are a ceiling, and their outputs a floor."""
+    notes: tuple[str, ...] = ()
+    objection: str = ""
+    """Why it cannot pass for the workload whose code it runs."""
+
+
+def match(recipe: Recipe, namesakes: Iterable[tuple[Workload, Registered | None]]) -> RegistryMatch:
+    """Hold a recipe to each entry of its name. None stands for an entry that has no recipe at its profile."""
+    entries, notes, objection = [], [], ""
+    for entry, registered in namesakes:
+        if not _is_run_of(recipe, entry, registered):
+            notes.append(f"It shares only its name with a registry's {recipe.workload}.")
+            continue
+        entries.append(entry)
+        if registered is None:
+            notes.append(f"The registry has no {recipe.profile} recipe of {recipe.workload} to hold it to.")
+            continue
+        expected = registered.expected(recipe).replace(checkpoint=recipe.checkpoint)
+        changed, redefined = expected.differs_from(recipe), _redefined(recipe, expected)
+        if redefined and not {"code", "steps"} & set(changed):
+            objection = f"It runs the registry's code, but computes {', '.join(redefined)} in another way."
+        same = {
+            "metrics": recipe.metrics.keys() == expected.metrics.keys() and not redefined,
+            "target": _target(recipe) == _target(expected),
+            "data label": recipe.data_mode == expected.data_mode,
+            "status": recipe.public.status == expected.public.status,
+        }
+        if changed := [*changed, *(name for name, holds in same.items() if not holds)]:
+            notes.append(
+                f"Its recipe is not the registry's {recipe.workload}: it differs in {', '.join(changed)}."
+            )
+    return RegistryMatch(tuple(entries), tuple(notes), objection)
+
+
+def _is_run_of(recipe: Recipe, entry: Workload, registered: Registered | None) -> bool:
+    """An author may well call their own experiment `lora`, so the name alone is not enough.
+
+    Any one further sign is, which leaves a forger no single field to change.
+    """
+    ours = registered.recipe if registered else None
+    return (
+        recipe.public.status in PUBLIC_STATUSES
+        or any(_same_definition(m, recipe.metrics.get(name)) for name, m in entry.metrics.items())
+        or (
+            bool(entry.command) == recipe.writable_code and bool(entry.metrics.keys() & recipe.metrics.keys())
+        )
+        or bool({step.command for step in entry.steps} & {step.command for step in recipe.steps})
+        or (ours is not None and bool(ours.code.items() & recipe.code.items()))
+    )
+
+
+def _same_definition(ours: Metric, theirs: Metric | None) -> bool:
+    return theirs is not None and ours.model_dump(include=_DEFINITION) == theirs.model_dump(
+        include=_DEFINITION
+    )
+
+
+def _redefined(recipe: Recipe, expected: Recipe) -> list[str]:
+    """The registry's metrics that the recipe computes in another way. Dropping the headline counts too."""
+    headline = expected.quality_target and expected.quality_target.metric
+    return [
+        name
+        for name, metric in expected.metrics.items()
+        if (name == headline or name in recipe.metrics)
+        and not _same_definition(metric, recipe.metrics.get(name))
+    ]
+
+
+def _target(recipe: Recipe) -> float | None:
+    return recipe.quality_target.value if recipe.quality_target else None
