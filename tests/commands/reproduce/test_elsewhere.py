@@ -57,7 +57,7 @@ def as_reviewer(need, need_engine, tool):
 
 
 def test_with_its_image_a_package_reproduces_with_no_network(as_reviewer, tmp_path):
-    script = "open('copy', 'w').write(open('/inputs/set/data').read())"
+    script = "open('copy', 'w').write(open('/inputs/set/data').read() * 2)"
     registry = small_registry(tmp_path / "registry", script, datasets=["set"], deterministic=["copy"])
     (tmp_path / "mirror/set").mkdir(parents=True)
     (tmp_path / "mirror/set/data").write_text("data")
