@@ -1,1 +1,72 @@
-"""All that decides a yes. Nothing here reads or writes a file."""
+"""All that decides a yes. It takes values and returns findings and verdicts, and never touches a file.
+
+This list says what each yes requires. Beside each requirement stands the id of its rule, which a finding or a
+verdict names when the requirement fails. Checking nothing is never a yes.
+
+`verify` says yes if all of these hold (signatures.py):
+
+ 1. The result is in a format that this version can read.  [verify.readable]
+ 2. The key in signer.pem signed the statement.  [verify.signature]
+ 3. The files are exactly those that the statement names. A package may lack a run's outputs, and then says so.
+    [verify.files]
+ 4. A folder that holds a recipe was signed as a run.  [verify.kind]
+ 5. The user trusts that key.  [verify.signer]
+
+A run has passed if each metric has a value within its bounds, the quality target is met (bounds.py), its own timings
+fit the host's clock (timings.py), and it wrote each deterministic output (runs.py).
+
+`grade` says yes if 1 to 4 hold, and also all of these (grading.py). The recipe, labels and target always come from
+the grader's own registry, and never from the submission.
+
+ 6. The submission holds a run, with its reports, recipe, logs and scored outputs.  [grade.gradable, grade.artifacts]
+ 7. If there is a roster, the signer is on it.  [grade.signer]
+ 8. The report, the recipe, the files and the pages agree with one another.  [grade.consistent, grade.pages]
+ 9. The recipe is the registry's at any seed, or an earlier one that signed evidence carries over (registered.py,
+    evidence.py). So are the image's packages, the data and the scenario.
+    [grade.recipe, grade.image, grade.data, grade.scenario]
+10. Every claimed metric follows from the raw outputs, and by those the run has passed.  [grade.score, grade.target]
+11. A checkpoint comes from a run that passes grading itself.  [grade.lineage]
+12. The run claims no higher public status than the registry gives it.  [grade.public]
+13. With --recompute, evaluating the checkpoint again gives those outputs.  [grade.recompute]
+14. A score that beats every reference run by more than the tolerance is confirmed by a rerun.  [grade.plausible]
+15. No other submission is the same run.  [grade.copy]
+
+These only ever warn: [grade.terms, grade.roster, grade.sweep].
+
+`reproduce` and `compare` need 1 to 4, and then give one of four verdicts (verdicts.py). If one of these fails, the
+verdict is `outside-tolerance`:
+
+16. Every quality metric is within the signed tolerance, or within a registry's if that is tighter.
+    [reproduce.tolerance]
+17. What the original claims follows from its own outputs and logs. `compare` cannot check this.  [reproduce.claims]
+18. Where equal bits are promised, equal deterministic outputs come with equal quality metrics.
+    [reproduce.same-score]
+19. The rerun passes every check that the original passed.  [reproduce.checks]
+20. Where the recipe fixes how much work is timed, both runs counted the same.  [reproduce.counts]
+
+If one of these fails, the verdict is `not-comparable`:
+
+21. There are two different runs, of one workload and profile. This is checked before all the others.
+    [reproduce.pair]
+22. Neither run contradicts itself.  [reproduce.consistent]
+23. The original wrote every deterministic output that it declares.  [reproduce.outputs]
+24. A run of a registry's code is scored as that registry says.  [reproduce.registry]
+25. The original's lock and code build the image that it names.  [reproduce.image]
+
+With 16 to 25 met:
+
+26. The verdict is `identical` if all deterministic outputs are the same bit for bit, all quality metrics are equal, and
+    at least one of those outputs is evidence: neither empty, nor a copy of a file that the run was given.
+    [reproduce.bits]
+27. Short of that, it is `within-tolerance` if there is a quality metric, and else `not-comparable`.
+    [reproduce.something]
+28. The command exits with 0 for those two verdicts only, and only if the original had passed and whatever --require and
+    --max-slowdown ask for is met. A result's `unmet` lists what is not.
+
+Several commands share three rules, which stand once each:
+
+- Equal bits are promised when `agreement.why_bits_may_differ` finds no reason: one recipe, on the CPU, with portable
+  numerics on x86-64.
+- Two runs agree by `agreement.changed_outputs` for their outputs, and by `agreement.within` for their metrics.
+- An earlier run stands in for a new one if `runs.reuse_problem` finds nothing and `runs.work` is equal.
+"""

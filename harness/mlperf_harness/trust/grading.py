@@ -108,7 +108,7 @@ def image(run: SignedRun, expected: Recipe, package_layer: str | None) -> Findin
         return IMAGE.fails(
             run.path, f"Its package layer is not that of the registry's lock for {claimed.platform}."
         )
-    if Image(claimed.platform, claimed.layers).digest != claimed.digest:
+    if Image(claimed.platform, claimed.layers, expected.layer_format).digest != claimed.digest:
         return IMAGE.fails(run.path, "Its image digest is not that of its layers.")
     return IMAGE.passes(run.path, "Its package layer is the lock's.")
 

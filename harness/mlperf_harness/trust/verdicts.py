@@ -37,7 +37,6 @@ BITS = Rule(
     "reproduce.bits", "The deterministic outputs are equal, one is evidence, and quality metrics are equal."
 )
 SOMETHING = Rule("reproduce.something", "Short of equal bits, there is a quality metric to compare.")
-GATE = Rule("reproduce.gate", "The original passed its own checks, and --require and --max-slowdown are met.")
 
 
 @dataclass(frozen=True)
@@ -269,7 +268,7 @@ def decide(pair: RunPair) -> tuple[Verdict, Rule, str]:
     if not pair.metrics:
         return "not-comparable", SOMETHING, f"It has no quality metric to compare. {unproven}".strip()
     reasons = [_other_score(pair), "Every quality metric is within its tolerance.", unproven]
-    return "within-tolerance", TOLERANCE, " ".join(filter(None, reasons))
+    return "within-tolerance", SOMETHING, " ".join(filter(None, reasons))
 
 
 def caveats(pair: RunPair) -> Iterator[str]:

@@ -103,7 +103,7 @@ def test_private_data_is_sealed_only_if_the_author_accepts_that_it_is_unobtainab
 
 
 def test_redistributable_data_travels_in_the_package(tmp_path, seal, verdict):
-    folder = registry_with(tmp_path / "paper", ["a.csv"], mine={"path": "a.csv", "redistributable": True})
+    folder = registry_with(tmp_path / "paper", ["a.csv"] * 2, mine={"path": "a.csv", "redistributable": True})
     write(folder / "a.csv", str(uuid.uuid4()))
     mlperf("lock", "--registry", folder).ok()
     package = seal(folder).ok().json["path"]
