@@ -6,10 +6,11 @@ import tarfile
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from mlperf_harness.containers.layers import header, layer_file
+from mlperf_harness.containers.layers import header
+from mlperf_harness.containers.unpacked import layer_size, layer_stream
 from mlperf_harness.formats.errors import InputError
 from mlperf_harness.formats.image import Image
-from mlperf_harness.host.hashing import CHUNK, hash_stream
+from mlperf_harness.host.hashing import hash_stream
 from mlperf_harness.host.scratch import replacing, scratch
 from mlperf_harness.host.store import LAYERS
 
@@ -24,7 +25,7 @@ def _blob(digest: str) -> str:
 def archive_chunks(images: Sequence[Image], omit: Collection[str] = ()) -> Iterator[bytes]:
     """The same bytes every time. Shared layers go in once. `omit` names those that the receiver has."""
     layers = dict.fromkeys(digest for image in images for digest in image.layers if digest not in omit)
-    files = {digest: layer_file(digest) for digest in layers}
+    streams = {digest: layer_stream(digest) for digest in layers}
     blobs: dict[str, bytes] = {}
     listed, for_docker = [], []
     for image in images:
@@ -40,7 +41,7 @@ def archive_chunks(images: Sequence[Image], omit: Collection[str] = ()) -> Itera
         "index.json": json.dumps({"schemaVersion": 2, "manifests": listed}).encode(),
         "manifest.json": json.dumps(for_docker).encode(),
     }
-    return _chunks(documents | blobs, files)
+    return _chunks(documents | blobs, streams)
 
 
 def _manifest(image: Image) -> bytes:
@@ -48,7 +49,7 @@ def _manifest(image: Image) -> bytes:
         {
             "mediaType": f"{_OCI}.layer.v1.tar",
             "digest": digest,
-            "size": LAYERS.path(digest.removeprefix("sha256:")).stat().st_size,
+            "size": layer_size(digest),
         }
         for digest in image.layers
     ]
@@ -58,15 +59,13 @@ def _manifest(image: Image) -> bytes:
     ).encode()
 
 
-def _chunks(documents: dict[str, bytes], files: dict[str, Path]) -> Iterator[bytes]:
+def _chunks(documents: dict[str, bytes], streams: dict[str, tuple[int, Iterator[bytes]]]) -> Iterator[bytes]:
     for name, content in documents.items():
         yield header(name, tarfile.REGTYPE, 0o644, len(content)) + content + bytes(-len(content) % 512)
-    for digest, path in files.items():
-        yield header(_blob(digest), tarfile.REGTYPE, 0o644, path.stat().st_size)
-        with path.open("rb") as file:
-            while chunk := file.read(CHUNK):
-                yield chunk
-        if padding := -path.stat().st_size % 512:
+    for digest, (size, chunks) in streams.items():
+        yield header(_blob(digest), tarfile.REGTYPE, 0o644, size)
+        yield from filter(None, chunks)  # an empty chunk would end an HTTP request
+        if padding := -size % 512:
             yield bytes(padding)
     yield bytes(1024)
 

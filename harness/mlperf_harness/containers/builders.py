@@ -19,7 +19,7 @@ class Builder(Protocol):
 
 
 # By name, because a run whose layers are cached should not pay for importing the archive readers.
-_BUILDERS = {1: "package_layer_1"}
+_BUILDERS = {1: "package_layer_1", 2: "package_layer_2"}
 
 
 def require_format(layer_format: int) -> None:
@@ -37,8 +37,9 @@ def builder(layer_format: int) -> Builder:
 
 def environment_image(lock: Lock, engine: Engine) -> Image:
     """A new lock's packages with no bytecode and no code, ready to run."""
+    from mlperf_harness.containers.activation import activated
     from mlperf_harness.containers.packages import package_layer
 
-    image = Image(lock.platform, (package_layer(lock, None, LAYER_FORMAT),), LAYER_FORMAT)
+    image = activated(Image(lock.platform, (package_layer(lock, None, LAYER_FORMAT),), LAYER_FORMAT), engine)
     engine.load(image)
     return image

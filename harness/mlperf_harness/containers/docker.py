@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +22,13 @@ from urllib3.exceptions import HTTPError
 
 from mlperf_harness.containers.archive import archive_chunks
 from mlperf_harness.containers.engine import HOSTNAME, TRACE, Container, ContainerOutcome, Ending, Listener
-from mlperf_harness.containers.privacy import NETWORK_FILES, hiding
+from mlperf_harness.containers.packages import derived_layer
+from mlperf_harness.containers.parts import Entry, compose, listing, listing_summary
+from mlperf_harness.containers.privacy import hiding
+from mlperf_harness.containers.unpacked import image_folders, unpacked
 from mlperf_harness.formats import limits
 from mlperf_harness.formats.errors import MachineError
-from mlperf_harness.formats.image import VARIABLES, ExistingImage, Image
+from mlperf_harness.formats.image import BYTECODE, CODE, NETWORK_FILES, ExistingImage, Image, accounts
 from mlperf_harness.formats.report import EngineRecord, LimitHolders
 from mlperf_harness.host.console import progress
 from mlperf_harness.host.fingerprint import platform_of
@@ -86,6 +90,7 @@ _CACHE_LABEL, _FOLDER_LABEL = "mlperf-edu.cache", "mlperf-edu.folder"
 _REPOSITORY = "localhost/mlperf-edu"
 _FAILURES = (DockerException, RequestException, HTTPError, ConnectionError)
 _WATCH_SECONDS = 0.5
+_MOUNTED = ("opt/env", BYTECODE[1:], CODE[1:])
 
 
 @contextmanager
@@ -135,10 +140,29 @@ def _removed_if_we_die(address: str, name: str) -> Iterator[None]:
             guard.communicate(b"done\n")
 
 
+def _cache_can_run_programs() -> bool:
+    cache_dir().mkdir(parents=True, exist_ok=True)
+    return not os.statvfs(cache_dir()).f_flag & os.ST_NOEXEC
+
+
+def _frame(image: Image) -> Image | None:
+    """The few files of an image that lie outside its mounted folders. They are the same for most images."""
+
+    def derive() -> str:
+        outside = [entry for entry in listing(image.layers[0]) if not entry.path.startswith("opt/env/")]
+        return compose([*outside, *(Entry(name, "folder", 0o755) for name in _MOUNTED)])
+
+    if listing_summary(image.layers[0]) is None:
+        return None
+    layer = derived_layer(f"frame-{image.layers[0]}", image.layer_format, derive)
+    return Image(image.platform, (layer,), image.layer_format)
+
+
 class DockerEngine:
     def __init__(self) -> None:
         self._api, self._address = connect()
         self._ids: dict[Image | ExistingImage, str] = {}
+        self._mounts: dict[Image | ExistingImage, list[str]] = {}
         with _daemon("describing itself"):
             info, version = self._api.info(), self._api.version()
             self._remove_orphans()
@@ -147,6 +171,14 @@ class DockerEngine:
         self._selinux = "name=selinux" in options
         self._remapped = "name=userns" in options
         self._podman = any("Podman" in part["Name"] for part in version.get("Components") or ())
+        # Through a virtual machine, mounted packages would be slow. SELinux would relabel each file for each run.
+        self.mounts_packages = (
+            sys.platform == "linux"
+            and info.get("OperatingSystem") != "Docker Desktop"
+            and not self._selinux
+            and _cache_can_run_programs()
+        )
+        """Whether an image's packages are mounted from the cache, so that the daemon stores no copy of them."""
         storage = Path(info.get("DockerRootDir") or "/var/lib")  # a rootless engine's is in the home folder
         self._private = [cache_dir(), *([] if storage.is_relative_to("/var/lib") else [storage])]
         self.platform = platform_of(info["Architecture"])
@@ -173,7 +205,16 @@ class DockerEngine:
 
     def load(self, image: Image | ExistingImage) -> None:
         with _daemon("loading an image"):
-            self._ids[image] = self._pull(image) if isinstance(image, ExistingImage) else self._load(image)
+            if isinstance(image, ExistingImage):
+                self._ids[image] = self._pull(image)
+            elif self.mounts_packages and image.layer_format > 1 and (frame := _frame(image)):
+                folders = image_folders([unpacked(layer) for layer in image.layers], _MOUNTED)
+                self._mounts[image] = [
+                    f"{path}:/{name}:ro" for name, path in folders if not path.is_symlink()
+                ]
+                self._ids[image] = self._load(frame)
+            else:
+                self._ids[image] = self._load(image)
 
     def _held(self, image: Image) -> str | None:
         """The engine's id for an image, if its tag leads to the right layers and variables."""
@@ -182,14 +223,18 @@ class DockerEngine:
         except NotFound:
             return None
         same_layers = tuple(found["RootFS"]["Layers"]) == image.layers
-        same_variables = found["Config"]["Env"] == [f"{name}={value}" for name, value in VARIABLES.items()]
+        same_variables = found["Config"]["Env"] == [
+            f"{name}={value}" for name, value in image.variables.items()
+        ]
         return str(found["Id"]) if same_layers and same_variables else None
 
     def _load(self, image: Image) -> str:
         if held := self._held(image):
             return held
+        if len(image.layers) == 3:  # so that the next workload of this lock costs only its code
+            self._load(replace(image, layers=image.layers[:2]))
         with cache_lock(f"docker-{image.layers[0]}", "loading an image"):
-            bases = (Image(image.platform, image.layers[:count]) for count in range(len(image.layers), 0, -1))
+            bases = (replace(image, layers=image.layers[:count]) for count in range(len(image.layers), 0, -1))
             known = next((base.layers for base in bases if self._held(base)), ())
             # Docker needs only the layers that it lacks. An engine that insists gets them all.
             for omitted in dict.fromkeys([known, ()]):
@@ -240,7 +285,13 @@ class DockerEngine:
         if (container.folder / TRACE).is_dir():
             modes[TRACE] = "rw"
         binds = [f"{container.folder / n}:/{n}:{mode}{relabel}" for n, mode in modes.items()]
-        for file, text in NETWORK_FILES.items():
+        binds += self._mounts.get(container.image, ())
+        # A rootless engine maps the container's root to the caller.
+        user, group = (0, 0) if self._rootless else (os.getuid(), os.getgid())
+        files, activation = NETWORK_FILES, {}
+        if isinstance(container.image, Image) and container.image.layer_format > 1:
+            files, activation = files | accounts(user, group), dict(container.image.activation)
+        for file, text in files.items():
             (container.folder / f"etc-{file}").write_text(text)
             binds.append(f"{container.folder}/etc-{file}:/etc/{file}:ro{relabel}")
         caps = {"core": 0, "fsize": limits.OUTPUT_BYTES}
@@ -267,10 +318,9 @@ class DockerEngine:
             name=name,
             entrypoint=list(container.command[:1]),
             command=list(container.command[1:]),
-            environment=dict(container.variables),
+            environment={**activation, **container.variables},
             working_dir=container.working_folder,
-            # A rootless engine maps the container's root to the caller.
-            user="0:0" if self._rootless else f"{os.getuid()}:{os.getgid()}",
+            user=f"{user}:{group}",
             hostname=HOSTNAME,
             labels={_CACHE_LABEL: str(cache_dir()), _FOLDER_LABEL: str(container.folder)},
             healthcheck={"test": ["NONE"]},

@@ -25,7 +25,14 @@ _BLOCK = tarfile.BLOCKSIZE
 _MOST_BYTES, _MOST_ENTRIES = 64 * limits.GIB, 1_000_000
 
 
-class _Paths:
+def require_room_in_layer(size: int, entries: int) -> None:
+    if size > _MOST_BYTES:
+        raise InputError(f"The layer would exceed the limit of {_MOST_BYTES // limits.GIB} GiB.")
+    if entries > _MOST_ENTRIES:
+        raise InputError(f"The layer has more than the limit of {_MOST_ENTRIES:,} entries.")
+
+
+class LayerPaths:
     """The paths of a layer so far. It keeps each entry below real folders of the same layer."""
 
     def __init__(self) -> None:
@@ -37,8 +44,7 @@ class _Paths:
             raise InputError(f"The path {path!r} would leave the image.")
         if len(path) > 2 * limits.PATH_LENGTH or path.count("/") > 2 * limits.PATH_DEPTH:
             raise InputError(f"The path {path[:60]!r}... is too long or too deep for an image.")
-        if len(self._is_folder) > _MOST_ENTRIES:
-            raise InputError(f"The layer has more than the limit of {_MOST_ENTRIES:,} entries.")
+        require_room_in_layer(0, len(self._is_folder))
         if path in self._is_folder:
             return None
         missing, parent = [], path.rpartition("/")[0]
@@ -55,7 +61,7 @@ class _Paths:
 class LayerWriter:
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
-        self._paths = _Paths()
+        self._paths = LayerPaths()
         self._sha, self._blake, self._size = hashlib.sha256(), blake3(), 0
 
     def folder(self, path: str, mode: int = 0o755) -> None:
@@ -68,8 +74,7 @@ class LayerWriter:
         self.file(path, io.BytesIO(content), len(content), executable=executable)
 
     def file(self, path: str, content: IO[bytes], size: int, *, executable: bool = False) -> None:
-        if self._size + size > _MOST_BYTES:
-            raise InputError(f"The layer would exceed the limit of {_MOST_BYTES // limits.GIB} GiB.")
+        require_room_in_layer(self._size + size, 0)
         if self._entry(path, tarfile.REGTYPE, 0o755 if executable else 0o644, size):
             left = size
             while left and (chunk := content.read(min(CHUNK, left))):
@@ -98,9 +103,9 @@ class LayerWriter:
         self._size += len(data)
 
 
-def header(path: str, kind: bytes, mode: int, size: int = 0, target: str = "") -> bytes:
+def header(path: str, kind: bytes, mode: int, size: int = 0, target: str = "", date: int = 0) -> bytes:
     entry = tarfile.TarInfo(path)
-    entry.type, entry.mode, entry.size, entry.linkname = kind, mode, size, target
+    entry.type, entry.mode, entry.size, entry.linkname, entry.mtime = kind, mode, size, target, date
     return entry.tobuf(tarfile.GNU_FORMAT, "utf-8")
 
 
@@ -123,7 +128,7 @@ def new_layer() -> Iterator[NewLayer]:
 
 def unpack_layer(archive: Path, root: Path) -> None:
     """Safe for a stranger's layer: links are made but never followed, and other special files refused."""
-    paths = _Paths()
+    paths = LayerPaths()
     try:
         with tarfile.open(archive, "r:", encoding="utf-8") as tar:
             for entry in tar:

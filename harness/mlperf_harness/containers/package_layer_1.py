@@ -10,9 +10,9 @@ import posixpath
 import re
 import tarfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Protocol
 
 from conda_package_streaming.package_streaming import stream_conda_component
 
@@ -33,29 +33,25 @@ from mlperf_harness.host.scratch import scratch
 from mlperf_harness.host.store import PACKAGES
 
 ENV = "opt/env"
-_TRIPLETS = {"linux-64": "x86_64-conda-linux-gnu", "linux-aarch64": "aarch64-conda-linux-gnu"}
+TRIPLETS = {"linux-64": "x86_64-conda-linux-gnu", "linux-aarch64": "aarch64-conda-linux-gnu"}
 _NEVER_NEEDED = re.compile(r"(info|conda-meta|man|share/(man|doc|info|gtk-doc))/|.*\.pyc$")
 _ONLY_FOR_COMPILERS = re.compile(r"include/|.*\.a$|[^/]+-linux-gnu/(?!sysroot/lib64/[^/]+\.so[.\d]*$)")
 
 
 def write_package_layer(lock: Lock, wheels: Path | None) -> str:
+    compiles = has_compiler(lock)
+
+    def wanted(path: str) -> bool:
+        return not _NEVER_NEEDED.match(path) and (compiles or not _ONLY_FOR_COMPILERS.match(path))
+
     fetch_packages(lock.packages, wheels)
     with progress(f"Writing the package layer for {lock.platform}") as advance, new_layer() as layer:
         _write_base(layer, lock)
-        prefix = _Prefix(layer, lock)
+        prefix = Prefix(layer, f"lib/python{lock.python}/site-packages", wanted)
         done, total = 0, sum(package.bytes for package in lock.packages)
         for package in lock.packages:
             advance(done, total, package.name)
-            try:
-                (prefix.add_conda if package.origin == "conda-forge" else prefix.add_wheel)(package)
-            except (
-                LookupError,
-                ValueError,
-                tarfile.TarError,
-                zipfile.BadZipFile,
-                configparser.Error,
-            ) as error:
-                raise InputError(f"The package {package.file} cannot be read: {error}.") from error
+            prefix.add(package)
             done += package.bytes
         if any(package.name == "bash" for package in lock.packages):
             layer.link(f"{ENV}/bin/sh", "bash")  # conda-forge's bash brings none
@@ -86,22 +82,36 @@ def _write_base(layer: LayerWriter, lock: Lock) -> None:
     layer.link("bin", f"{ENV}/bin")
     layer.link("usr/bin", f"../{ENV}/bin")
     for name in ("lib", "lib64"):
-        layer.link(name, f"{ENV}/{_TRIPLETS[lock.platform]}/sysroot/lib64")
+        layer.link(name, f"{ENV}/{TRIPLETS[lock.platform]}/sysroot/lib64")
     layer.text("etc/hosts", b"127.0.0.1 localhost mlperf\n::1 localhost\n")
     layer.text("etc/passwd", b"root:x:0:0::/tmp:/bin/sh\nmlperf:x:1000:1000::/tmp:/bin/sh\n")
     layer.text("etc/group", b"root:x:0:\nmlperf:x:1000:\n")
 
 
-class _Prefix:
-    """Lays packages out below /opt/env, as conda and pip would."""
+def has_compiler(lock: Lock) -> bool:
+    return any(package.name.startswith("gcc_impl_") for package in lock.packages)
 
-    def __init__(self, layer: LayerWriter, lock: Lock) -> None:
-        self.layer = layer
-        self.site = f"lib/python{lock.python}/site-packages"
-        self.has_compiler = any(package.name.startswith("gcc_impl_") for package in lock.packages)
 
-    def _wanted(self, path: str) -> bool:
-        return not _NEVER_NEEDED.match(path) and (self.has_compiler or not _ONLY_FOR_COMPILERS.match(path))
+class FileSink(Protocol):
+    def link(self, path: str, target: str) -> None: ...
+
+    def text(self, path: str, content: bytes, *, executable: bool = False) -> None: ...
+
+    def file(self, path: str, content: IO[bytes], size: int, *, executable: bool = False) -> None: ...
+
+
+class Prefix:
+    """Lays packages out below /opt/env, as conda and pip would. Layer format 2 uses it too."""
+
+    def __init__(self, layer: FileSink, site: str, wanted: Callable[[str], bool]) -> None:
+        """`site` is the site-packages folder. It, and the paths that `wanted` gets, start below /opt/env."""
+        self.layer, self.site, self.wanted = layer, site, wanted
+
+    def add(self, package: Package) -> None:
+        try:
+            (self.add_conda if package.origin == "conda-forge" else self.add_wheel)(package)
+        except (LookupError, ValueError, tarfile.TarError, zipfile.BadZipFile, configparser.Error) as error:
+            raise InputError(f"The package {package.file} cannot be read: {error}.") from error
 
     def add_conda(self, package: Package) -> None:
         info = conda_info(package)
@@ -117,7 +127,7 @@ class _Prefix:
 
         for entry, content in _conda_members(package, "pkg"):
             path = placed(entry.name)
-            if entry.isdir() or not self._wanted(path):
+            if entry.isdir() or not self.wanted(path):
                 continue
             path, executable = f"{ENV}/{path}", bool(entry.mode & 0o100)
             if entry.issym():
@@ -144,7 +154,7 @@ class _Prefix:
             for member in wheel.infolist():
                 data = re.fullmatch(r"[^/]+\.data/(\w+)/(.+)", member.filename)
                 path = homes.get(data[1], "") + data[2] if data else f"{self.site}/{member.filename}"
-                if member.is_dir() or not self._wanted(path):
+                if member.is_dir() or not self.wanted(path):
                     continue
                 with wheel.open(member) as content:
                     if data and data[1] == "scripts" and content.peek(8).startswith(b"#!python"):  # type: ignore[attr-defined]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mlperf_harness.containers.builders import builder
 from mlperf_harness.containers.indexes import REMEDY, conda_channel, index_files
+from mlperf_harness.containers.unpacked import layer_size
 from mlperf_harness.formats.datasets import DataFile
 from mlperf_harness.formats.errors import CheckError
 from mlperf_harness.formats.lock import LAYER_FORMAT, Lock, Package
@@ -13,7 +14,8 @@ from mlperf_harness.host.console import human_bytes, progress
 from mlperf_harness.host.fetch import Place, obtain
 from mlperf_harness.host.home import cache_dir
 from mlperf_harness.host.scratch import cache_lock, write_file
-from mlperf_harness.host.store import LAYERS, PACKAGES
+from mlperf_harness.host.store import PACKAGES
+from mlperf_harness.host.trim import trim_cache
 
 
 def fetch_packages(packages: Sequence[Package], wheels: Path | None) -> None:
@@ -61,7 +63,7 @@ def known_layer(source: str, layer_format: int) -> str | None:
     """The cached layer that this machine itself derived from `source`. A lock's claim never counts."""
     note = _note(source, layer_format)
     digest = note.read_text(errors="replace") if note.is_file() else ""
-    return digest if len(digest) == 71 and LAYERS.has(digest.removeprefix("sha256:")) else None
+    return digest if len(digest) == 71 and layer_size(digest) else None
 
 
 def derived_layer(source: str, layer_format: int, derive: Callable[[], str]) -> str:
@@ -87,5 +89,5 @@ def package_layer(lock: Lock, wheels: Path | None, layer_format: int | None = No
 def with_layer(lock: Lock, layer_format: int = LAYER_FORMAT) -> Lock:
     """Complete a newly resolved lock with the digest and size of its package layer."""
     digest = package_layer(lock, None, layer_format)
-    size = LAYERS.path(digest.removeprefix("sha256:")).stat().st_size
-    return lock.replace(layers={layer_format: digest}, layer_bytes=size)
+    trim_cache()
+    return lock.replace(layers={layer_format: digest}, layer_bytes=layer_size(digest) or 0)

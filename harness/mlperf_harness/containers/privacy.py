@@ -1,4 +1,4 @@
-"""Keep the host's names out of containers, and out of their logs where no engine can do that.
+"""Keep the host's paths out of a container's logs.
 
 Linux tells a process where each of its mounts comes from (/proc/self/mountinfo), and the cache's
 path usually holds the user's name. So each engine replaces such paths in what a container prints.
@@ -12,14 +12,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from mlperf_harness.containers.engine import HOSTNAME, Listener
+from mlperf_harness.containers.engine import Listener
 
 STAND_IN = b"/host"
-NETWORK_FILES = {
-    "hosts": f"127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n",
-    "resolv.conf": "",
-}
-"""What a container finds in /etc, where Docker and Podman would put copies of the host's files."""
 
 
 @contextmanager

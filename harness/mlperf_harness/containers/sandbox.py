@@ -22,16 +22,16 @@ from mlperf_harness.containers.engine import (
     Listener,
 )
 from mlperf_harness.containers.privacy import hiding
-from mlperf_harness.containers.unpacked import unpacked
+from mlperf_harness.containers.unpacked import image_folders, unpacked
 from mlperf_harness.formats import limits
-from mlperf_harness.formats.errors import InputError, MachineError
-from mlperf_harness.formats.image import VARIABLES, ExistingImage, Image
+from mlperf_harness.formats.errors import MachineError
+from mlperf_harness.formats.image import ExistingImage, Image
 from mlperf_harness.formats.report import EngineRecord, LimitHolders
 from mlperf_harness.host.fingerprint import host_platform
 from mlperf_harness.host.home import cache_dir
 
 _SAMPLE_SECONDS = 0.2
-_FROM_IMAGE = ("bin", "etc", "lib", "lib64", "usr", "opt/env", "opt/bytecode", "opt/code")
+_FROM_IMAGE = ("bin", "etc", "lib", "lib64", "usr", "var", "opt/env", "opt/bytecode", "opt/code")
 _DRIVER = ("libcuda.so.", "libnvidia-ml.so.", "libnvidia-ptxjitcompiler.so.", "libnvidia-nvvm.so.")
 
 
@@ -95,24 +95,18 @@ class SandboxEngine:
             yield from _gpu_options()
         yield from _image_options(self._roots[container.image])
         yield from ("--remount-ro", "/dev", "--remount-ro", "/", "--chdir", container.working_folder)
-        for name, value in {**VARIABLES, **container.variables}.items():
+        image = container.image
+        assert isinstance(image, Image)
+        for name, value in {**image.variables, **dict(image.activation), **container.variables}.items():
             yield from ("--setenv", name, value)
 
 
 def _image_options(roots: list[Path]) -> Iterator[str]:
-    """Our layers never overlap, so binding their folders side by side gives the image's tree."""
-    for name in _FROM_IMAGE:
-        for root in reversed(roots):
-            if (root / "opt").is_symlink():
-                raise InputError("The image's /opt is a link.")
-            # bubblewrap would follow a link on the host, so a link is made anew inside.
-            if (root / name).is_symlink():
-                yield from ("--symlink", str((root / name).readlink()), f"/{name}")
-            elif (root / name).is_dir():
-                yield from ("--ro-bind", str(root / name), f"/{name}")
-            else:
-                continue
-            break
+    for name, path in image_folders(roots, _FROM_IMAGE):
+        if path.is_symlink():  # bubblewrap would follow it on the host, so it is made anew inside
+            yield from ("--symlink", str(path.readlink()), f"/{name}")
+        else:
+            yield from ("--ro-bind", str(path), f"/{name}")
 
 
 def _gpu_options() -> Iterator[str]:

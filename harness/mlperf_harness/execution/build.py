@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from mlperf_harness.containers.activation import activated
 from mlperf_harness.containers.archive import import_layer
 from mlperf_harness.containers.builders import builder, require_format
 from mlperf_harness.containers.engine import Engine
@@ -17,6 +18,7 @@ from mlperf_harness.formats.report import ImageRecord
 from mlperf_harness.host.console import say
 from mlperf_harness.host.files import read_model
 from mlperf_harness.host.scratch import scratch
+from mlperf_harness.host.trim import trim_cache
 from mlperf_harness.results.plan import Plan, write_recipe
 
 
@@ -54,12 +56,13 @@ def build_image(plan: Plan, folder: Path, engine: Engine, platform: Platform) ->
                 _bytecode(lock, packages, engine, recipe.layer_format),
                 write_code_layer(recipe.code, folder / "code"),
             )
-            image = Image(platform, layers, recipe.layer_format)
+            image = activated(Image(platform, layers, recipe.layer_format), engine)
             engine.load(image)
             break
         except LayerLostError:  # the damaged layer is now out of the cache, and will be made again
             if (lost := lost + 1) > 2:
                 raise
+    trim_cache()
     record = ImageRecord(
         digest=image.digest, platform=platform, layers=layers, origin=origin, emulated=emulated
     )
@@ -95,7 +98,6 @@ def _bytecode(lock: Lock, packages: str, engine: Engine, layer_format: int) -> s
     def derive() -> str:
         return builder(layer_format).write_bytecode_layer(lock, packages, engine)
 
-    digest = derived_layer(f"bytecode-{packages}", layer_format, derive)
-    if engine.record.name == "docker":  # so that each workload's image then costs only its top layer
-        engine.load(Image(lock.platform, (packages, digest), layer_format))
-    return digest
+    # From format 2 on the lock chooses the interpreter, so one lock's bytecode must not stand in for another's.
+    source = packages if layer_format == 1 else f"{packages}-{lock.digest}"
+    return derived_layer(f"bytecode-{source}", layer_format, derive)

@@ -114,7 +114,8 @@ def _image(plan: Plan, platform: Platform, counted: set[str]) -> ImageForecast:
     return empty.replace(
         state="build",
         download_bytes=download,
-        disk_bytes=download + 2 * lock.layer_bytes,  # the layer, and the engine's unpacked copy
+        # Format 1 keeps a tar and an unpacked copy. Later formats keep one copy, or less if it is shared.
+        disk_bytes=download + lock.layer_bytes * (2 if plan.recipe.layer_format == 1 else 1),
         addresses=tuple(
             shown_url(conda_channel() if origin == "conda-forge" else pypi_index()) for origin in origins
         ),

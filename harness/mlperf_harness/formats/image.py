@@ -21,6 +21,20 @@ VARIABLES = {
     "PYTHONUNBUFFERED": "1",
     "PYTHONUTF8": "1",
 }
+NETWORK_FILES = {"hosts": "127.0.0.1 localhost mlperf\n::1 localhost\n", "resolv.conf": ""}
+"""What a container finds in /etc, where Docker and Podman would put copies of the host's files."""
+ACTIVATE = "/etc/activate"
+"""From layer format 2 on, a program that runs conda's activation scripts and then its arguments."""
+_VARIABLES_BY_FORMAT = {1: VARIABLES, 2: VARIABLES | {"LANG": "C.UTF-8", "CONDA_PREFIX": "/opt/env"}}
+
+
+def accounts(user: int, group: int) -> dict[str, str]:
+    """/etc/passwd and /etc/group. The user who runs a container is called mlperf, whatever their number."""
+    return {
+        "passwd": f"mlperf:x:{user}:{group}::/tmp:/bin/sh\nroot:x:0:0::/tmp:/bin/sh\n"
+        "nobody:x:65534:65534::/tmp:/bin/sh\n",
+        "group": f"mlperf:x:{group}:\nroot:x:0:\nnogroup:x:65534:\n",
+    }
 
 
 @dataclass(frozen=True)
@@ -29,6 +43,13 @@ class Image:
     layers: tuple[str, ...]
     """Digests: the packages, their bytecode, and the workload's code."""
     layer_format: int = 1
+    activation: tuple[tuple[str, str], ...] = ()
+    """The variables that the packages' activation scripts set. They follow from the layers."""
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """Those in its config."""
+        return _VARIABLES_BY_FORMAT[self.layer_format]
 
     @property
     def config(self) -> bytes:
@@ -37,7 +58,8 @@ class Image:
             "os": "linux",
             "created": "1970-01-01T00:00:00Z",
             "config": {
-                "Env": [f"{n}={v}" for n, v in VARIABLES.items()],
+                "Env": [f"{n}={v}" for n, v in self.variables.items()],
+                **({"Entrypoint": [ACTIVATE]} if self.layer_format > 1 else {}),
                 "Cmd": ["python"],
                 "WorkingDir": CODE,
             },

@@ -24,6 +24,7 @@ from mlperf_harness.host.hashing import hash_stream
 from mlperf_harness.host.home import cache_dir
 from mlperf_harness.host.scratch import cache_lock, scratch, scratch_dir, sweep
 from mlperf_harness.host.store import DATA, Store
+from mlperf_harness.host.trim import trim_cache
 
 _EXCERPTED_BYTES = 256 * MIB
 
@@ -73,6 +74,7 @@ def fetch_input(item: Input, origins: Origins) -> dict[str, FileDigest]:
                     advance(done, len(missing), f"{name} {human_bytes(count)}")
 
                 digests[file.name] = obtain(DATA, file, places(item.id, file, origins), remedy, on_bytes)
+        trim_cache()
     return {name: digest for name, digest in digests.items() if digest}
 
 
@@ -103,6 +105,8 @@ def obtain(
                     for unfinished in _downloads().glob(f"{file.sha256}-*"):
                         unfinished.unlink()
                     store.add(work / "draft", digest)
+                    if isinstance(place.where, str):
+                        store.note_download(file.sha256)
                     for failure in failures if mismatch else ():
                         say(f"Passed over {failure}.")
                     return digest

@@ -17,6 +17,7 @@ from filelock import FileLock, Timeout
 
 from mlperf_harness.host.console import say
 from mlperf_harness.host.home import cache_dir
+from mlperf_harness.host.leases import hold
 
 PREFIX = ".mlperf-scratch-"
 
@@ -85,6 +86,12 @@ def remove_tree(folder: Path) -> None:
             raise
 
 
+def discard(folder: Path) -> None:
+    """Remove a folder of the cache in one step, so that an interruption leaves no half of it."""
+    with scratch() as work, suppress(FileNotFoundError):
+        folder.rename(work / "discarded")
+
+
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
     """A path to write, which replaces `target` once it is complete and on disk."""
@@ -140,11 +147,29 @@ class CachedFolders:
         except OSError:
             return False
 
-    def get(self, digest: str, what: str, make: Callable[[Path], None]) -> Path:
-        """`make` creates and fills the folder that it is given."""
+    def _restamp(self, entry: Path, is_right: Callable[[Path], bool]) -> bool:
+        with suppress(OSError):
+            stamp = self.stamp(entry / "root")  # first, so that a change during the check shows next time
+            if is_right(entry / "root"):
+                (entry / "stamp").write_text(stamp)
+                return True
+        return False
+
+    def get(
+        self,
+        digest: str,
+        what: str,
+        make: Callable[[Path], None],
+        is_right: Callable[[Path], bool] | None = None,
+    ) -> Path:
+        """`make` creates and fills the folder that it is given.
+
+        `is_right` is a thorough check, for folders whose stamp can change while their content does not.
+        """
         entry = self.folder / digest.removeprefix("sha256:")
+        hold(entry)
         with cache_lock(f"{self.kind}-{digest}", f"making the {what}"):
-            if not self.is_intact(entry):
+            if not self.is_intact(entry) and not (is_right and self._restamp(entry, is_right)):
                 with scratch() as work:
                     if entry.exists():
                         say(f"The {what} is damaged: it changed on disk. Making it again.")

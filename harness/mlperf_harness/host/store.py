@@ -12,12 +12,15 @@ from mlperf_harness.formats.statement import FileDigest
 from mlperf_harness.host.console import say
 from mlperf_harness.host.hashing import blake3_file
 from mlperf_harness.host.home import cache_dir
+from mlperf_harness.host.leases import hold
 from mlperf_harness.host.scratch import write_file
 
 
 @dataclass(frozen=True)
 class Store:
     kind: str
+    can_be_remade: bool = True
+    """If not, trimming the cache drops only the files that `note_download` was told of."""
 
     @property
     def folder(self) -> Path:
@@ -27,6 +30,9 @@ class Store:
         return self.folder / sha256
 
     def has(self, sha256: str) -> bool:
+        """If it does, the file stays for as long as this process lives."""
+        if self.can_be_remade or self._download_note(sha256).exists():
+            hold(self.path(sha256), self._note(sha256))
         return self.path(sha256).is_file() and self._note(sha256).is_file()
 
     def checked(self, sha256: str) -> FileDigest | None:
@@ -43,6 +49,8 @@ class Store:
 
     def add(self, draft: Path, digest: FileDigest) -> None:
         """Move in a file from the cache's scratch space."""
+        if self.can_be_remade:
+            hold(self.path(digest.sha256))
         write_file(self._note(digest.sha256), f"{digest.sha256} {digest.blake3}")
         draft.chmod(0o444)
         draft.replace(self.path(digest.sha256))
@@ -50,6 +58,20 @@ class Store:
     def remove(self, sha256: str) -> None:
         self.path(sha256).unlink(missing_ok=True)
         self._note(sha256).unlink(missing_ok=True)
+        self._download_note(sha256).unlink(missing_ok=True)
+
+    def note_download(self, sha256: str) -> None:
+        """Record that a file came from an address, and so can be fetched again."""
+        if not self.can_be_remade:
+            hold(self.path(sha256))
+            self._download_note(sha256).parent.mkdir(exist_ok=True)
+            self._download_note(sha256).touch()
+
+    def downloaded(self) -> list[str]:
+        return [path.name for path in (self.folder / "downloaded").glob("?" * 64)]
+
+    def last_use(self, sha256: str) -> int:
+        return self._note(sha256).stat().st_mtime_ns
 
     def __iter__(self) -> Iterator[str]:
         return (path.name for path in sorted(self.folder.glob("?" * 64)))
@@ -57,7 +79,10 @@ class Store:
     def _note(self, sha256: str) -> Path:
         return self.folder / f"{sha256}.blake3"
 
+    def _download_note(self, sha256: str) -> Path:
+        return self.folder / "downloaded" / sha256
 
-DATA = Store("data")
+
+DATA = Store("data", can_be_remade=False)
 PACKAGES = Store("packages")
 LAYERS = Store("layers")

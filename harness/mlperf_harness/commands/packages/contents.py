@@ -5,7 +5,9 @@ from pathlib import Path
 
 from mlperf_harness.containers.archive import export_images
 from mlperf_harness.containers.bubblewrap import pinned_lock
+from mlperf_harness.containers.builders import require_format
 from mlperf_harness.containers.packages import package_layer
+from mlperf_harness.containers.unpacked import is_intact_layer
 from mlperf_harness.execution.build import build_plan
 from mlperf_harness.execution.session import Session
 from mlperf_harness.formats.base import Model
@@ -14,7 +16,7 @@ from mlperf_harness.formats.image import Image
 from mlperf_harness.formats.recipe import Input
 from mlperf_harness.formats.statement import INPUTS
 from mlperf_harness.host.fetch import Origins, fetch_input
-from mlperf_harness.host.store import DATA, LAYERS
+from mlperf_harness.host.store import DATA
 from mlperf_harness.registry.carried import rerun_plan
 from mlperf_harness.results.run import Run
 
@@ -58,11 +60,10 @@ def write_images(runs: Sequence[Run], session: Session, target: Path) -> bool:
     """With the sandbox's own bubblewrap, which a machine with no network could not fetch either."""
     images: dict[Image, None] = {}
     for run in (run for run in runs if not run.recipe.image):
+        require_format(run.recipe.layer_format)
         recorded = run.report.image
-        image = Image(recorded.platform, recorded.layers)
-        if image not in images and not all(
-            LAYERS.checked(layer.removeprefix("sha256:")) for layer in image.layers
-        ):
+        image = Image(recorded.platform, recorded.layers, run.recipe.layer_format)
+        if image not in images and not all(map(is_intact_layer, image.layers)):
             rebuilt = build_plan(rerun_plan(run, session.registry), session.engine, recorded.platform).record
             if rebuilt.digest != recorded.digest:
                 raise CheckError(

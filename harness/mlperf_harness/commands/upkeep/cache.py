@@ -1,5 +1,6 @@
 """List, rehash and empty the cache."""
 
+import os
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +11,7 @@ from mlperf_harness.commands.arguments import (
     verb,
 )
 from mlperf_harness.containers.docker import DockerEngine
+from mlperf_harness.containers.parts import is_intact_part, parts_dir
 from mlperf_harness.containers.unpacked import UNPACKED, has_layer_content
 from mlperf_harness.execution.prepare import PREPARED
 from mlperf_harness.formats.base import Model
@@ -17,18 +19,18 @@ from mlperf_harness.formats.datasets import Dossier
 from mlperf_harness.formats.errors import HarnessError, MachineError
 from mlperf_harness.formats.findings import Check, Finding, Rule
 from mlperf_harness.host.console import say
-from mlperf_harness.host.files import list_tree
 from mlperf_harness.host.hashing import sha256_file
 from mlperf_harness.host.home import cache_dir
-from mlperf_harness.host.scratch import PREFIX, is_live, scratch, scratch_dir, sweep
+from mlperf_harness.host.scratch import PREFIX, discard, is_live, scratch_dir, sweep
 from mlperf_harness.host.store import DATA, LAYERS, PACKAGES
+from mlperf_harness.host.trim import cache_limit
 from mlperf_harness.registry.load import load_registry
 from mlperf_harness.registry.locks import pinned_input
 
 INTACT = Rule("cache.intact", "Each cached file still has its hash.")
 _FOLDERS = {
     "data": ("data", "prepared", "downloads"),
-    "images": ("packages", "layers", "derived", "unpacked", "indexes"),
+    "images": ("packages", "layers", "derived", "unpacked", "listings", "parts", "indexes"),
 }
 
 
@@ -42,11 +44,23 @@ class CacheContents(Model):
     path: Path
     datasets: tuple[CachedDataset, ...]
     bytes: dict[str, int]
+    limit_bytes: int
+    """For what can be downloaded or made again."""
 
 
 def _size(part: str) -> int:
-    folders = [cache_dir() / name for name in _FOLDERS[part]]
-    return sum(list_tree(folder, most=10**9).bytes for folder in folders if folder.is_dir())
+    """A file that environments share counts once."""
+    total, shared = 0, {}
+    for name in _FOLDERS[part]:
+        for folder, _, files in os.walk(cache_dir() / name):
+            for file in files:
+                with suppress(FileNotFoundError):
+                    status = os.lstat(f"{folder}/{file}")
+                    if status.st_nlink > 1:
+                        shared[status.st_ino] = status.st_size
+                    else:
+                        total += status.st_size
+    return total + sum(shared.values())
 
 
 @verb
@@ -65,7 +79,10 @@ def cache_list(*, registry: AnyPath | None = None) -> CacheContents:
             )
         )
     return CacheContents(
-        path=cache_dir(), datasets=tuple(datasets), bytes={part: _size(part) for part in _FOLDERS}
+        path=cache_dir(),
+        datasets=tuple(datasets),
+        bytes={part: _size(part) for part in _FOLDERS},
+        limit_bytes=cache_limit(),
     )
 
 
@@ -85,19 +102,18 @@ def _rehash() -> Iterator[Finding]:
             else:
                 store.remove(name)
                 yield INTACT.fails(f"{store.kind}/{name}", f"Damaged: its SHA-256 is {found}.", remedy)
-    for folder, is_whole in ((PREPARED.folder, PREPARED.is_intact), (UNPACKED.folder, has_layer_content)):
+    checks = {
+        PREPARED.folder: PREPARED.is_intact,
+        parts_dir(): is_intact_part,
+        UNPACKED.folder: has_layer_content,
+    }
+    for folder, is_whole in checks.items():
         for entry in sorted(folder.glob("?" * 64)):
             if is_whole(entry):
                 yield INTACT.passes(f"{folder.name}/{entry.name}", "Intact.")
             else:
-                _discard(entry)
+                discard(entry)
                 yield INTACT.fails(f"{folder.name}/{entry.name}", "Damaged, or its layer is gone.", remedy)
-
-
-def _discard(folder: Path) -> None:
-    """In one step, so that an interruption leaves no half of an entry."""
-    with scratch() as work, suppress(FileNotFoundError):
-        folder.rename(work / "discarded")
 
 
 class FreedSpace(Model):
@@ -140,5 +156,5 @@ def prune(parts: Collection[str]) -> dict[str, int]:
     for part in (part for part in _FOLDERS if part in parts):
         freed[part] = _size(part)
         for name in _FOLDERS[part]:
-            _discard(cache_dir() / name)
+            discard(cache_dir() / name)
     return freed
