@@ -34,8 +34,9 @@ def print_sweeps(sweeps: Sequence["SweepResult"]) -> None:
         for machine, points in by_machine(sweep).items():
             print_text(f"Medians on {machine}")
             print_table(*terminal_table(sweep, points))
-        if sweep.absent_runs:
-            print_text(f"Incomplete. Runs that are absent from its grid: {sweep.absent_runs:,}.")
+        print_text(f"Seeds: {', '.join(map(str, sweep.seeds))}.")
+        if sweep.absent:
+            print_text(f"Incomplete. {sweep.absent.message}")
         print_text(
             f"Machines: {totals.hosts}, with {totals.logical_cores} cores"
             f" and {human_bytes(totals.memory_bytes)} in all."

@@ -12,6 +12,7 @@ from mlperf_harness.commands.arguments import (
     optional_path,
     verb,
 )
+from mlperf_harness.commands.sweeps.absent import absent_runs
 from mlperf_harness.formats.base import Model
 from mlperf_harness.formats.errors import InputError
 from mlperf_harness.formats.report import NOTICE, Report
@@ -85,6 +86,8 @@ def _of_runs(runs: Sequence[Run], way: str) -> Views:
     """`way` is the relative path from the page to the runs, which it links to."""
     if len(runs) == 1:
         one = runs[0].report
+        for absent in absent_runs(runs):
+            say(absent.message)
         return Views(one, lambda: run_page(one), lambda: report_csv(one), runs)
     named = [(run.path, run.report) for run in runs]
     return Views(

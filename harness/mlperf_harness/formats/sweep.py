@@ -21,7 +21,7 @@ class Summary(Model):
     low: float | None = None
     high: float | None = None
     confidence: float | None = None
-    """Of the interval from `low` to `high`. It is under 95% for fewer than six values."""
+    """The chance that `low` to `high` holds the true median: at least 95% from six values on."""
 
 
 class Estimate(Model):
@@ -90,6 +90,30 @@ class Point(Model):
     """By measure. One for which no run has a value is absent."""
     runs: tuple[SweepRun, ...]
 
+    @property
+    def seeds(self) -> list[int]:
+        return sorted({run.seed for run in self.runs})
+
+
+class AbsentRuns(Model):
+    """The runs that a sweep planned, and that a folder or package does not hold."""
+
+    workload: str
+    sweep: str
+    planned: int
+    count: int
+    names: tuple[str, ...]
+    """Of the first 1,000, such as `width=24, seed=3`."""
+
+    @property
+    def message(self) -> str:
+        shown = self.names[:20]
+        more = f"; and {self.count - len(shown):,} more" if self.count > len(shown) else ""
+        return (
+            f"The sweep of {self.workload} planned {self.planned:,} runs, of which {self.count:,}"
+            f" {'is' if self.count == 1 else 'are'} absent: {'; '.join(shown)}{more}."
+        )
+
 
 class SweepResult(Model):
     id: str
@@ -103,7 +127,8 @@ class SweepResult(Model):
     """The metric of the quality target."""
     measures: tuple[Measure, ...]
     absent_runs: int
-    """Of the grid that the runs which are there span."""
+    absent: AbsentRuns | None = None
+    """Which those are."""
     machine: Machine
     datasets: tuple[DatasetRecord, ...]
     points: tuple[Point, ...]

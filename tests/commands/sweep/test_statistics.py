@@ -26,12 +26,25 @@ def assert_ends_agree(found, distribution):
 
 
 @pytest.mark.parametrize("n", [3, 4, 5, 6, 9, 10, 30, 101])
-def test_median_variation_and_interval_agree_with_scipy(n):
+def test_median_and_variation_agree_with_scipy(n):
     values = timings(n, seed=n)
     summary = summarise(values)
     assert summary.median == pytest.approx(stats.scoreatpercentile(values, 50))
     assert summary.variation == pytest.approx(stats.variation(values, ddof=1))
-    assert_ends_agree(summary, scipy_distribution((values,), np.median))
+
+
+@pytest.mark.parametrize("n", [*range(3, 31), 101, 10_000])
+def test_the_interval_is_the_narrowest_pair_of_order_statistics_with_95_percent_and_states_its_confidence(n):
+    summary = summarise([float(rank) for rank in range(1, n + 1)])
+
+    def coverage(low):
+        """The true median lies between two ranks if that many values, each by a fair coin, fall below it."""
+        return stats.binom.cdf(n - low, n, 0.5) - stats.binom.cdf(low - 1, n, 0.5)
+
+    assert summary.low + summary.high == n + 1
+    assert summary.confidence == pytest.approx(coverage(summary.low))
+    assert coverage(summary.low + 1) < 0.95
+    assert summary.confidence >= 0.95 if n >= 6 else summary.low == 1
 
 
 @pytest.mark.parametrize(("n", "m"), [(5, 5), (6, 11), (40, 40)])
@@ -44,7 +57,7 @@ def test_interval_of_a_ratio_agrees_with_scipy(n, m):
     assert_ends_agree(ratio(first, second), scipy_distribution((first, second), statistic))
 
 
-@pytest.mark.parametrize("n", [3, 4, 5, 6, 10])
+@pytest.mark.parametrize("n", [3, 4, 5, 6, 7, 10])
 def test_intervals_hold_the_true_median_about_as_often_as_they_claim(n):
     summaries = [summarise(timings(n, seed)) for seed in range(600)]
     held = np.mean([summary.low <= 1 <= summary.high for summary in summaries])

@@ -18,7 +18,7 @@ _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: 
 
 def parse_values(text: str, option: str) -> tuple[Scalar, ...]:
     """`A,B` is read as the YAML list `[A,B]`, so a value means what it would in the registry."""
-    values = parse_yaml(f"[{text}]", Path(option)).value
+    values = parse_yaml(f"[{text}]", Path(option), any_tag=False).value
     if not isinstance(values, list) or not values or not all(isinstance(v, Scalar) for v in values):
         raise InputError(f"{option} needs values with commas between them, and got {text[:80]!r}.")
     return tuple(values)

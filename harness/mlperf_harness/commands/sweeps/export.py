@@ -1,5 +1,6 @@
 """A sweep's report as a page, a tidy table and terminal rows, and the folder that holds the three files."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -112,9 +113,10 @@ def by_machine(sweep: SweepResult) -> dict[str, list[Point]]:
 
 
 def interval_text(summary: Summary | None) -> str:
-    if summary is None or summary.low is None:
+    """The confidence is rounded down, so that it never reads 100%."""
+    if summary is None or summary.low is None or summary.confidence is None:
         return ""
-    return f"{number(summary.low)} to {number(summary.high)} ({summary.confidence:.0%})"
+    return f"{number(summary.low)} to {number(summary.high)} ({math.floor(100 * summary.confidence)}%)"
 
 
 def heading(measure: Measure) -> str:

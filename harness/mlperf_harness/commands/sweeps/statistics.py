@@ -1,4 +1,4 @@
-"""Medians with seeded bootstrap intervals, which claim no more than a small sample can bear."""
+"""Medians with exact intervals, and ratios of medians with seeded bootstrap intervals."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -24,9 +24,24 @@ def summarise(values: Sequence[float]) -> Summary:
     )
     if n < FEWEST_FOR_AN_INTERVAL:
         return summary
-    low, high = _interval(_resampled_medians(ordered, seed=0))
-    # No resample leaves the sample's range, which misses the true median if all n values fall on one side.
-    return summary.replace(low=low, high=high, confidence=min(CONFIDENCE, 1 - 0.5 ** (n - 1)))
+    outside, confidence = _median_interval(n)
+    return summary.replace(low=ordered[outside], high=ordered[-1 - outside], confidence=confidence)
+
+
+@lru_cache(maxsize=64)
+def _median_interval(n: int) -> tuple[int, float]:
+    """How many of n sorted values to leave out at each end, and the confidence of the interval that remains.
+
+    Each value falls below the true median as a fair coin falls heads. With k left out at each end, the
+    interval misses if at most k values fall on one side. This takes the largest k that keeps 95%, or the
+    whole range if even that has less.
+    """
+    outside, ways, misses = 0, 1, 1  # `ways` is n choose `outside`, and `misses` the sum of those so far
+    while True:
+        ways = ways * (n - outside) // (outside + 1)
+        if 1 - 2 * (misses + ways) / 2**n < CONFIDENCE:
+            return outside, 1 - 2 * misses / 2**n
+        outside, misses = outside + 1, misses + ways
 
 
 def ratio(first: Sequence[float], second: Sequence[float]) -> Ratio | None:

@@ -1,9 +1,9 @@
 """From signed runs to a sweep's report."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from mlperf_harness.commands.sweeps.absent import absent_from
 from mlperf_harness.commands.sweeps.axes import SETTINGS, label
 from mlperf_harness.commands.sweeps.statistics import NOISY_ABOVE, median, summarise
 from mlperf_harness.formats.base import Scalar, value_digest
@@ -67,7 +67,7 @@ def sweep_report(runs: Sequence[Run]) -> SweepReport:
 
 def _result(sweep: str, runs: Sequence[Run]) -> SweepResult:
     reports = [run.report for run in runs]
-    first, measures = reports[0], _measures(reports)
+    first, measures, absent = reports[0], _measures(reports), absent_from(sweep, reports)
     # `reproduce --threads N` keeps a run in its sweep, so a setting may vary without being an axis.
     varied = [name for name in SETTINGS if len({getattr(report, name) for report in reports}) > 1]
     axes = tuple(dict.fromkeys([*(name for r in reports if r.sweep for name in r.sweep.axes), *varied]))
@@ -90,7 +90,8 @@ def _result(sweep: str, runs: Sequence[Run]) -> SweepResult:
         seeds=tuple(sorted({report.seed for report in reports})),
         headline=first.quality.metric,
         measures=measures,
-        absent_runs=_absent(reports),
+        absent_runs=absent.count,
+        absent=absent if absent.count else None,
         machine=sweep_machine(reports),
         datasets=first.datasets,
         points=points,
@@ -111,18 +112,6 @@ def _measures(reports: Sequence[Report]) -> tuple[Measure, ...]:
         Measure(name=TIME, kind="performance", unit="s", better="lower"),
         *(Measure(**{name: getattr(metric, name) for name in Measure.model_fields}) for metric in ordered),
     )
-
-
-def _absent(reports: Sequence[Report]) -> int:
-    slots = {
-        (*sorted(r.sweep.axes.items()), ("seed", r.seed), ("", r.sweep.repetition))
-        for r in reports
-        if r.sweep
-    }
-    values = defaultdict(set)
-    for name, value in (pair for slot in slots for pair in slot):
-        values[name].add(value)
-    return max(0, math.prod(map(len, values.values())) - len(slots))
 
 
 def _observed(run: Run) -> SweepRun:
