@@ -11,7 +11,9 @@ from typing import Annotated, Any, Literal, ParamSpec, Protocol, TypeVar, cast, 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from mlperf_harness.formats.errors import HarnessError, InputError, MachineError
+from mlperf_harness.host.addresses import shown_url
 from mlperf_harness.host.home import default_mirrors
+from mlperf_harness.host.variables import is_http_address
 
 AnyPath = str | os.PathLike[str]
 Names = str | Sequence[str]
@@ -60,9 +62,11 @@ def chosen_key(given: AnyPath | None) -> str | None:
 def chosen_mirrors(given: Places) -> tuple[str, ...]:
     mirrors = (*listed(given), *default_mirrors())
     for mirror in mirrors:
-        is_address = mirror.startswith(("http://", "https://"))
-        if not is_address and not as_path(mirror.removeprefix("file://")).is_dir():
-            raise InputError(f"The mirror {mirror} is neither a folder nor an HTTP address.")
+        if not is_http_address(mirror) and not as_path(mirror.removeprefix("file://")).is_dir():
+            origin = " in MLPERF_MIRROR" if mirror in default_mirrors() else ""
+            raise InputError(
+                f"The mirror {shown_url(mirror)}{origin} is neither a folder nor an HTTP address."
+            )
     return mirrors
 
 

@@ -1,10 +1,10 @@
 """Where packages come from. The user's variables say so, and a lock never does."""
 
-import os
 from dataclasses import dataclass
 from datetime import date
 
 from mlperf_harness.formats.errors import MachineError, OfflineError
+from mlperf_harness.host.variables import address_list_variable, address_variable
 
 EXTRA_INDEX = "MLPERF_PYPI_EXTRA_INDEX"
 REMEDY = (
@@ -24,7 +24,7 @@ class IndexFile:
 
 
 def conda_channel() -> str:
-    if mirror := os.environ.get("MLPERF_CONDA_CHANNEL"):
+    if mirror := address_variable("MLPERF_CONDA_CHANNEL"):
         return mirror.rstrip("/")
     from rattler import Channel
 
@@ -34,12 +34,12 @@ def conda_channel() -> str:
 def pypi_index() -> str:
     from pypi_simple import PYPI_SIMPLE_ENDPOINT
 
-    return os.environ.get("MLPERF_PYPI_INDEX") or PYPI_SIMPLE_ENDPOINT
+    return address_variable("MLPERF_PYPI_INDEX") or PYPI_SIMPLE_ENDPOINT
 
 
 def extra_indexes() -> list[str]:
     """The indexes that are searched before PyPI."""
-    return os.environ.get(EXTRA_INDEX, "").split()
+    return address_list_variable(EXTRA_INDEX)
 
 
 def index_files(project: str) -> list[IndexFile]:

@@ -1,7 +1,5 @@
 """Download one address, with retries and resumption."""
 
-import os
-import re
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -11,7 +9,9 @@ import requests
 import urllib3
 
 from mlperf_harness import __version__
+from mlperf_harness.host.addresses import shown_url as shown_url
 from mlperf_harness.host.console import human_bytes
+from mlperf_harness.host.variables import seconds_variable
 
 _ATTEMPTS = 4
 _RETRY_STATUSES = (408, 416, 429, 500, 502, 503, 504)
@@ -38,13 +38,8 @@ class _Session(requests.Session):
             prepared_request.headers.pop("Authorization", None)
 
 
-def shown_url(url: str) -> str:
-    """Without the user name and password that a private mirror's address may hold."""
-    return re.sub(r"(?<=//)[^/]*@", "", url)
-
-
 def patience() -> float:
-    return float(os.environ.get("MLPERF_TIMEOUT", "30"))
+    return seconds_variable("MLPERF_TIMEOUT", 30)
 
 
 def session() -> requests.Session:

@@ -15,6 +15,7 @@ from pydantic_core import ErrorDetails
 from mlperf_harness.formats import limits
 from mlperf_harness.formats.base import M
 from mlperf_harness.formats.errors import InputError
+from mlperf_harness.host.addresses import shown_url
 from mlperf_harness.host.files import read_text
 
 Location = tuple[str | int, ...]
@@ -23,6 +24,17 @@ _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 # A run of more than 30 digits is a hash or a commit, never a number.
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9_]{0,29})")
 _FLOAT = re.compile(r"[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([eE][-+]?[0-9]{1,3})?")
+_STRAY_TAB = re.compile(r"[ -]*\t")
+_CORE = "tag:yaml.org,2002:"
+_TAGS: dict[str, type] = {
+    "!!str": str,
+    "!!int": int,
+    "!!float": float,
+    "!!bool": bool,
+    "!!null": type(None),
+    "!!seq": list,
+    "!!map": dict,
+}
 _SHOWN_PROBLEMS = 10
 _EXPANDED_CHARACTERS = 16 * limits.YAML_BYTES
 
@@ -71,7 +83,7 @@ class YamlFile:
         elif problem["input"] is None:
             text += ", but it is empty"
         elif not isinstance(problem["input"], dict | list | tuple):
-            text += f" (found {str(problem['input'])[:60]!r})"
+            text += f" (found {shown_url(str(problem['input']))[:60]!r})"
             if problem["type"] == "string_type":
                 text += "; put it in quotes"
             elif problem["type"] == "bool_type" and problem["loc"][-1] != "bool":
@@ -81,10 +93,13 @@ class YamlFile:
 
 def read_yaml(path: Path, as_written: Callable[[Location], bool] = lambda _: False) -> YamlFile:
     """Where `as_written` holds, a value is text, so that `3.10` never becomes `3.1`."""
-    return parse_yaml(read_text(path, limits.YAML_BYTES), path, as_written)
+    return parse_yaml(read_text(path, limits.YAML_BYTES), path, as_written, any_tag=False)
 
 
-def parse_yaml(text: str, path: Path, as_written: Callable[[Location], bool] = lambda _: False) -> YamlFile:
+def parse_yaml(
+    text: str, path: Path, as_written: Callable[[Location], bool] = lambda _: False, *, any_tag: bool = True
+) -> YamlFile:
+    """Other programs write tags of their own, which `any_tag` passes over. From a user, one is a mistake."""
     try:
         depth = 0
         # libyaml's composer recurses on the C stack, so the limits are checked before it runs.
@@ -94,9 +109,19 @@ def parse_yaml(text: str, path: Path, as_written: Callable[[Location], bool] = l
                 raise InputError(f"{path} is nested deeper than the limit of {limits.YAML_DEPTH}.")
             if count > 3 * limits.YAML_NODES:  # a value takes its key, its start and its end
                 raise InputError(f"{path} holds more than the limit of {limits.YAML_NODES:,} values.")
-        root = yaml.compose(text, yaml.CSafeLoader)
+            if not any_tag and (tag := getattr(event, "tag", None)) and tag.replace(_CORE, "!!") not in _TAGS:
+                raise InputError(
+                    f"{path}:{event.start_mark.line + 1 if event.start_mark else 1}: the tag"
+                    f" {tag.replace(_CORE, '!!')[:60]} is not supported.",
+                    "Remove it. If it is a part of the text, put the text in quotes.",
+                )
+        root = yaml.compose(text, _Composer)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
+        if _STRAY_TAB.match("".join(text.split("\n")[line - 1 : line])):
+            raise InputError(
+                f"{path}:{line}: not valid YAML: the line is indented with a tab.", "Indent it with spaces."
+            ) from error
         raise InputError(
             f"{path}:{line}: not valid YAML: {', '.join(filter(None, (error.context, error.problem)))}."
         ) from error
@@ -104,6 +129,13 @@ def parse_yaml(text: str, path: Path, as_written: Callable[[Location], bool] = l
         raise InputError(f"{path}: not valid YAML: {error}.") from error
     builder = _Builder(path, as_written)
     return YamlFile(path, None if root is None else builder.build(root, ()), builder.lines)
+
+
+class _Composer(yaml.CBaseLoader):
+    """It guesses no tag, so a node has one only if the file states it."""
+
+    def resolve(self, *_: object) -> str:
+        return ""
 
 
 class _Builder:
@@ -116,6 +148,18 @@ class _Builder:
         self.depth = 0
 
     def build(self, node: yaml.Node, at: Location) -> Any:
+        value, tag = self._value(node, at), node.tag.replace(_CORE, "!!")
+        if tag in _TAGS and isinstance(node, yaml.ScalarNode):
+            value = node.value if tag == "!!str" else _plain_scalar(node.value)
+            value = float(value) if tag == "!!float" and type(value) is int else value
+        if tag in _TAGS and type(value) is not _TAGS[tag]:
+            raise InputError(
+                f"{self.path}:{node.start_mark.line + 1}: the value does not fit its tag, {tag}."
+            )
+        is_word = isinstance(node, yaml.ScalarNode) and value is not None and self.as_written(at)
+        return node.value if is_word else value
+
+    def _value(self, node: yaml.Node, at: Location) -> Any:
         self.nodes += 1
         if self.nodes > limits.YAML_NODES or self.depth > limits.YAML_DEPTH:
             raise InputError(
@@ -125,8 +169,7 @@ class _Builder:
         self.lines.setdefault(at, node.start_mark.line + 1)
         if isinstance(node, yaml.ScalarNode):
             self._count(node.value)
-            value = node.value if node.style else _plain_scalar(node.value)
-            return node.value if value is not None and self.as_written(at) else value
+            return node.value if node.style else _plain_scalar(node.value)
         self.depth += 1
         try:
             if isinstance(node, yaml.SequenceNode):
@@ -148,7 +191,7 @@ class _Builder:
             if not isinstance(key, yaml.ScalarNode):
                 raise InputError(f"{place}: a key must be text. Put a value that holds braces in quotes.")
             self._count(key.value)
-            if key.value == "<<" and not key.style:
+            if key.value == "<<" and not key.style and not key.tag:
                 for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
                     if not isinstance(source, yaml.MappingNode):
                         raise InputError(f"{place}: '<<' takes a mapping or a list of mappings.")

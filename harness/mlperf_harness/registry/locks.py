@@ -8,6 +8,7 @@ from mlperf_harness.formats.errors import CheckError, HarnessError, InputError
 from mlperf_harness.formats.findings import Finding, Rule
 from mlperf_harness.formats.lock import DataLock, Lock, Spec
 from mlperf_harness.formats.recipe import HubModel, Input, Platform
+from mlperf_harness.host.addresses import holds_token, shown_url
 from mlperf_harness.host.files import read_model
 from mlperf_harness.host.hashing import blake3_file, sha256_file
 from mlperf_harness.registry.load import Registry
@@ -63,6 +64,18 @@ def data_lock_path(registry: Registry, dataset: str) -> Path:
     return registry.lockfiles / f"{dataset}.data.json"
 
 
+def refuse_tokens(registry: Registry, name: str) -> None:
+    """A dataset's addresses go into its lock and into every signed run, where a token could not be taken back."""
+    dataset = registry.dataset(name)
+    addresses = [dataset.url, *(source.url for file in dataset.files for source in file.sources)]
+    for address in filter(holds_token, filter(None, addresses)):
+        raise InputError(
+            f"{registry.place('datasets', name)}: the address of {name} holds a token: {shown_url(address)}",
+            "It would be signed into every run. Download the file yourself and name it with `path`, or give an"
+            " address that needs no token.",
+        )
+
+
 def data_origin(registry: Registry, dataset: str) -> str:
     entry = registry.dataset(dataset)
     return entry.path or entry.url or " ".join([f"{entry.huggingface}@{entry.revision}", *entry.include])
@@ -74,7 +87,7 @@ def fresh_data_lock(registry: Registry, dataset: str) -> DataLock:
         raise CheckError(f"The dataset {dataset} has no pinned hashes.", RELOCK)
     lock = read_model(DataLock, path)
     if lock.origin != data_origin(registry, dataset):
-        raise CheckError(f"{path.name} is stale: it pins {lock.origin}.", RELOCK)
+        raise CheckError(f"{path.name} is stale: it pins {shown_url(lock.origin)}.", RELOCK)
     return lock
 
 
@@ -104,6 +117,7 @@ def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
 
 
 def pinned_input(registry: Registry, name: str) -> PinnedInput:
+    refuse_tokens(registry, name)
     dataset = registry.dataset(name)
     lock = None if dataset.files else fresh_data_lock(registry, name)
     files = lock.files if lock else dataset.files

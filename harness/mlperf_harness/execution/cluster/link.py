@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 import time
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -17,8 +16,9 @@ from mlperf_harness.execution.cluster import worker
 from mlperf_harness.execution.cluster.messages import Order
 from mlperf_harness.formats.errors import HarnessError, InputError, MachineError
 from mlperf_harness.host.console import say
+from mlperf_harness.host.variables import seconds_variable
 
-_CONNECT_SECONDS, _POLL_SECONDS, _WORKER_WAIT_SECONDS = 4, 0.5, "30"
+_CONNECT_SECONDS, _POLL_SECONDS, _WORKER_WAIT_SECONDS = 4, 0.5, 30
 _SAME_EVERYWHERE = f"Install mlperf-edu-harness[cluster]=={__version__} for the scheduler and every worker."
 
 
@@ -86,7 +86,8 @@ class Link:
 
     def workers(self) -> dict[str, bool]:
         """Those that are there now, at least one, each with whether it has a GPU."""
-        patience, started = _worker_wait(), time.monotonic()
+        patience = seconds_variable("MLPERF_WORKER_WAIT", _WORKER_WAIT_SECONDS, may_be_zero=True)
+        started = time.monotonic()
         if not (found := self._survey()):
             say(f"Waiting up to {patience:g} s for a worker to join {self._address}.")
         while not found:
@@ -159,10 +160,3 @@ def _worker(who: str) -> Iterator[None]:
         raise MachineError(
             f"{who} cannot run this version of the harness: {_root_cause(error)}", _SAME_EVERYWHERE
         ) from error
-
-
-def _worker_wait() -> float:
-    text = os.environ.get("MLPERF_WORKER_WAIT") or _WORKER_WAIT_SECONDS
-    if not text.isdecimal():
-        raise InputError(f"MLPERF_WORKER_WAIT is {text!r}, and should be a whole number of seconds.")
-    return float(text)

@@ -1,6 +1,5 @@
 """Pin the hashes of a dataset that is named by a path, an address or a Hugging Face revision."""
 
-import os
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -18,8 +17,9 @@ from mlperf_harness.host.download import DownloadError, download, explain, patie
 from mlperf_harness.host.hashing import hash_file
 from mlperf_harness.host.scratch import scratch
 from mlperf_harness.host.store import DATA
+from mlperf_harness.host.variables import address_variable
 from mlperf_harness.registry.load import Registry
-from mlperf_harness.registry.locks import data_origin, local_files
+from mlperf_harness.registry.locks import data_origin, local_files, refuse_tokens
 
 _OTHER_WEIGHTS = (
     "*.h5",
@@ -36,6 +36,7 @@ _NOT_THE_MODEL = (".*", "runs/*", *_OTHER_WEIGHTS)
 
 
 def pin_dataset(registry: Registry, name: str) -> DataLock:
+    refuse_tokens(registry, name)
     dataset, origin = registry.dataset(name), data_origin(registry, name)
     if dataset.path:
         return _pin_local(registry.path(dataset.path), origin)
@@ -77,7 +78,7 @@ def _pin_download(name: str, source: Source) -> DataFile:
 
 
 def _pin_model(dataset: Dataset, origin: str) -> DataLock:
-    hub = os.environ.get("HF_ENDPOINT", "https://huggingface.co").rstrip("/")
+    hub = (address_variable("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
     try:
         with session() as client:
             address = (

@@ -1,0 +1,53 @@
+"""Read environment variables, so that a bad value gets an error that names its variable."""
+
+import os
+import re
+from urllib.parse import urlsplit
+
+from mlperf_harness.formats.errors import InputError
+
+_DURATION = re.compile(r"([0-9]{1,9}(?:\.[0-9]*)?|\.[0-9]+) ?(s|m|h|)")
+_SECONDS_IN = {"": 1, "s": 1, "m": 60, "h": 3600}
+_LONGEST_SECONDS = 10**6
+
+
+def seconds_variable(name: str, default: float, *, may_be_zero: bool = False) -> float:
+    if not (text := os.environ.get(name, "").strip()):
+        return default
+    if match := _DURATION.fullmatch(text):
+        seconds = float(match[1]) * _SECONDS_IN[match[2]]
+        if (seconds > 0 or may_be_zero) and seconds <= _LONGEST_SECONDS:
+            return seconds
+    least = "from 0" if may_be_zero else "above 0 and"
+    raise InputError(
+        f"{name} cannot be {text[:80]!r}.",
+        f"Give a time {least} up to {_LONGEST_SECONDS:,} seconds, written like 30, 30s or 2m.",
+    )
+
+
+def is_http_address(text: str) -> bool:
+    try:
+        parts = urlsplit(text)
+        _ = parts.port, (parts.hostname or "").encode("idna")  # each raises ValueError if it is malformed
+    except ValueError:
+        return False
+    return parts.scheme in ("http", "https") and bool(parts.hostname)
+
+
+def address_variable(name: str) -> str | None:
+    text = os.environ.get(name, "").strip()
+    return _address(name, text) if text else None
+
+
+def address_list_variable(name: str) -> list[str]:
+    """Addresses with spaces between them."""
+    return [_address(name, text) for text in os.environ.get(name, "").split()]
+
+
+def _address(name: str, text: str) -> str:
+    """The error does not repeat the value, which may hold a password."""
+    if not is_http_address(text):
+        raise InputError(
+            f"{name} does not hold an HTTP address.", "Write it like https://HOST/PATH, or unset it."
+        )
+    return text
