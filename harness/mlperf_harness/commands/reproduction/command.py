@@ -37,7 +37,7 @@ from mlperf_harness.formats.errors import CheckError, InputError
 from mlperf_harness.formats.limits import MIB
 from mlperf_harness.formats.recipe import Platform
 from mlperf_harness.formats.reproduction import Comparison, Reproduction
-from mlperf_harness.formats.workloads import Device, Limits, Numerics, parse_size
+from mlperf_harness.formats.workloads import Device, Numerics, StatedLimits, parse_size
 from mlperf_harness.host.console import say
 from mlperf_harness.host.fingerprint import host_platform
 from mlperf_harness.host.keys import load_trust
@@ -78,7 +78,7 @@ class ReproductionOutcome(Reproduction):
 class PlannedRerun(Model):
     workload: str
     path: str
-    limits: Limits
+    limits: StatedLimits
     seconds: float = Field(exclude=True)
     """What the original took, on a machine of `machine_class`."""
     machine_class: str = Field(exclude=True)
