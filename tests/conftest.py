@@ -50,7 +50,7 @@ def engine_problem(name):
 
 @pytest.fixture(scope="session")
 def need():
-    """Skip for want of something, except under .ci/run, which provides everything."""
+    """Skip for want of a tool or an engine, except under .ci/run, which provides them all."""
 
     def need(present, what):
         if not present:
@@ -76,8 +76,10 @@ def tool(need):
 
 
 @pytest.fixture(scope="session")
-def mirror(need):
-    return Path(need(os.environ.get("MLPERF_TEST_MIRROR"), "the real datasets, in MLPERF_TEST_MIRROR"))
+def mirror():
+    return Path(
+        os.environ.get("MLPERF_TEST_MIRROR") or pytest.skip("needs the real datasets, in MLPERF_TEST_MIRROR")
+    )
 
 
 @pytest.fixture(scope="session")

@@ -194,3 +194,15 @@ def test_a_derived_limit_is_the_reviewers_obstacle_and_can_be_raised(reproduce, 
 )
 def test_an_unusable_limit_is_bad_usage(honest, option):
     assert call("reproduce", honest, *option).code == 2
+
+
+def test_reviewers_and_graders_see_each_seed_and_those_that_a_package_lacks(tmp_path):
+    registry = small_registry(tmp_path / "paper", TRAIN, deterministic="weights.txt")
+    options = ("--registry", registry, "--output-dir", tmp_path / "runs")
+    call("run", "--seeds", "0,1,2", *options).ok()
+    call("package", tmp_path / "runs", "--point", "seed=1", "-o", tmp_path / "best.zip", *options).ok()
+    rerun = call("reproduce", tmp_path / "best.zip", "--format=json", *options).ok().json
+    graded = call("grade", tmp_path / "best.zip", "--format=json", *options).ok().json
+    (warning,) = (found["message"] for found in graded["findings"] if found["rule"] == "grade.sweep")
+    assert (rerun["results"][0]["seed"], rerun["notes"]) == (1, [warning])
+    assert ("seed=0" in warning, "seed=1" in warning, "seed=2" in warning) == (True, False, True)

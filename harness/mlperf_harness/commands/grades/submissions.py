@@ -3,11 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from mlperf_harness.commands.grades.copies import Trace, copies, trace
+from mlperf_harness.commands.sweeps.absent import absent_runs
 from mlperf_harness.execution.grader import PROVES, Grader, RunGrade
 from mlperf_harness.formats.base import Model
 from mlperf_harness.formats.errors import HarnessError, InputError, MachineError
@@ -138,6 +140,11 @@ def _grade_submission(
         sheet.findings.append(rules.GRADABLE.fails(result.path, f"It cannot be graded: it is {what}."))
         sheet.grades.append(Grade(submission=result.path, path=result.path))
         return
+    if result.sealed.kind == "package":
+        with suppress(HarnessError):  # a run that cannot be read fails on its own row
+            sheet.findings += [
+                rules.SWEEP.warns(result.path, gap.message) for gap in absent_runs(result.runs)
+            ]
     for run in result.runs:
         signer = run.sealed.signed.fingerprint
         grade = Grade(

@@ -29,6 +29,7 @@ from mlperf_harness.commands.reproduction.registries import Registries
 from mlperf_harness.commands.reproduction.repetitions import counterparts, with_repetitions
 from mlperf_harness.commands.reproduction.rerun import ComparedPair, rerun_all
 from mlperf_harness.commands.sessions import DryRun, open_session
+from mlperf_harness.commands.sweeps.absent import absent_runs
 from mlperf_harness.commands.sweeps.axes import select_points
 from mlperf_harness.execution.forecast import make_forecast
 from mlperf_harness.execution.session import Session
@@ -175,7 +176,7 @@ def compare(
 
 
 def _absent(runs: Sequence[Run]) -> tuple[str, ...]:
-    return ()
+    return tuple(absent.message for absent in absent_runs(runs))
 
 
 def _dry_run(
