@@ -158,9 +158,8 @@ def kept_log(tmp_path):
     return log.read_text()
 
 
-@pytest.mark.parametrize("make", ["os.symlink('/etc/passwd', 'x')", "os.symlink('/', 'x')", "os.mkfifo('x')"])
-def test_a_link_or_fifo_among_the_outputs_is_refused(engine, tmp_path, make):
-    assert "The output 'x' is refused" in failing_run(engine, tmp_path, f"import os; {make}")
+def test_a_fifo_among_the_outputs_is_refused(engine, tmp_path):
+    assert "The output 'x' is refused" in failing_run(engine, tmp_path, "import os; os.mkfifo('x')")
 
 
 def test_a_time_out_is_named_and_keeps_the_logs(engine, tmp_path):
@@ -201,11 +200,6 @@ def test_the_process_limit_holds(engine, tmp_path):
     """
     message = failing_run(engine, tmp_path, script, limits={"processes": 32})
     assert "more than 32 processes" in message or "can't start new thread" in message
-
-
-def test_endless_output_is_stopped_at_the_log_limit(engine, tmp_path):
-    script = "import os\nwhile True: os.write(1, b'x' * 65535 + b'\\n')"
-    assert "printed more than the limit of 64.0 MiB" in failing_run(engine, tmp_path, script)
 
 
 def test_a_crash_shows_its_exit_code_and_last_lines(engine, tmp_path):

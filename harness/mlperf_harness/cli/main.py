@@ -15,10 +15,21 @@ from mlperf_harness.commands.arguments import explained
 from mlperf_harness.formats.errors import INTERRUPTED, HarnessError, InputError
 from mlperf_harness.host.console import on_stderr, say
 
+_STOPS = (signal.SIGTERM, signal.SIGHUP)
+
+
+def _stop(*_: object) -> None:
+    """A cancelled job or a closed terminal ends like Ctrl-C. A repeated signal must not cut the clean-up short."""
+    for number in _STOPS:
+        signal.signal(number, lambda *_: None)
+    raise KeyboardInterrupt
+
 
 def main() -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # the host multiplies no matrices, and idle BLAS threads spin
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job cleans up like Ctrl-C
+    for number in _STOPS:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, _stop)
     gc.set_threshold(100_000)  # most of a short command is imports, which make no garbage
     code = invoke(sys.argv[1:])
     gc.freeze()  # and the process is about to give all its memory back

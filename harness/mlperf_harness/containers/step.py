@@ -12,12 +12,13 @@ import psutil
 from pydantic import ValidationError
 
 from mlperf_harness.containers.engine import Container, ContainerOutcome, Engine, Listener
+from mlperf_harness.containers.logs import BoundedLog, Notice
+from mlperf_harness.containers.outputs import link_or_copy
 from mlperf_harness.formats import limits
 from mlperf_harness.formats.errors import CheckError, LimitError, MachineError
 from mlperf_harness.formats.events import MARKER, Progress, Rank, parse_event
 from mlperf_harness.formats.machine import Allowance
 from mlperf_harness.host.console import Advance, human_bytes, progress
-from mlperf_harness.host.hashing import copy_file
 
 _LONGEST_EVENT = 2**16
 _TAIL_LINES = 15
@@ -35,19 +36,16 @@ def lay_out(folder: Path, inputs: Mapping[str, Path]) -> None:
     for name in ("job", "inputs", "out"):
         (folder / name).mkdir()
     for name, source in inputs.items():
-        target = folder / "inputs" / name
-        target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            os.link(source, target)
-        except OSError:  # another file system, or one without hard links
-            copy_file(source, target)
+        link_or_copy(source, folder / "inputs" / name)
 
 
-def run_container(engine: Engine, container: Container, label: str, logs: Path, name: str) -> StepOutcome:
-    """Logs go to `logs/<name>.*`, whatever happens."""
+def run_container(
+    engine: Engine, container: Container, label: str, logs: Path, name: str, notice: Notice | None = None
+) -> StepOutcome:
+    """Logs go to `logs/<name>.*`, whatever happens. `notice` picks what to keep of a long standard output."""
     logs.mkdir(parents=True, exist_ok=True)
     with progress(label) as advance, ExitStack() as stack:
-        log = _Log(stack, logs, name, advance)
+        log = _Log(stack, logs, name, advance, notice)
         listener = Listener(log.stdout, log.stderr, lambda: log.overflowed or _is_full(container.folder))
         outcome = engine.run(container, listener)
         log.flush()
@@ -107,35 +105,35 @@ def _explain(outcome: ContainerOutcome, container: Container, overflowed: bool) 
 class _Log:
     """Sorts a container's output into log text, events, and the launcher's first line."""
 
-    def __init__(self, stack: ExitStack, logs: Path, name: str, advance: Advance) -> None:
-        self._out, self._err, self._events = (
+    def __init__(
+        self, stack: ExitStack, logs: Path, name: str, advance: Advance, notice: Notice | None
+    ) -> None:
+        out, err, self._events = (
             stack.enter_context((logs / f"{name}.{kind}").open("wb"))
             for kind in ("stdout.log", "stderr.log", "events.jsonl")
         )
+        self._out, self._err = BoundedLog(out, notice), BoundedLog(err)
+        for finish in (self._out.close, self._err.close, self.flush):  # the last one runs first
+            stack.callback(finish)
         self._advance = advance
         self._started = time.monotonic()
         self._pending = b""
         self._first_line = True
-        self._bytes = self._event_count = 0
+        self._event_bytes = self._event_count = 0
         self.tail = b""
         self.allowance: Allowance | None = None
         self.ranks: set[int] = set()
 
     @property
     def overflowed(self) -> bool:
-        return self._bytes > limits.LOG_BYTES or self._event_count > limits.EVENTS
-
-    def _admit(self, chunk: bytes) -> bool:
-        self._bytes += len(chunk)
-        return not self.overflowed
+        return self._event_bytes > limits.LOG_BYTES or self._event_count > limits.EVENTS
 
     def stderr(self, chunk: bytes) -> None:
-        if self._admit(chunk):
-            self._err.write(chunk)
-            self.tail = (self.tail + chunk)[-4000:]
+        self._err.write(chunk)
+        self.tail = (self.tail + chunk)[-4000:]
 
     def stdout(self, chunk: bytes) -> None:
-        if not self._admit(chunk):
+        if self.overflowed:
             return
         lines, newline, self._pending = (self._pending + chunk).rpartition(b"\n")
         if self._first_line or MARKER in lines:
@@ -167,6 +165,6 @@ class _Log:
         else:
             self._event_count += 1
             stamped = event.model_copy(update={"at": round(time.monotonic() - self._started, 4)})
-            self._events.write(stamped.model_dump_json().encode() + b"\n")
+            self._event_bytes += self._events.write(stamped.model_dump_json().encode() + b"\n")
             if isinstance(event, Rank):
                 self.ranks.add(event.rank)

@@ -10,12 +10,13 @@ from functools import partial
 from pathlib import Path
 
 from mlperf_harness.containers.engine import Engine
-from mlperf_harness.containers.outputs import checked_outputs, move_outputs
+from mlperf_harness.containers.outputs import Provided, move_outputs, step_outputs
 from mlperf_harness.containers.step import lay_out, run_container
 from mlperf_harness.execution.build import BuiltImage, build_image, recipe_lock
-from mlperf_harness.execution.job import add_hub_references, step_container, step_inputs
+from mlperf_harness.execution.job import SETUPS, add_hub_references, step_container, step_inputs
 from mlperf_harness.execution.prepare import prepared, run_prepare
-from mlperf_harness.execution.working_copy import fill_working_copy, new_files
+from mlperf_harness.execution.unfinished import salvage_step
+from mlperf_harness.execution.working_copy import fill_working_copy, refuse_old_state, watch_sealed_files
 from mlperf_harness.formats.errors import MachineError
 from mlperf_harness.formats.machine import Host
 from mlperf_harness.formats.recipe import Input, Platform, Recipe
@@ -32,6 +33,8 @@ from mlperf_harness.host.fetch import Origins, fetch_input
 from mlperf_harness.host.fingerprint import fingerprint, nvidia_gpus
 from mlperf_harness.host.scratch import remove_tree, scratch
 from mlperf_harness.results.plan import Plan, write_recipe
+from mlperf_harness.results.scoring.reported import ScoredText
+from mlperf_harness.trust.agreement import is_portable
 
 
 @dataclass(frozen=True)
@@ -61,10 +64,13 @@ def execute(
     """Fill the scratch folder `work` with run/{recipe,outputs,logs} and labels/<dataset>.
 
     With `given`, a folder of outputs, only the evaluation steps run, on those outputs.
+    If it raises, run/outputs and run/logs hold all that the steps wrote until then.
     """
     recipe, run = plan.recipe, work / "run"
     platform = setting.platform or engine.platform
-    _require_machine(recipe, platform == engine.platform == "linux-64", setting, work)
+    _require_machine(
+        recipe, platform == engine.platform and is_portable(recipe.numerics, platform), setting, work
+    )
     write_recipe(plan, run / "recipe")
     lock = None if recipe.image else recipe_lock(recipe, run / "recipe", platform)
     datasets = tuple(_fetch(item, Origins(setting.mirrors, plan.local_data)) for item in recipe.inputs)
@@ -89,7 +95,7 @@ def execute(
     )
 
 
-def _require_machine(recipe: Recipe, on_x86: bool, setting: RunSettings, work: Path) -> None:
+def _require_machine(recipe: Recipe, needs_avx2: bool, setting: RunSettings, work: Path) -> None:
     require_device(recipe.device)
     if (free := shutil.disk_usage(work).free) < recipe.limits.disk:
         raise MachineError(
@@ -97,11 +103,7 @@ def _require_machine(recipe: Recipe, on_x86: bool, setting: RunSettings, work: P
             f" and {human_bytes(free)} is free.",
             "Free some space, or point XDG_CACHE_HOME at a larger disk.",
         )
-    if (
-        on_x86
-        and recipe.numerics == "portable"
-        and "avx2" not in fingerprint(setting.salt).cpu.instruction_sets
-    ):
+    if needs_avx2 and "avx2" not in fingerprint(setting.salt).cpu.instruction_sets:
         raise MachineError("Portable numerics need a CPU with AVX2.", "Use --numerics native.")
 
 
@@ -124,18 +126,26 @@ def _run_step(
     with scratch() as folder:
         lay_out(folder, inputs)
         add_hub_references(recipe, folder / "inputs")
-        if recipe.writable_code:
-            fill_working_copy(recipe, run / "recipe/code", folder / "out")
-        container = step_container(recipe, step, built, engine, folder)
-        finished = run_container(
-            engine, container, f"{recipe.workload}: {step.name}", run / "logs", step.name
+        provided = (
+            fill_working_copy(recipe, run / "recipe/code", folder) if recipe.writable_code else Provided()
         )
-        written = (
-            new_files(recipe, folder / "out")
-            if recipe.writable_code
-            else checked_outputs(folder / "out").files
+        if watched := recipe.writable_code and SETUPS[recipe.version].refuses_old_state:
+            watch_sealed_files(recipe, folder)
+        container, label = (
+            step_container(recipe, step, built, engine, folder),
+            f"{recipe.workload}: {step.name}",
         )
-        move_outputs(folder / "out", written, run / "outputs")
+        try:
+            finished = run_container(
+                engine, container, label, run / "logs", step.name, ScoredText(recipe.metrics)
+            )
+            written = step_outputs(folder / "out", provided)
+            if watched:
+                refuse_old_state(recipe, folder, written.files, provided)
+            move_outputs(folder / "out", written.files, run / "outputs")
+        except BaseException:
+            salvage_step(step.name, folder / "out", provided, run)
+            raise
     return StepRecord(
         name=step.name,
         host=host.id,
@@ -143,4 +153,5 @@ def _run_step(
         peak_memory_bytes=finished.outcome.peak_memory_bytes,
         ranks=finished.ranks,
         allowance=finished.allowance,
+        links=written.links,
     )

@@ -1,8 +1,9 @@
-"""The host's half of the file protocol: a step's job file, variables and command."""
+"""The host's half of the file protocol: a step's job file, variables and command, by the recipe's version."""
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
@@ -18,6 +19,7 @@ from mlperf_harness.host.files import list_tree
 from mlperf_harness.host.hashing import copy_file
 from mlperf_harness.host.home import bundled_dir
 from mlperf_harness.host.store import DATA
+from mlperf_harness.trust.agreement import is_portable
 
 HUB_FOLDER = "huggingface"
 
@@ -27,6 +29,7 @@ _THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", 
 def step_container(recipe: Recipe, step: Step, built: BuiltImage, engine: Engine, folder: Path) -> Container:
     """Write the job into `folder`, which `lay_out` has made."""
     limits = Limits(**dict(recipe.limits.filled(psutil.virtual_memory().total)))
+    setup = SETUPS[recipe.version]
     job = {
         "protocol": 1,
         "step": step.name,
@@ -44,7 +47,7 @@ def step_container(recipe: Recipe, step: Step, built: BuiltImage, engine: Engine
     (folder / "job/job.json").write_text(json.dumps(job))
     command = tuple(_fill(word, recipe) for word in step.command)
     if isinstance(built.image, Image):
-        copy_file(bundled_dir() / "images/launcher/launch.py", folder / "job/launch.py")
+        copy_file(bundled_dir() / setup.launcher, folder / "job/launch.py")
         command = (
             "/opt/env/bin/python",
             "-IS",
@@ -53,10 +56,20 @@ def step_container(recipe: Recipe, step: Step, built: BuiltImage, engine: Engine
             "/job/launch.py",
             *command,
         )
+    variables = setup.variables(recipe, built)
+    if setup.library:
+        library = bundled_dir() / setup.library.format(platform=built.image.platform)
+        copy_file(library, folder / "job/libmlperf.so")
+        variables["LD_PRELOAD"] = ":".join(filter(None, [variables.get("LD_PRELOAD"), "/job/libmlperf.so"]))
+    packages = built.lock.packages if built.lock else ()
+    if setup.make and recipe.writable_code and any(package.name == "make" for package in packages):
+        copy_file(bundled_dir() / setup.make, folder / "job/bin/make")
+        (folder / "job/bin/make").chmod(0o755)
+        variables["PATH"] = f"/job/bin:{variables.get('PATH', VARIABLES['PATH'])}"
     return Container(
         image=built.image,
         command=command,
-        variables=_variables(recipe, built),
+        variables=variables,
         working_folder="/out" if recipe.writable_code else CODE,
         folder=folder,
         limits=limits,
@@ -70,7 +83,7 @@ def _fill(word: str, recipe: Recipe) -> str:
     return re.sub(r"(?<!\$)\{(\w+)\}", lambda m: as_word(values[m[1]]) if m[1] in values else m[0], word)
 
 
-def _variables(recipe: Recipe, built: BuiltImage) -> dict[str, str]:
+def _variables_1(recipe: Recipe, built: BuiltImage) -> dict[str, str]:
     image = built.image
     variables = {"GLOO_SOCKET_IFNAME": "lo", "HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": f"/inputs/{HUB_FOLDER}"}
     if isinstance(image, ExistingImage):
@@ -89,7 +102,7 @@ def _variables(recipe: Recipe, built: BuiltImage) -> dict[str, str]:
         "MLPERF_SEED": str(recipe.seed),
         "MLPERF_DEVICE": recipe.device,
     }
-    if recipe.numerics == "portable" and image.platform == "linux-64":
+    if is_portable(recipe.numerics, image.platform):
         variables |= portable_variables(built.lock)
     if recipe.device == "cuda":
         variables |= {"CUBLAS_WORKSPACE_CONFIG": ":4096:8", "NVIDIA_TF32_OVERRIDE": "0"}
@@ -119,6 +132,35 @@ def _numpy_features(lock: Lock | None) -> str:
         return f"{_AVX512_BEFORE} {_AVX512_FROM_NUMPY_2_4}"
     release = tuple(map(int, re.findall(r"\d{1,9}", versions[0])[:2]))
     return _AVX512_FROM_NUMPY_2_4 if release >= (2, 4) else _AVX512_BEFORE
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that a container gets from the harness, besides its image. Paths are below `bundled_dir()`."""
+
+    launcher: str
+    variables: Callable[[Recipe, BuiltImage], dict[str, str]]
+    """They include those that choose each library's numerics."""
+    library: str | None = None
+    """What every process loads first. It fails a pipeline that hides a crash, and notes how files are opened."""
+    make: str | None = None
+    """The program that stands in for `make`."""
+    refuses_old_state: bool = False
+    """Whether a step fails that reads a sealed file of its working copy and then rewrites it."""
+
+
+SETUPS = {
+    1: Setup("images/launcher/launch.py", _variables_1),
+    2: Setup(
+        "images/launcher/launch.py",
+        _variables_1,
+        library="images/preload/{platform}.so",
+        make="images/launcher/make.py",
+        refuses_old_state=True,
+    ),
+}
+"""By the recipe's version. A rerun must get what its original got, so nothing that a released version's
+entry names may change its behaviour: give the new version a function or a file of its own."""
 
 
 def step_inputs(

@@ -1,22 +1,21 @@
 """Run jobs to the end, here or on the session's cluster, and turn each into a signed run folder."""
 
-import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from mlperf_harness.execution.execute import execute, require_device
 from mlperf_harness.execution.session import Job, RunOutcome, Session, execute_remotely
-from mlperf_harness.formats.errors import CheckError, InputError
+from mlperf_harness.execution.unfinished import keep_unfinished
+from mlperf_harness.formats.datasets import how_to_declare
+from mlperf_harness.formats.errors import CheckError, InputError, LimitError
 from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.formats.report import Baseline, Observation
 from mlperf_harness.formats.scores import Score
-from mlperf_harness.host.console import say
-from mlperf_harness.host.files import list_tree
 from mlperf_harness.host.scratch import scratch
 from mlperf_harness.registry.evidence import verified_baseline
-from mlperf_harness.results.output_dir import fresh_name, open_output_dir, publish
+from mlperf_harness.results.output_dir import fresh_name, open_output_dir, publish_copy, require_room
+from mlperf_harness.results.plan import Plan
 from mlperf_harness.results.record import checkpoint_provenance, make_report, sign_run
 from mlperf_harness.results.run import Run, open_source
 from mlperf_harness.results.scoring.judge import judge
@@ -38,56 +37,69 @@ def run_jobs(session: Session, jobs: Iterable[Job]) -> Iterator[RunOutcome]:
 
 def _run_here(session: Session, job: Job) -> RunOutcome:
     require_device(job.plan.recipe.device)
+    _require_room(session, job)
     setting = replace(session.setting, exclusive=True) if job.sweep else session.setting
     with scratch() as work:
-        outcome: Observation | CheckError
-        try:
-            outcome = execute(job.plan, session.engine, setting, work)
-        except CheckError as error:
-            outcome = error
-        except BaseException:
-            _keep_logs(session, job, work)
-            raise
-        return _conclude(session, job, outcome, work)
+        return _conclude(session, job, work, lambda: execute(job.plan, session.engine, setting, work))
 
 
 def _run_remotely(session: Session, scheduler: str, jobs: Sequence[Job]) -> Iterator[RunOutcome]:
+    _require_room(session, jobs[0])
     for returned in execute_remotely(scheduler, [job.plan for job in jobs], session.setting):
-        yield _conclude(session, jobs[returned.index], returned.outcome, returned.work)
+        yield _conclude(session, jobs[returned.index], returned.work, returned.observation)
 
 
-def _conclude(session: Session, job: Job, outcome: Observation | CheckError, work: Path) -> RunOutcome:
-    if isinstance(outcome, CheckError):
-        _keep_logs(session, job, work)
-        return RunOutcome(job, error=outcome)
+def _require_room(session: Session, job: Job) -> None:
+    require_room(session.output_dir, sum(path.stat().st_size for path in job.plan.files.values()))
+
+
+def _conclude(session: Session, job: Job, work: Path, observe: Callable[[], Observation]) -> RunOutcome:
+    """Publish the run that `observe` leaves in `work`. Whatever goes wrong, keep what its steps wrote."""
     try:
-        return record_run(session, job, outcome, work)
-    except CheckError as error:
+        return record_run(session, job, observe(), work)
+    except BaseException as error:
+        keep_unfinished(job.plan.recipe, work / "run", session.output_dir)
+        if not isinstance(error, CheckError):
+            raise
+        error.remedy = error.remedy or _advice(job.plan, error)
         return RunOutcome(job, error=error)
 
 
-def _keep_logs(session: Session, job: Job, work: Path) -> None:
-    with suppress(OSError):  # a full disk must not hide the first error
-        keep_logs(session, job, work / "run/logs")
+def _advice(plan: Plan, error: CheckError) -> str:
+    """Name the rule of ours that a failed step may have met. The error ends with the step's last lines."""
+    printed = error.message.partition("\n")[2]
+    if isinstance(error, LimitError) or "failed with exit code" not in error.message:
+        return ""
+    if "Read-only file system" in printed:
+        for item in plan.recipe.inputs:
+            if item.at and not item.writable and item.at.rpartition("/")[2] in printed:
+                return f"The dataset {item.id} is read-only. For a copy, give it `writable: true` in datasets.yaml."
+    if not plan.left_out_models:
+        return ""
+    # Many loaders print only a folder, or no name at all.
+    name = max(plan.left_out_models, key=lambda name: [part in printed for part in name.split("/")[::-1]])
+    others = f" So were {len(plan.left_out_models) - 1} more." if len(plan.left_out_models) > 1 else ""
+    return (
+        f"{name} was left out, because a stored model could stand in for training.{others}"
+        f" If the run needs it, {how_to_declare(plan.left_out_models[name])}"
+    )
 
 
 def record_run(session: Session, job: Job, seen: Observation, work: Path) -> RunOutcome:
-    """`work` is as `execute` left it."""
-    recipe = job.plan.recipe
+    """Score, sign, grade and publish the run that `execute` left in `work`, where its files also stay."""
+    recipe, draft = job.plan.recipe, work / "run"
     name = fresh_name(recipe.workload, recipe.profile)
     labels = {item.id: work / "labels" / item.id for item in recipe.inputs if item.prepare}
-    with scratch(open_output_dir(session.output_dir)) as staging:
-        draft = Path(shutil.move(work / "run", staging / name))
-        report = make_report(recipe, seen, draft, labels).replace(
-            sweep=job.sweep, verified_baseline=_baseline(session, recipe) if recipe.profile == "max" else None
-        )
-        if recipe.checkpoint:
-            source = open_source(draft, name, recipe)
-            lineage = checkpoint_provenance(recipe, source, _baseline(session, source.recipe))
-            report = report.replace(checkpoint_provenance=lineage)
-        run = sign_run(draft, name, recipe, report, session.key)
-        (draft / "grade.json").write_bytes(session.grader.grade(run, labels).check().to_json())
-        publish(draft, session.output_dir / name)
+    report = make_report(recipe, seen, draft, labels).replace(
+        sweep=job.sweep, verified_baseline=_baseline(session, recipe) if recipe.profile == "max" else None
+    )
+    if recipe.checkpoint:
+        source = open_source(draft, name, recipe)
+        lineage = checkpoint_provenance(recipe, source, _baseline(session, source.recipe))
+        report = report.replace(checkpoint_provenance=lineage)
+    run = sign_run(draft, name, recipe, report, session.key)
+    (draft / "grade.json").write_bytes(session.grader.grade(run, labels).check().to_json())
+    publish_copy(draft, open_output_dir(session.output_dir) / name)
     published = Run(name, replace(run.sealed, folder=session.output_dir / name))
     return RunOutcome(job, published, rescored=_rescored(job.rescore, labels) if job.rescore else None)
 
@@ -102,14 +114,3 @@ def _rescored(run: Run, labels: Mapping[str, Path]) -> Score:
 
 def _baseline(session: Session, recipe: Recipe) -> Baseline | None:
     return verified_baseline(session.registry, recipe.workload, recipe.code_digest)
-
-
-def keep_logs(session: Session, job: Job, logs: Path) -> None:
-    """A run that did not finish gets no run folder, only its logs."""
-    if logs.is_dir() and list_tree(logs).files:
-        recipe = job.plan.recipe
-        kept = (
-            open_output_dir(session.output_dir) / "unfinished" / fresh_name(recipe.workload, recipe.profile)
-        )
-        shutil.copytree(logs, kept)
-        say(f"The logs of the unfinished run are in {kept}.")

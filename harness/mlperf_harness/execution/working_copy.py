@@ -1,49 +1,125 @@
-"""A writable copy of the code, for commands that write next to themselves."""
+"""A writable copy of the author's folder, for commands that write next to themselves."""
 
+import json
 import os
 import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
-from mlperf_harness.containers.outputs import checked_outputs
+from mlperf_harness.containers.engine import TRACE
+from mlperf_harness.containers.outputs import Provided
 from mlperf_harness.formats import limits
-from mlperf_harness.formats.errors import InputError
+from mlperf_harness.formats.datasets import how_to_declare
+from mlperf_harness.formats.errors import CheckError, InputError, MachineError
 from mlperf_harness.formats.recipe import Recipe
+from mlperf_harness.host.console import say
+from mlperf_harness.host.hashing import sha256_file
+from mlperf_harness.trust.rewrites import FileUse, RewrittenFile, read_then_rewritten
 
-# Copies get this time, so that a file which the command wrote shows even if its bytes are the same.
-# A stale checkpoint in the code folder must never count as an output that reproduced.
-_COPIED = 946_684_800
-
-
-def _data_links(recipe: Recipe) -> dict[str, str]:
-    return {
-        item.at if item.single_file else f"{item.at}/{file.name}": f"/inputs/{item.id}/{file.name}"
-        for item in recipe.inputs
-        if item.at
-        for file in item.files
-    }
+# Copies get these dates, so that a file which the command wrote shows even if its bytes are the same.
+# images/preload/opens.c knows a sealed file by the first one.
+_SEALED_DATE = 946_684_800
+_DATA_DATE = _SEALED_DATE + 86_400
+_MOST_NOTES = 20 * limits.CODE_FILES
 
 
-def fill_working_copy(recipe: Recipe, code: Path, out: Path) -> None:
-    links = _data_links(recipe)
+@dataclass
+class _Data:
+    """Where each data file lies below /inputs, by its path in the working copy."""
+
+    linked: dict[str, str] = field(default_factory=dict)
+    copied: dict[str, str] = field(default_factory=dict)
+
+
+def _data(recipe: Recipe) -> _Data:
+    data = _Data()
+    for item in recipe.inputs:
+        for file in item.files if item.at else ():
+            name = str(item.at) if item.single_file else f"{item.at}/{file.name}"
+            (data.copied if item.writable else data.linked)[name] = f"{item.id}/{file.name}"
+    return data
+
+
+def fill_working_copy(recipe: Recipe, code: Path, folder: Path) -> Provided:
+    """Put the code, the author's empty folders and the data into out/ of a container's `folder`."""
+    out, data = folder / "out", _data(recipe)
+    files: dict[str, os.stat_result] = {}
+
+    def copy(source: Path, name: str, date: int, *, executable: bool = False) -> None:
+        (out / name).touch(exist_ok=False)
+        shutil.copyfile(source, out / name)
+        (out / name).chmod(0o755 if executable else 0o644)
+        os.utime(out / name, (date, date))
+        files[name] = (out / name).stat()
+
+    links = {name: f"/inputs/{source}" for name, source in data.linked.items()}
     try:
-        # Every folder comes before any link, so that nothing is ever made behind one.
-        for name in (*recipe.code, *links):
+        # Every link comes last, so that nothing is ever made behind one.
+        for name in recipe.folders:
+            (out / name).mkdir(parents=True, exist_ok=True)
+        for name in (*recipe.code, *data.copied, *links):
             (out / name).parent.mkdir(parents=True, exist_ok=True)
         for name, file in recipe.code.items():
-            shutil.copyfile(code / name, out / name)
-            (out / name).chmod(0o755 if file.executable else 0o644)
-            os.utime(out / name, (_COPIED, _COPIED))
+            copy(code / name, name, _SEALED_DATE, executable=file.executable)
+        for name, source in data.copied.items():
+            copy(folder / "inputs" / source, name, _DATA_DATE)
         for name, target in links.items():
             (out / name).symlink_to(target)
     except FileExistsError as error:
         raise InputError(
             f"A dataset's `at` clashes with the code at {Path(error.filename2 or error.filename).name}."
         ) from error
+    return Provided(files, links, len(recipe.folders))
 
 
-def new_files(recipe: Recipe, out: Path) -> list[str]:
-    links = _data_links(recipe)
-    tree = checked_outputs(out, links, most=limits.OUTPUT_FILES + 2 * (len(recipe.code) + len(links)))
-    return [
-        name for name, status in tree.files.items() if name not in recipe.code or status.st_mtime != _COPIED
-    ]
+def watch_sealed_files(recipe: Recipe, folder: Path) -> None:
+    """Give the preloaded library a place for its notes, and tell `make` which files are sealed."""
+    (folder / TRACE).mkdir()
+    data, listing = _data(recipe), folder / "job/working-copy.json"
+    paths = {"sealed": list(recipe.code), "data": [*data.linked, *data.copied]}
+    listing.write_text(json.dumps({kind: [f"/out/{n}" for n in names] for kind, names in paths.items()}))
+    os.utime(listing, (_DATA_DATE, _DATA_DATE))
+
+
+def refuse_old_state(recipe: Recipe, folder: Path, written: list[str], provided: Provided) -> None:
+    """Fail a finished step that read a sealed file and then rewrote it."""
+    trace = folder / TRACE
+    trace.chmod(0o700)
+    if not (trace / "loaded").is_symlink():
+        if not recipe.image:
+            raise MachineError(
+                "The step could not load the library that watches its files and pipes.",
+                "Point XDG_CACHE_HOME at a disk from which programs may run, one not mounted `noexec`.",
+            )
+        say(
+            "This image's programs did not load the library that watches files and pipes, so neither was checked."
+        )
+    rewritten = (
+        RewrittenFile(
+            name,
+            was_empty=not provided.files[name].st_size,
+            has_same_bytes=sha256_file(folder / "out" / name) == recipe.code[name].sha256,
+        )
+        for name in written
+        if name in recipe.code
+    )
+    if names := read_then_rewritten(_file_uses(trace, provided), rewritten):
+        others = f" It did the same with {', '.join(names[1:20])}." if names[1:] else ""
+        raise CheckError(
+            f"{recipe.workload} read {names[0]}, which was sealed as code, and then rewrote it. Its result"
+            f" may therefore rest on what an earlier run left in that file.{others}",
+            "If the run should start without that file, delete it, or name it under `deterministic`."
+            f" If the run should start from it, {how_to_declare(names[0])}",
+        )
+
+
+def _file_uses(trace: Path, provided: Provided) -> Iterator[FileUse]:
+    """Read the library's notes. Each is a link named KIND-INODE, which is read and never followed."""
+    # A moved file keeps its inode. An engine in a virtual machine has other numbers, and the path then serves.
+    names = {str(status.st_ino): name for name, status in provided.files.items()}
+    with os.scandir(trace) as entries:
+        for note in filter(Path.is_symlink, map(Path, islice(entries, _MOST_NOTES))):
+            kind, _, inode = note.name.partition("-")
+            yield FileUse(kind, names.get(inode, str(note.readlink()).removeprefix("/out/")))

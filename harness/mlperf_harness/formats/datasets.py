@@ -1,6 +1,8 @@
 """The schema of `datasets.yaml`: a dossier, and where the bytes come from."""
 
 import datetime
+import json
+import re
 from typing import Annotated, Literal, Self
 from urllib.parse import unquote, urlsplit
 
@@ -119,6 +121,8 @@ class Dataset(Dossier):
     """The Python script that splits it into train/, heldout/ and labels/."""
     at: RelativePath | None = None
     """Where a `command` workload finds it in its working folder."""
+    writable: bool | None = None
+    """Whether a `command` workload gets a copy that it may change. A local `path` of up to 512 MiB does by default."""
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:
@@ -132,3 +136,16 @@ class Dataset(Dossier):
 
 class DatasetsFile(Model):
     datasets: dict[Identifier, Dataset]
+
+
+def how_to_declare(path: str) -> str:
+    """The end of a sentence that tells an author how to make a local file or folder a dataset."""
+    name = "-".join(re.findall(r"[A-Za-z0-9]+", path))[-60:].strip("-")
+    name = name if "-" in name and name[0].isalpha() else f"stored-{name}".rstrip("-")  # always text to YAML
+    spelled = (
+        path if re.fullmatch(r"[A-Za-z_][\w-]*[./][\w./-]*", path) else json.dumps(path, ensure_ascii=False)
+    )
+    return (
+        f"declare it as data: put `{name}: {{path: {spelled}}}` under `datasets:` in datasets.yaml,"
+        f" add `datasets: [{name}]` to the workload, and run `mlperf lock`."
+    )

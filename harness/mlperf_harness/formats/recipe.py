@@ -22,7 +22,7 @@ from mlperf_harness.formats.base import (
     without_later_fields,
 )
 from mlperf_harness.formats.datasets import Commit, DataFile, Dossier, Repository
-from mlperf_harness.formats.limits import GIB
+from mlperf_harness.formats.limits import CODE_FILES, GIB
 from mlperf_harness.formats.measures import Metric, QualityTarget, Series
 from mlperf_harness.formats.workloads import (
     DataMode,
@@ -67,6 +67,8 @@ class Input(Model):
     single_file: bool = False
     """Whether `at` names its one file, and not its folder."""
     hub: HubModel | None = None
+    writable: Annotated[bool, Since(2)] = optional(False)
+    """Whether `at` holds a copy that the step may change, and not links to read-only files."""
 
     def identity(self) -> dict[str, Any]:
         """What a workload can observe of it."""
@@ -76,7 +78,7 @@ class Input(Model):
             "prepare": self.prepare,
             "at": self.at and [self.at, self.single_file],
             "hub": self.hub and self.hub.model_dump(),
-        }
+        } | ({"writable": True} if self.writable else {})
 
 
 class Checkpoint(Model):
@@ -106,6 +108,8 @@ class Recipe(Model):
     image: ImageReference | None = None
     """An existing image, in place of locks: pinned, but not rebuildable."""
     code: dict[RelativePath, CodeFile]
+    folders: Annotated[tuple[RelativePath, ...], Since(2)] = optional((), max_length=CODE_FILES)
+    """Folders of the working copy that hold no sealed file."""
     steps: tuple[Step, ...] = Field(min_length=1, max_length=100)
     writable_code: bool = False
     env: dict[VariableName, Word] = {}
@@ -201,7 +205,7 @@ def _execution_1(recipe: Recipe) -> dict[str, Any]:
 
 
 def _execution_2(recipe: Recipe) -> dict[str, Any]:
-    return {"recipe version": 2, **_execution_1(recipe)}
+    return {"recipe version": 2, **_execution_1(recipe), "folders": recipe.folders}
 
 
 _EXECUTION_VALUES: Mapping[int, Callable[[Recipe], dict[str, Any]]] = {1: _execution_1, 2: _execution_2}

@@ -4,7 +4,15 @@ from typing import Literal
 
 from pydantic import AwareDatetime, Field
 
-from mlperf_harness.formats.base import Digest, Hex256, Identifier, Model, RelativePath, Scalar, optional
+from mlperf_harness.formats.base import (
+    Digest,
+    Hex256,
+    Identifier,
+    Model,
+    RelativePath,
+    Scalar,
+    optional,
+)
 from mlperf_harness.formats.datasets import Dossier
 from mlperf_harness.formats.machine import Allowance, Host, Machine
 from mlperf_harness.formats.measures import ReferenceProtocol
@@ -55,6 +63,8 @@ class StepRecord(Model):
     ranks: tuple[int, ...] = ()
     """The ranks that ran in it, and so on its host."""
     allowance: Allowance | None = None
+    links: dict[str, str] = optional({})
+    """The symbolic links that it left among its outputs, and where each pointed. No result holds a link."""
 
 
 class Performance(Model):

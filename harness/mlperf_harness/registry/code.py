@@ -2,12 +2,11 @@
 
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from pathlib import Path
-
-from pathspec import GitIgnoreSpec
+from pathlib import Path, PurePosixPath
 
 from mlperf_harness.formats import limits
 from mlperf_harness.formats.base import relative_path
@@ -15,9 +14,10 @@ from mlperf_harness.formats.errors import InputError
 from mlperf_harness.formats.recipe import CodeFile
 from mlperf_harness.formats.statement import PACKAGE_COMMENT, RESULTS_MARKER
 from mlperf_harness.host.console import human_bytes
-from mlperf_harness.host.files import read_text
 from mlperf_harness.host.hashing import sha256_file
 from mlperf_harness.host.scratch import PREFIX
+from mlperf_harness.registry.git import GitView, git_view
+from mlperf_harness.trust.stored_models import is_checkpoint, is_checkpoint_folder, is_source
 
 _SECRET_NAMES = (
     ".env",
@@ -35,6 +35,17 @@ _SECRET_NAMES = (
     "*.pfx",
     "*.ppk",
     "kaggle.json",
+    "secrets.json",
+    "secrets.yaml",
+    "secrets.yml",
+    "secrets.toml",
+    "credentials.json",
+    "client_secret*.json",
+    "service[-_]account*.json",
+    ".huggingface",
+    ".docker",
+    ".kube",
+    ".Renviron",
 )
 _CLUTTER_NAMES = (
     ".git",
@@ -59,16 +70,41 @@ _NOT_CODE = {
 }
 _CONDA_PREFIX = re.compile(rb"\A(?=.*^dependencies:)(?=.*^prefix: *\S*[/\\])", re.DOTALL | re.MULTILINE)
 _PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.{0,200}?[A-Za-z0-9+/]{40}", re.DOTALL)
-
-_Ignores = tuple[tuple[Path, GitIgnoreSpec], ...]
+_HARMLESS_HIDDEN = (
+    ".gitignore",
+    ".gitattributes",
+    ".gitkeep",
+    ".keep",
+    ".python-version",
+    ".here",
+    ".project-root",
+)
+_TRACKERS = (
+    "wandb",
+    "mlruns",
+    "mlartifacts",
+    "lightning_logs",
+    "swanlog",
+    "dvclive",
+    ".neptune",
+    ".aim",
+    ".cometml-runs",
+    ".guild",
+)
+_TRACKER_FILES = ("events.out.tfevents.*", "*.wandb", "wandb-metadata.json", "mlflow.db")
+_NUMBERED = re.compile(r"\d$")
 
 
 @dataclass
 class CodeSelection:
     outputs: Sequence[str] = ()
     sources: dict[str, Path] = field(default_factory=dict)
+    folders: set[str] = field(default_factory=set)
+    """Those that a working copy has, even if none of their files is sealed."""
     left_out: dict[str, str] = field(default_factory=dict)
     """The reason, by name, for all that an author might have expected to go in."""
+    models: dict[str, Path] = field(default_factory=dict)
+    """The checkpoints and folders of checkpoints among what is left out."""
     unused: Collection[str] = ()
     """The modules that `only_imported` left out."""
     bytes: int = 0
@@ -79,13 +115,28 @@ class CodeSelection:
             for name, path in sorted(self.sources.items())
         }
 
+    def empty_folders(self, data: Iterable[str]) -> tuple[str, ...]:
+        """The folders that no sealed file, other folder or dataset at one of the paths `data` brings along."""
+        implied = {
+            str(parent)
+            for name in (*self.sources, *self.folders, *data)
+            for parent in PurePosixPath(name).parents
+        }
+        return tuple(sorted(self.folders - implied))
+
+    def leave_out(self, name: str, path: Path, reason: str) -> None:
+        self.left_out[name] = reason
+        if is_checkpoint_folder(path.name) if path.is_dir() else is_checkpoint(name):
+            self.models[name] = path
+
 
 def select_code(
     paths: Sequence[Path], excluded: Collection[Path], outputs: Sequence[str] = ()
 ) -> CodeSelection:
     """One folder gives its content. Several paths each go under their own name.
 
-    Files that match `outputs` stay out, or a script could resume from them and seem to reproduce them.
+    Checkpoints, and files that match `outputs`, stay out. A script could otherwise resume from them, and
+    seem to reproduce them.
     """
     # A bare wildcard would take the code with it.
     code = CodeSelection(
@@ -99,45 +150,110 @@ def select_code(
         elif not path.is_dir():
             _add_file(code, path, path.name)
         else:
-            links: dict[str, Path] = {}
-            _add_folder(
-                code, path, "" if len(paths) == 1 else f"{path.name}/", _outer_ignores(path), excluded, links
-            )
-            sealed = set(code.sources.values())
-            for name, link in links.items():
-                if (target := Path(os.path.realpath(link))) in sealed:
-                    _add_file(code, target, name)
-                else:
-                    code.left_out[name] = "a link to a folder, or to a file that is not sealed"
+            walk = _Walk(code, excluded)
+            walk.add_folder(path, "" if len(paths) == 1 else f"{path.name}/", git_view(path))
+            walk.add_links()
+            walk.add_ignored_folders()
     return code
 
 
-def _add_folder(
-    code: CodeSelection,
-    folder: Path,
-    prefix: str,
-    ignores: _Ignores,
-    excluded: Collection[Path],
-    links: dict[str, Path],
-) -> None:
-    ignores = (*ignores, *_read_ignores(folder, folder / ".gitignore"))
-    for path in sorted(folder.iterdir()):
-        name = prefix + path.name
-        if path in excluded or _matches(path.name, _CLUTTER_NAMES):
-            continue
-        if _matches(path.name, _SECRET_NAMES):
-            code.left_out[name] = "may hold secrets"
-        elif _is_ignored(path, ignores):
-            code.left_out[name] = "ignored by git"
-        elif path.is_symlink():
-            links[name] = path
-        elif path.is_file():
-            _add_file(code, path, name)
-        elif path.is_dir():
-            if kind := next((kind for marker, kind in _NOT_CODE.items() if (path / marker).exists()), None):
-                code.left_out[name] = kind
-            else:
-                _add_folder(code, path, f"{name}/", ignores, excluded, links)
+@dataclass
+class _Walk:
+    """One pass over a code folder."""
+
+    code: CodeSelection
+    excluded: Collection[Path]
+    links: dict[str, Path] = field(default_factory=dict)
+    ignored_folders: dict[str, Path] = field(default_factory=dict)
+
+    def add_folder(self, folder: Path, prefix: str, git: GitView) -> None:
+        for path in sorted(folder.iterdir()):
+            name = prefix + path.name
+            if path in self.excluded or _matches(path.name, _CLUTTER_NAMES):
+                continue
+            is_folder = path.is_dir() and not path.is_symlink()
+            if reason := _unwanted(path, git, is_folder=is_folder):
+                self.code.leave_out(name, path, reason)
+                if reason == "results" and _was_the_authors(path):
+                    self._keep_folder(name)
+            elif git.ignores(path):
+                self.code.leave_out(name, path, "ignored by git")
+                if is_folder:
+                    self.ignored_folders[name] = path
+            elif path.is_symlink():
+                self.links[name] = path
+            elif is_folder:
+                # A script that resumes would take an empty checkpoint-500/ for a checkpoint.
+                if not (_NUMBERED.search(name) and is_checkpoint(f"{name}/state")):
+                    self._keep_folder(name)
+                self.add_folder(path, f"{name}/", git.entering(path))
+            elif path.is_file():
+                _add_file(self.code, path, name)
+
+    def _keep_folder(self, name: str) -> None:
+        with suppress(ValueError):  # no recipe can hold its name
+            self.code.folders.add(relative_path(name))
+
+    def add_links(self) -> None:
+        """A link becomes a copy of the sealed files that it leads to."""
+        sealed = {Path(os.path.realpath(path)) for path in self.code.sources.values()}
+        for name, link in self.links.items():
+            target = Path(os.path.realpath(link))
+            # A link to a folder above itself would lead on without end.
+            is_loop = Path(os.path.realpath(link.parent)).is_relative_to(target)
+            files = [] if is_loop else sorted(path for path in sealed if path.is_relative_to(target))
+            for path in files:
+                _add_file(self.code, path, PurePosixPath(name, path.relative_to(target)).as_posix())
+            if not files:
+                self.code.leave_out(name, link, "a link to something that is not sealed")
+
+    def add_ignored_folders(self) -> None:
+        """Keep an ignored folder, empty. The names inside it may be private, so a folder there stays only
+        if the sealed code spells its name."""
+        pending = list(self.ignored_folders.items())
+        words = _words(self.code.sources) if pending else set()
+        for name, folder in pending:  # which grows
+            self._keep_folder(name)
+            with suppress(PermissionError):
+                for path in sorted(folder.iterdir()):
+                    if path in self.excluded:
+                        continue
+                    if path.name in words and path.is_dir() and not path.is_symlink():
+                        pending.append((f"{name}/{path.name}", path))
+                    elif is_checkpoint(f"{name}/{path.name}"):
+                        self.code.models[f"{name}/{path.name}"] = path
+                        self.code.models.pop(name, None)
+
+
+def _unwanted(path: Path, git: GitView, *, is_folder: bool) -> str | None:
+    """Why a file or folder is no code, whatever git's rules say."""
+    if _matches(path.name, _SECRET_NAMES):
+        return "may hold secrets"
+    if is_folder:
+        for marker, kind in _NOT_CODE.items():
+            if os.path.lexists(path / marker):
+                return kind
+        if _matches(path.name, _TRACKERS) and not any(is_source(file.name) for file in path.glob("[!.]*")):
+            return "a tracker's folder"
+    elif _matches(path.name, _TRACKER_FILES):
+        return "a tracker's file"
+    if path.name.startswith(".") and path not in git.tracked and path.name not in _HARMLESS_HIDDEN:
+        return "hidden, and not tracked by git"
+    return None
+
+
+def _was_the_authors(results: Path) -> bool:
+    """Whether a folder of results was there before the harness used it. Its marker then has some text."""
+    return (results / RESULTS_MARKER).is_file() and (results / RESULTS_MARKER).stat().st_size > 0
+
+
+def _words(sources: Mapping[str, Path]) -> set[str]:
+    """The words of the source files that could be a folder's name. A bare number is too common to count."""
+    words: set[str] = set()
+    for path in (path for name, path in sources.items() if is_source(name)):
+        with path.open(errors="replace", encoding="utf-8") as file:
+            words.update(re.findall(r"[^\W\d][\w-]*", file.read(limits.MIB)))
+    return words
 
 
 def _matches(name: str, patterns: Collection[str]) -> bool:
@@ -146,7 +262,10 @@ def _matches(name: str, patterns: Collection[str]) -> bool:
 
 def _add_file(code: CodeSelection, path: Path, name: str) -> None:
     if _matches(name, code.outputs) and not path.name.startswith("."):  # a .gitkeep keeps its folder
-        code.left_out[name] = "declared as an output"
+        code.leave_out(name, path, "declared as an output")
+        return
+    if is_checkpoint(name):
+        code.leave_out(name, path, "a stored model")
         return
     size = path.stat().st_size
     with path.open("rb") as file:
@@ -172,34 +291,3 @@ def _add_file(code: CodeSelection, path: Path, name: str) -> None:
             f" or {limits.CODE_FILES:,} files.",
             "Declare large files in datasets.yaml, or add them to .gitignore.",
         )
-
-
-def _read_ignores(base: Path, file: Path) -> _Ignores:
-    if not file.is_file():
-        return ()
-    try:
-        return ((base, GitIgnoreSpec.from_lines(read_text(file).splitlines())),)
-    except ValueError as error:
-        raise InputError(f"{file} cannot be read: {error}.") from error
-
-
-def _outer_ignores(folder: Path) -> _Ignores:
-    """The rules of the repository around a folder, unless they ignore that whole folder."""
-    lineage = [folder, *folder.parents]
-    top = next((index for index, parent in enumerate(lineage) if (parent / ".git").exists()), None)
-    if top is None:
-        return ()
-    ignores = _read_ignores(lineage[top], lineage[top] / ".git/info/exclude")
-    for index in range(top, 0, -1):
-        ignores += _read_ignores(lineage[index], lineage[index] / ".gitignore")
-        if _is_ignored(lineage[index - 1], ignores):
-            return ()
-    return ignores
-
-
-def _is_ignored(path: Path, ignores: _Ignores) -> bool:
-    suffix = "/" if path.is_dir() else ""
-    for base, rules in reversed(ignores):  # the nearest file decides
-        if (verdict := rules.check_file(path.relative_to(base).as_posix() + suffix).include) is not None:
-            return verdict
-    return False

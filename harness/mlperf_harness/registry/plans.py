@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from mlperf_harness.formats.base import Scalar, as_word
 from mlperf_harness.formats.errors import InputError
-from mlperf_harness.formats.limits import MIB
+from mlperf_harness.formats.limits import CODE_BYTES, MIB
 from mlperf_harness.formats.recipe import Input, Recipe
 from mlperf_harness.formats.workloads import Device, Numerics, Profile, ProfileName, Step, Workload
 from mlperf_harness.registry.code import CodeSelection, select_code
@@ -76,6 +76,7 @@ def plan_workload(registry: Registry, name: str, profile_name: ProfileName, devi
     target = workload.quality_target
     if target and profile_name != "max":  # no reference run stands behind another profile's target
         target = target.replace(value=profile.target, target_basis="functional")
+    inputs = tuple(_placed(registry, workload, entry.input) for entry in pinned)
     try:
         recipe = Recipe(
             workload=name,
@@ -84,12 +85,13 @@ def plan_workload(registry: Registry, name: str, profile_name: ProfileName, devi
             layer_format=max((found.lock.layer_format for found in locks.values()), default=1),
             image=workload.image,
             code=code.manifest(),
+            folders=code.empty_folders(item.at for item in inputs if item.at) if workload.command else (),
             steps=workload.steps or (Step(name="run", command=(*(workload.command or ()), *profile.args)),),
             writable_code=bool(workload.command),
             env={variable: as_word(value) for variable, value in workload.env.items()},
             params=profile.params,
             prepare_params=workload.prepare_params,
-            inputs=tuple(_placed(registry, workload, entry.input) for entry in pinned),
+            inputs=inputs,
             seed=profile.seed,
             threads=profile.threads,
             numerics=profile.numerics or workload.numerics,
@@ -114,7 +116,9 @@ def plan_workload(registry: Registry, name: str, profile_name: ProfileName, devi
             f"{registry.place('workloads', name)}: {name}: {error.errors()[0]['msg']}."
         ) from error
     local = {sha256: path for entry in pinned for sha256, path in entry.local.items()}
-    return sized(Plan(recipe, files, local, unused_code=frozenset(code.unused)), workload)
+    models = {model: os.path.relpath(path, registry.root) for model, path in code.models.items()}
+    plan = Plan(recipe, files, local, unused_code=frozenset(code.unused), left_out_models=models)
+    return sized(plan, workload)
 
 
 def _require_scorable(registry: Registry, name: str) -> None:
@@ -139,11 +143,17 @@ def _environment(workload: Workload, name: str, device: Device) -> str | None:
 
 def _placed(registry: Registry, workload: Workload, item: Input) -> Input:
     """Local data from inside the code folder appears where it was, so that the script needs no change."""
-    path = registry.dataset(item.id).path
-    if item.at or not path or not workload.command or len(workload.code) != 1:
+    dataset = registry.dataset(item.id)
+    if not workload.command:
         return item
-    data, root = Path(os.path.normpath(registry.root / path)), registry.path(workload.code[0])
-    return item.replace(at=data.relative_to(root).as_posix()) if root in data.parents else item
+    if dataset.path and not item.at and len(workload.code) == 1:
+        data, root = Path(os.path.normpath(registry.root / dataset.path)), registry.path(workload.code[0])
+        item = item.replace(at=data.relative_to(root).as_posix()) if root in data.parents else item
+    # What is small enough to have been sealed as code can be written to as before, once it is declared.
+    is_small = bool(dataset.path) and sum(file.bytes for file in item.files) <= CODE_BYTES
+    return item.replace(
+        writable=bool(item.at) and (is_small if dataset.writable is None else dataset.writable)
+    )
 
 
 def source_profile(profile: ProfileName) -> ProfileName:

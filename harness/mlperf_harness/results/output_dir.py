@@ -2,12 +2,19 @@
 
 import datetime
 import secrets
+import shutil
 from pathlib import Path
 
-from mlperf_harness.formats.errors import InputError
+from mlperf_harness.containers.outputs import link_or_copy
+from mlperf_harness.formats.errors import InputError, MachineError
+from mlperf_harness.formats.limits import MIB
 from mlperf_harness.formats.statement import ENVELOPE, RESULTS_MARKER, SIGNER
+from mlperf_harness.host.console import human_bytes
 from mlperf_harness.host.files import list_tree
-from mlperf_harness.host.scratch import flush
+from mlperf_harness.host.scratch import flush, scratch
+
+AUTHORS_FOLDER = "This folder was here before mlperf used it, so a run's working copy has it too, empty.\n"
+_REPORTS_BYTES = 2 * MIB
 
 
 def refuse_inside_result(path: Path, option: str = "--output-dir") -> None:
@@ -23,11 +30,24 @@ def open_output_dir(folder: Path) -> Path:
     refuse_inside_result(folder)
     if folder.exists() and not folder.is_dir():
         raise InputError(f"The output folder {folder} is a file.")
+    existed = folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     if not any(folder.iterdir()):
         # Results often lie inside the author's code folder, and must not be sealed as code.
-        (folder / RESULTS_MARKER).touch()
+        (folder / RESULTS_MARKER).write_text(AUTHORS_FOLDER if existed else "")
     return folder
+
+
+def require_room(folder: Path, needed: int) -> None:
+    """Refuse to start a run whose result the output folder could not take."""
+    with scratch(folder):  # which fails if the folder cannot be written
+        free = shutil.disk_usage(folder).free
+    if free < needed + _REPORTS_BYTES:
+        raise MachineError(
+            f"The disk of {folder} is full: {human_bytes(free)} is free, and a result needs at least"
+            f" {human_bytes(needed + _REPORTS_BYTES)}.",
+            "Free some space, or choose another place with --output-dir.",
+        )
 
 
 def fresh_name(*parts: str) -> str:
@@ -40,3 +60,14 @@ def publish(draft: Path, target: Path) -> None:
     for name in list_tree(draft).files:
         flush(draft / name)
     draft.rename(target)
+
+
+def publish_copy(folder: Path, target: Path) -> None:
+    """Publish a folder and leave the original whole, in case the target's disk fills up."""
+    with scratch(target.parent) as staging:
+        tree, draft = list_tree(folder), staging / target.name
+        for part in filter(Path.is_dir, folder.iterdir()):
+            (draft / part.name).mkdir(parents=True)  # outputs/ may be empty
+        for name in tree.files:
+            link_or_copy(folder / name, draft / name)
+        publish(draft, target)

@@ -25,6 +25,8 @@ class Plan:
     """Whether their package layer may stand in for packages that a reachable channel does not serve."""
     unused_code: frozenset[str] = frozenset()
     """Modules in the workload's code folders that no step imports, and that the recipe therefore lacks."""
+    left_out_models: Mapping[str, str] = field(default_factory=dict)
+    """Checkpoints that were not sealed: each one's path from the registry, by its name in the code."""
 
     def changed(self, **changes: Any) -> "Plan":
         return replace(self, recipe=self.recipe.replace(**changes))

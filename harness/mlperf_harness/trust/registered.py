@@ -28,7 +28,8 @@ class Registered:
 
     def expected(self, claimed: Recipe) -> Recipe:
         """The recipe that the registry would have given for this run, at its seed and in its day."""
-        ours = self.recipe.as_version(claimed.version).replace(seed=claimed.seed)
+        # git keeps no empty folder, so two honest copies of one registry can differ in them.
+        ours = self.recipe.as_version(claimed.version).replace(seed=claimed.seed, folders=claimed.folders)
         if self.reference:
             same_profile = claimed.profile == self.reference.profile
             fields = (*_SHARED_BY_PROFILES, *(_OF_ONE_PROFILE if same_profile else ()))

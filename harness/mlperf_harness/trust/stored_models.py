@@ -1,18 +1,61 @@
 """Tell stored models from code, since old weights can stand in for the training that a run claims."""
 
+import re
+
 from mlperf_harness.formats.recipe import Recipe
 
-_MODEL_TYPES = (".ckpt", ".pt", ".pth", ".safetensors", ".h5", ".keras", ".onnx", ".joblib", ".pkl")
-_MODEL_FOLDERS = ("checkpoint", "checkpoints", "ckpt", "ckpts")
-_SOURCE_TYPES = (".py", ".sh", ".r", ".ipynb")
+_MODEL_FILE = re.compile(
+    r"""\.(
+        pt | pth | ptl | t7 | ckpt | safetensors | gguf | ggml | nemo | distcp       # torch and its kin
+      | h5 | hdf5 | keras | tflite | pb | data-\d+-of-\d+ | ckpt[-.]?\d*\.(index|meta) | ckpt-\d+  # TensorFlow
+      | onnx | mlmodel | caffemodel | pdparams | pdopt | params | weights | chkpt | checkpoint
+      | pkl | pickle | joblib | dill | cloudpickle | skops | sav                     # pickled objects
+      | model | bst | ubj | cbm | lgb | pmml | ftz | bson | jld2 | eqx
+    )(\.(tar|gz|bz2|xz|zip|zst|lz4|z))*$""",
+    re.VERBOSE,
+)
+# These types hold data as often as weights, so their name or folder must say which.
+_CONTAINER_FILE = re.compile(r"\.(bin|npy|npz|msgpack|mat|rds|rda|rdata|qs|p|pk|dat|tar|tgz|zip|tar\.gz)$")
+_MODEL_WORD = re.compile(r"(?<![a-z])(models?|weights?|checkpoints?|ckpts?|params|state.?dict)(?![a-z])")
+_MODEL_FOLDER = re.compile(
+    r"(.*[-_.])?(checkpoints?|ckpts?|chkpts?)([-_.].*|\d+)?"
+    r"|(model[-_]?)?weights|pre[-_]?trained|(saved|trained|pre[-_]?trained)[-_]?(models?|weights)"
+)
+_CHECKPOINT_STEM = re.compile(r"(checkpoint|ckpt)([-_]?\d+)?(\.(json|txt))?")
+_SOURCE_FILE = re.compile(
+    r""".*\.(
+        py | pyi | pyx | pxd | ipynb | r | rmd | qmd | jl | m | lua | pl | rb | js | ts | java | scala | go | rs
+      | c | h | cc | cpp | cxx | hpp | cu | cuh | f | f90 | stan | sql | proto | sh | bash | zsh | bat | ps1
+      | slurm | sbatch | mk | cmake | smk | nf | yaml | yml | toml | ini | cfg | conf | gin | jsonnet | prototxt
+      | md | rst | tex | bib | html | dvc
+    )
+    | (makefile|dockerfile|snakefile|readme|licen[cs]e|notice|requirements|cmakelists)([-_.].*)?
+    | \.(git\w+|keep)""",
+    re.VERBOSE,
+)
+_TOKENIZERS = {"tokenizer.model", "spiece.model", "sentencepiece.bpe.model"}
+_CONFIG_FOLDERS = {"conf", "config", "configs", "cfg"}
+
+
+def is_source(name: str) -> bool:
+    """Whether a file is a program, a setting or a document that a person wrote, going by its name."""
+    return bool(_SOURCE_FILE.fullmatch(name.lower().rpartition("/")[2]))
+
+
+def is_checkpoint_folder(name: str) -> bool:
+    return bool(_MODEL_FOLDER.fullmatch(name.lower()))
 
 
 def is_checkpoint(name: str) -> bool:
     """Whether a file looks like stored weights, by its type or its folder. A source file never does."""
     *folders, file = name.lower().split("/")
-    if file.endswith(_SOURCE_TYPES):
+    if is_source(file) or file in _TOKENIZERS:
         return False
-    return file.endswith(_MODEL_TYPES) or any(folder in _MODEL_FOLDERS for folder in folders)
+    if _MODEL_FILE.search(file) or (_CONTAINER_FILE.search(file) and _MODEL_WORD.search(name.lower())):
+        return True
+    if _CONFIG_FOLDERS.intersection(folders) or re.fullmatch(r"(.*[-_])?config\.json", file):
+        return False
+    return bool(_CHECKPOINT_STEM.fullmatch(file)) or any(map(is_checkpoint_folder, folders))
 
 
 def stored_models(recipe: Recipe) -> list[str]:

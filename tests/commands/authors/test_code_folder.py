@@ -55,9 +55,9 @@ def test_sealing_leaves_out_ignored_files_and_secrets_and_says_so(tmp_path):
     )
     folder = small_registry(tmp_path / "repository/paper", "")
     add_files(folder.parent, {".git/config": "", ".gitignore": "*.tmp\n"})
-    kept = {".gitignore": "\ufeffwandb/\r\n*.log\r\n!keep.log\r\n", "keep.log": "", "lib/.gitignore": "/big"}
+    kept = {".gitignore": "\ufeffcache/\r\n*.log\r\n!keep.log\r\n", "keep.log": "", "lib/.gitignore": "/big"}
     secret = {".env": "TOKEN=1", "lib/.env.local": "", "lib/deploy": key.decode(), "lib/.git/config": ""}
-    ignored = {"wandb/run": "", "a.log": "", "a.tmp": "", "lib/big": "", "venv/pyvenv.cfg": ""}
+    ignored = {"cache/run": "", "a.log": "", "a.tmp": "", "lib/big": "", "venv/pyvenv.cfg": ""}
     add_files(folder, kept | secret | ignored)
     (folder / "settings").symlink_to(".env")
     run(folder).ok()  # whose results then lie in the folder
@@ -65,7 +65,7 @@ def test_sealing_leaves_out_ignored_files_and_secrets_and_says_so(tmp_path):
     code = folder / answer.json["runs"][0]["path"] / "recipe/code"
     sealed = {path.relative_to(code).as_posix() for path in code.rglob("*") if path.is_file()}
     assert sealed == {"main.py", "environment.yml", *kept}
-    for line in (".env (may hold secrets)", "lib/deploy (holds a private key)", "wandb (ignored by git)"):
+    for line in (".env (may hold secrets)", "lib/deploy (holds a private key)", "cache (ignored by git)"):
         assert line in answer.err
 
 

@@ -49,7 +49,7 @@ def test_a_true_reply_is_taken(run, seen, tmp_path):
         (["run/report.json"], "no output, log or label"),
         (["labels/unknown/x"], "no output, log or label"),
         (["run/outputs/a", "run/outputs/a/b"], "inside another file"),
-        ([f"run/outputs/{i}" for i in range(limits.OUTPUT_FILES + 4)], "more than the limit"),
+        ([f"run/outputs/{i}" for i in range(limits.OUTPUT_FILES + 5)], "more than the limit"),
     ],
 )
 def test_files_out_of_place_are_refused(run, seen, tmp_path, names, complaint):

@@ -54,7 +54,7 @@ def test_a_trust_list_past_the_limit_is_refused(quick_run, tmp_path):
 
 def test_code_past_the_limit_is_refused(tmp_path):
     registry = small_registry(tmp_path / "r", "")
-    sparse(registry / "weights.bin")
+    sparse(registry / "table.csv")
     assert "the code passes the limit of 512" in refusal(2, "run", "--registry", registry, cwd=tmp_path)
 
 
@@ -72,7 +72,6 @@ STEPS = {
         f"""print('{{"mlperf": "rank", "rank": 0}}\\n' * {limits.EVENTS + 1})""",
         "or 200,000 events",
     ),
-    "logs": ("while True: print('x' * 2**20)", "printed more than the limit of 64"),
 }
 
 

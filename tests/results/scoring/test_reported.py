@@ -36,6 +36,10 @@ def read(tmp_path):
         (CSV, "epoch,loss\n1,3\n2,0.0001"),
         (CSV, '\ufeffloss, epoch\r\n3, 1\r\n"1e-4", 2\r\n\r\n  \r\n'),
         (CSV | {"options": {"delimiter": "\t"}}, "epoch\tloss\n1\t1.00E-04\n"),
+        (CSV, "epoch\tloss\n1\t1e-4\n\t\n\t\n"),
+        (CSV, '"epoch";"loss"\r\n1;0,0001\r\n;\r\n;\r\n'),
+        (CSV, "epoch;loss, train;loss\n1;2;1,00E-04\n"),
+        (CSV, 'epoch,loss\n1,"0,0001"\n,\n'),
         (SPARSE, "loss,accuracy\n1e-4,\n,0.9\n"),
         (STDOUT, b"loss: 3\n\xff\nloss: 1e-4\r\n"),
         (STDOUT | {"pattern": r"^loss=(\S+)$"}, "loss=3\rloss=1e-4\r\n"),
@@ -77,9 +81,12 @@ def test_nan_and_infinity_fail_even_after_a_good_number(read, metric, content, c
         (JSON, "{'loss': 1}", "not valid JSON"),
         (JSON, "[" * 10**5, "not valid JSON"),
         (JSON, '{"loss": 1}'.encode("utf-16"), "not UTF-8"),
-        (CSV, "epoch;loss\n1;0,5\n", "`options.delimiter`"),
+        (CSV, "epoch:loss\n1:0.5\n", "`options.delimiter`"),
+        (CSV, "epoch;loss\n1;1,234\n", "may mean thousands or a fraction"),
+        (CSV, "epoch;loss\n1;1.234,5\n", "not a plain number"),
+        (CSV | {"options": {"decimal": "."}}, "epoch;loss\n1;0,5\n", "`options.decimal` is '.'"),
         (CSV, "epoch,loss\n1,0,5\n", "log.csv:2 has 3 cells"),
-        (CSV, 'epoch,loss\n1,"0,5"\n', "'0,5', not a plain number"),
+        (CSV, 'epoch,loss\n1,"1,234"\n', "log.csv:2 is '1,234'"),
         (CSV, "loss,loss\n1,2\n", "exactly one column"),
         (STDOUT, "loss: 93%\n", "'93%', not a plain number"),
         (STDOUT, "done\n", "nothing on standard output matches"),
@@ -94,6 +101,13 @@ def test_doubtful_number_fails_with_its_cause(read, tmp_path, metric, content, c
     assert not measured.passed
     assert cause in measured.problem
     assert str(tmp_path) not in measured.problem
+
+
+@pytest.mark.parametrize(
+    ("cell", "decimal", "value"), [("1,234", ",", 1.234), ("1,234", ".", 1234), ("1.234,5", ",", 1234.5)]
+)
+def test_the_stated_decimal_mark_settles_a_doubtful_number(read, cell, decimal, value):
+    assert read(CSV | {"options": {"decimal": decimal}}, f"epoch;loss\n1;{cell}\n").value == value
 
 
 def test_pattern_that_never_finishes_is_given_up(read, monkeypatch):

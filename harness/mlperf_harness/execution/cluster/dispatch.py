@@ -6,6 +6,7 @@ many threads would otherwise sit on tasks that another could start, and repetiti
 
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,7 +17,7 @@ from distributed import Future
 from mlperf_harness.execution.cluster import worker
 from mlperf_harness.execution.cluster.incoming import Inspector, parse_reply, take_files
 from mlperf_harness.execution.cluster.link import Link, LostError, connect
-from mlperf_harness.execution.cluster.messages import NO_GPU_WORKER
+from mlperf_harness.execution.cluster.messages import NO_GPU_WORKER, Reply
 from mlperf_harness.execution.cluster.outgoing import Outbox
 from mlperf_harness.execution.execute import RunSettings
 from mlperf_harness.formats.errors import CheckError, InputError, LimitError, MachineError
@@ -35,6 +36,12 @@ class WorkerResult:
     work: Path
     """Filled as `execute` fills it, and removed when the next result is asked for."""
     outcome: Observation | CheckError
+
+    def observation(self) -> Observation:
+        """What the worker saw. Raises the error instead, if the run failed."""
+        if isinstance(self.outcome, CheckError):
+            raise self.outcome
+        return self.outcome
 
 
 @dataclass(frozen=True)
@@ -57,7 +64,13 @@ def execute_all(
     """Each plan exactly once, in the order in which they end."""
     waiting = deque(_Attempt(index, plan) for index, plan in enumerate(plans))
     with connect(address) as link:
-        yield from _Dispatch(link, Outbox(setting), Inspector(), labels_only, waiting, {}).results()
+        dispatch = _Dispatch(link, Outbox(setting), Inspector(), labels_only, waiting, {})
+        try:
+            yield from dispatch.results()
+        finally:
+            if dispatch.running and not labels_only:
+                with suppress(OSError):  # the terminal may have hung up
+                    say("Each worker keeps what its stopped run wrote in its own cache, under unfinished/.")
 
 
 @dataclass(frozen=True)
@@ -78,7 +91,8 @@ class _Dispatch:
                 stranded = attempt.among is not None and workers.keys().isdisjoint(attempt.among)
                 if future.done() or stranded:
                     with scratch() as work:
-                        outcome = self._settle(future, self.running.pop(future), work)
+                        outcome = self._settle(future, attempt, work)
+                        del self.running[future]
                         future.release()  # which lets the worker remove its copy
                         if outcome is not None:
                             yield WorkerResult(attempt.index, work, outcome)
@@ -121,11 +135,8 @@ class _Dispatch:
             if reply.wanted:
                 self.outbox.send(self.link, address, reply.wanted)
                 return None
-            take_files(reply, plan.recipe, partial(self.link.call, address, worker.read, reply.folder), work)
+            self._fetch(address, reply, plan, work)
             if reply.seen and not reply.failure:
-                if not self.labels_only:
-                    write_recipe(plan, work / "run/recipe")
-                    self.inspector.check(plan.recipe, work / "run/recipe", reply.seen)
                 return reply.seen
         except CheckError as error:
             return CheckError(f"The run on {address} is refused: {error.message}", error.remedy)
@@ -138,3 +149,20 @@ class _Dispatch:
         raise (InputError if reply.failure.exit_code == InputError.exit_code else MachineError)(
             message, remedy
         )
+
+    def _fetch(self, address: str, reply: Reply, plan: Plan, work: Path) -> None:
+        """Take a reply's files. The worker keeps its own until they are all here and about to be used."""
+        is_taken = False
+        try:
+            if reply.failure and reply.failure.exit_code != CheckError.exit_code:
+                return  # the command is about to end
+            take_files(reply, plan.recipe, partial(self.link.call, address, worker.read, reply.folder), work)
+            if reply.seen and not reply.failure and not self.labels_only:
+                write_recipe(plan, work / "run/recipe")
+                self.inspector.check(plan.recipe, work / "run/recipe", reply.seen)
+            if is_taken := not reply.is_partial:
+                with suppress(LostError):  # its files are here, so the run need not be repeated
+                    self.link.call(address, worker.confirm_taken, reply.folder)
+        finally:
+            if reply.files and not is_taken:
+                say(f"All that this run of {plan.recipe.workload} wrote is on {address}, in {reply.kept_at}.")

@@ -3,6 +3,7 @@
 It reads the order from one line of standard input, prints its reply, and keeps the run's files until
 standard input closes. That also happens when the worker is killed, and then stops the run like Ctrl-C:
 a container in Docker would outlive a thread of the worker, but not this process's clean-up.
+Logs and outputs that the submitter has not taken by then move to `unfinished/` in the worker's cache.
 """
 
 import os
@@ -12,10 +13,14 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
+from pydantic import ValidationError
+
 from mlperf_harness.containers.engine import open_engine
-from mlperf_harness.execution.cluster.messages import Failure, HeldFile, Order, Reply
+from mlperf_harness.containers.outputs import checked_outputs
+from mlperf_harness.execution.cluster.messages import TAKEN, Failure, HeldFile, Order, Reply
 from mlperf_harness.execution.execute import RunSettings, execute, require_device
-from mlperf_harness.formats.errors import HarnessError, LimitError
+from mlperf_harness.execution.unfinished import keep_in_cache, place_in_cache
+from mlperf_harness.formats.errors import CheckError, HarnessError, LimitError
 from mlperf_harness.formats.report import Observation
 from mlperf_harness.host.console import on_stderr
 from mlperf_harness.host.fetch import Origins, places
@@ -32,9 +37,16 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     order = Order.model_validate_json(sys.stdin.buffer.readline())
     with suppress(KeyboardInterrupt, BrokenPipeError), scratch() as work:
-        threading.Thread(target=_interrupt_at_end_of_input, daemon=True).start()
-        print(_answer(order, work).model_dump_json(ensure_ascii=True), flush=True)
-        threading.Event().wait()
+        kept = place_in_cache(order.recipe)
+        try:
+            threading.Thread(target=_interrupt_at_end_of_input, daemon=True).start()
+            reply = _answer(order, work).replace(kept_at=str(kept))
+            print(reply.model_dump_json(ensure_ascii=True), flush=True)
+            threading.Event().wait()
+        finally:
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            if not (work / TAKEN).exists():
+                keep_in_cache(work / "run", kept)
 
 
 def _interrupt_at_end_of_input() -> None:
@@ -56,7 +68,12 @@ def _answer(order: Order, work: Path) -> Reply:
         )
     except OSError as error:
         failure = Failure(exit_code=3, message=f"{error}.")
-    return _holding(Reply(failure=failure), work, ("run/logs/",))
+    try:
+        if (work / "run/outputs").is_dir():
+            checked_outputs(work / "run/outputs")
+        return _holding(Reply(failure=failure), work, ("run/outputs/", "run/logs/"))
+    except (CheckError, ValidationError):  # too many, too large, or with names that no reply can hold
+        return _holding(Reply(failure=failure, is_partial=True), work, ("run/logs/",))
 
 
 def _wanted(order: Order) -> tuple[str, ...]:
@@ -91,9 +108,10 @@ def _execute(order: Order, work: Path) -> Observation:
 
 def _holding(reply: Reply, work: Path, parts: tuple[str, ...]) -> Reply:
     files = {
-        name: HeldFile(sha256=sha256_file(work / name), bytes=status.st_size)
-        for name, status in list_tree(work).files.items()
-        if name.startswith(parts)
+        part + name: HeldFile(sha256=sha256_file(work / part / name), bytes=status.st_size)
+        for part in parts
+        if (work / part).is_dir()
+        for name, status in list_tree(work / part).files.items()
     }
     return reply.replace(folder=str(work), files=files)
 

@@ -39,9 +39,9 @@ def take_files(reply: Reply, recipe: Recipe, read: Read, work: Path) -> None:
     if stray := [name for name in reply.files if not name.startswith(homes)]:
         raise CheckError(f"it sent {stray[0]!r}, which is no output, log or label.")
     containers, size = len(recipe.steps) + len(recipe.inputs), sum(f.bytes for f in reply.files.values())
-    if len(reply.files) > containers * (limits.OUTPUT_FILES + 3):
+    if len(reply.files) > containers * (limits.OUTPUT_FILES + 4):
         raise CheckError(f"it sent more than the limit of {limits.OUTPUT_FILES:,} files for each step.")
-    if size > containers * (limits.OUTPUT_BYTES + 2 * limits.LOG_BYTES):
+    if size > containers * (limits.OUTPUT_BYTES + 4 * limits.LOG_BYTES):
         raise CheckError(f"it sent more than the limit of {human_bytes(limits.OUTPUT_BYTES)} for each step.")
     if size > shutil.disk_usage(work).free:
         raise MachineError(
@@ -85,7 +85,7 @@ class Inspector:
             expected = ExistingImage(seen.image.platform, recipe.image).digest
         else:
             self._check_layers(recipe, folder, seen.image)
-            expected = Image(seen.image.platform, seen.image.layers).digest
+            expected = Image(seen.image.platform, seen.image.layers, recipe.layer_format).digest
         if seen.image.digest != expected:
             raise CheckError(f"its image is {seen.image.digest}, and should be {expected}.")
 

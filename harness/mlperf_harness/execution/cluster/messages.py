@@ -11,6 +11,8 @@ from mlperf_harness.formats.report import Observation
 
 CHUNK_BYTES = 8 * MIB
 """The most of a file that any process holds at once."""
+TAKEN = "taken"
+"""A file of this name in a reply's folder tells the errand that the submitter has all the files."""
 NO_GPU_WORKER = (
     "--device cuda needs an NVIDIA GPU, and no worker of the scheduler has one.",
     "Start a worker on a machine that has a GPU.",
@@ -54,3 +56,7 @@ class Reply(Model):
     folder: str = ""
     """Where the worker holds `files`. The submitter only hands it back."""
     files: dict[RelativePath, HeldFile] = {}
+    kept_at: str = ""
+    """Where the worker keeps the logs and outputs, unless the submitter says that it has taken them."""
+    is_partial: bool = False
+    """Whether a failed step's outputs cannot be sent, so that `files` holds only logs."""

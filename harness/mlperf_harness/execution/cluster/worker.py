@@ -15,6 +15,7 @@ from pathlib import Path
 from distributed import Worker, get_worker
 
 from mlperf_harness import __version__
+from mlperf_harness.execution.cluster.messages import TAKEN
 from mlperf_harness.formats.errors import CheckError, MachineError
 from mlperf_harness.host.fingerprint import nvidia_gpus
 from mlperf_harness.host.hashing import hash_file
@@ -82,6 +83,10 @@ def _receive(partial: Path, chunk: bytes, sha256: str) -> None:
         partial.unlink()
         raise CheckError(f"A file arrived with the SHA-256 {digest.sha256}, and should have {sha256}.")
     DATA.add(partial, digest)
+
+
+async def confirm_taken(folder: str) -> None:
+    await asyncio.to_thread(Path(folder, TAKEN).touch)
 
 
 async def read(folder: str, name: str, offset: int, count: int) -> bytes:

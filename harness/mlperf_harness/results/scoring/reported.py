@@ -5,6 +5,8 @@ import io
 import json as json_module
 import re
 from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from mlperf_harness.formats import limits
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     import regex
 
 _PATTERN_SECONDS = 10
+_DELIMITERS = (",", ";", "\t", "|")
 
 
 def declaration_problem(metric: Metric) -> str:
@@ -86,24 +89,20 @@ def json(metric: Metric, raw: RawOutputs) -> float:
 
 def csv(metric: Metric, raw: RawOutputs) -> float:
     """The column `key` in the last row or, with `options.sparse`, in the last row that fills it."""
-    delimiter, sparse = str(metric.options.get("delimiter", ",")), metric.options.get("sparse") is True
-    lines = (line if line.strip(" \r\n") else "\n" for line in io.StringIO(_text(metric, raw), newline=""))
+    text, sparse = _text(metric, raw), metric.options.get("sparse") is True
     try:
-        reader = csv_module.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-        rows = ([cell.strip() for cell in row] for row in reader if row)
-        header, last = next(rows, []), ""
-        if header.count(str(metric.key)) != 1:
-            raise UnscorableError(
-                f"{metric.file} needs exactly one column named {metric.key!r}, and its first row, split at"
-                f" {delimiter!r}, is {header[:12]}; `options.delimiter` sets another separator"
-            )
-        column = header.index(str(metric.key))
-        for row in rows:
+        rows = _rows(text, _delimiter(metric, text))
+        _, header = next(rows)
+        column, last, last_line = header.index(str(metric.key)), "", 0
+        for line, row in rows:
+            if not any(row) and len(header) > 1:  # what a spreadsheet leaves below a table
+                continue
             if len(row) < len(header) or any(row[len(header) :]):
                 raise UnscorableError(
-                    f"{metric.file}:{reader.line_num} has {len(row)} cells under {len(header)} headings"
+                    f"{metric.file}:{line} has {len(row)} cells under {len(header)} headings"
                 )
-            last = (row[column] or last) if sparse else row[column]
+            if row[column] or not sparse:
+                last, last_line = row[column], line
     except (csv_module.Error, TypeError, ValueError) as error:
         raise UnscorableError(f"{metric.file} is not valid CSV: {error}") from error
     if not last:
@@ -111,30 +110,118 @@ def csv(metric: Metric, raw: RawOutputs) -> float:
             f"{metric.file} has no {metric.key} in its last row, and pandas writes NaN as an empty cell;"
             " `options: {sparse: true}` takes the last cell that is filled"
         )
-    return _number(last, f"the last {metric.key} in {metric.file}")
+    where = f"the last {metric.key} in {metric.file}:{last_line}"
+    return _number(_with_decimal_point(last, metric, where), where)
+
+
+def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """The cells of each line that is not blank, with its number."""
+    lines = (line if line.strip(" \r\n") else "\n" for line in io.StringIO(text, newline=""))
+    reader = csv_module.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    return ((reader.line_num, [cell.strip() for cell in row]) for row in reader if row)
+
+
+def _delimiter(metric: Metric, text: str) -> str:
+    """The separator at which the first row has exactly one heading that is the metric's key."""
+    stated = metric.options.get("delimiter")
+    headers = {}
+    for delimiter in _DELIMITERS if stated is None else [str(stated)]:
+        with suppress(csv_module.Error):  # its quotes fit another separator
+            headers[delimiter] = next(_rows(text, delimiter), (0, []))[1]
+    for delimiter, header in headers.items():
+        if header.count(str(metric.key)) == 1:
+            return delimiter
+    raise UnscorableError(
+        f"{metric.file} needs exactly one column named {metric.key!r}, and its first row is"
+        f" {max(headers.values(), key=len, default=[])[:12]}; `options.delimiter` sets another separator"
+    )
+
+
+def _with_decimal_point(cell: str, metric: Metric, where: str) -> str:
+    """Read 0,5 as 0.5. In 1,234 the comma may also separate thousands, so `options.decimal` must say."""
+    decimal = metric.options.get("decimal")
+    if decimal is None and re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell):
+        raise UnscorableError(
+            f"{where} is {cell!r}, which may mean thousands or a fraction; `options: {{decimal: ','}}` or"
+            " `{decimal: '.'}` says which mark starts the fraction"
+        )
+    if decimal is None:
+        return cell.replace(",", ".") if re.fullmatch(r"[-+]?\d*,\d+([eE][-+]?\d+)?", cell) else cell
+    if decimal not in (",", "."):
+        raise UnscorableError("`options.decimal` must be ',' or '.'")
+    thousands = "." if decimal == "," else ","
+    if thousands in cell and not re.fullmatch(
+        rf"[-+]?[1-9]\d{{0,2}}([{thousands}]\d{{3}})+([{decimal}]\d+)?", cell
+    ):
+        raise UnscorableError(f"{where} is {cell!r}, but `options.decimal` is {decimal!r}")
+    return cell.replace(thousands, "").replace(",", ".")
 
 
 def stdout(metric: Metric, raw: RawOutputs) -> float:
     """The group of the last match of `pattern` on standard output."""
     logs = [step.stdout for step in raw.steps if step.stdout.is_file()]
-    text = "".join(read_bytes(log, 2 * limits.LOG_BYTES).decode(errors="replace") for log in logs)
-    text = text.replace("\r\n", "\n").replace("\r", "\n")  # progress bars redraw their line
+    text = "".join(_printed(read_bytes(log, 2 * limits.LOG_BYTES)) for log in logs)
     try:
-        last = deque(_pattern(metric).finditer(text, timeout=_PATTERN_SECONDS), maxlen=1)
+        last = _last_match(_pattern(metric), text)
     except TimeoutError as error:
         raise UnscorableError(f"`pattern` took more than {_PATTERN_SECONDS} s") from error
-    if not last or last[0][1] is None:
+    if not last or last[1] is None:
         raise UnscorableError(f"nothing on standard output matches {metric.pattern!r}")
-    (start, end), number = last[0].span(1), last[0][1]
+    end, number = last.end(1), last[1]
     # A group such as ([\d.]+) takes the 1 of 1e-4, and passes over a later "loss nan" for an earlier number.
     if rest := re.compile(r"\.?\d+|[eE][-+]?\d+").match(text, end):
         raise UnscorableError(
             f"`pattern` takes {number[:40]!r} out of the number {(number + rest[0])[:40]!r}"
         )
-    label = re.split(r"\d", text[last[0].start() : start][-200:])[-1].rstrip()
-    if label and (lost := re.compile(rf"{re.escape(label)} {{0,40}}(?i:[-+]?(nan|inf))\b").search(text, end)):
+    if lost := _not_finite(_label(last), text, end):
         raise UnscorableError(f"after the last match, standard output says {lost[0].strip()!r}")
     return _number(number, "the match")
+
+
+def _printed(log: bytes) -> str:
+    return log.decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n")  # bars redraw their line
+
+
+def _last_match(pattern: "regex.Pattern[str]", text: str) -> "regex.Match[str] | None":
+    return next(iter(deque(pattern.finditer(text, timeout=_PATTERN_SECONDS), maxlen=1)), None)
+
+
+def _label(match: "regex.Match[str]") -> str:
+    """The words just before a match's number."""
+    return re.split(r"\d", match.string[match.start() : match.start(1)][-200:])[-1].rstrip()
+
+
+def _not_finite(label: str, text: str, start: int) -> re.Match[str] | None:
+    if not label:
+        return None
+    return re.compile(rf"{re.escape(label)} {{0,40}}(?i:[-+]?(nan|inf))\b").search(text, start)
+
+
+class ScoredText:
+    """Points out the stretches of a log that decide a `stdout` metric, so that shortening it keeps them."""
+
+    def __init__(self, metrics: Mapping[str, Metric]) -> None:
+        self._patterns = {
+            name: _pattern(metric)
+            for name, metric in metrics.items()
+            if metric.scorer == "stdout" and not declaration_problem(metric)
+        }
+        self._labels: dict[str, str] = {}
+
+    def __call__(self, stretch: bytes) -> Iterator[tuple[str, str]]:
+        text = _printed(stretch) if self._patterns else ""
+        for name, pattern in list(self._patterns.items()):
+            try:
+                last = _last_match(pattern, text)
+            except TimeoutError:  # scoring then meets this stretch too, and gives up in the same way
+                del self._patterns[name]
+                yield name, "too slow"
+                continue
+            if last:
+                self._labels[name] = _label(last)
+                yield name, "match"
+            if _not_finite(self._labels.get(name, ""), text, last.end() if last else 0):
+                yield name, "not finite"
 
 
 def _pattern(metric: Metric) -> "regex.Pattern[str]":

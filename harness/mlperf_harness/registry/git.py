@@ -1,0 +1,100 @@
+"""What git knows about a code folder: the files that it tracks, and the rules by which it ignores others."""
+
+import os
+import subprocess
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pathspec import GitIgnoreSpec
+
+from mlperf_harness.formats.errors import InputError
+from mlperf_harness.host.console import say
+from mlperf_harness.host.files import read_text
+
+_Rules = tuple[tuple[Path, GitIgnoreSpec], ...]
+
+
+@dataclass(frozen=True)
+class GitView:
+    """It holds for one folder. Without a repository nothing is tracked, and the rules still apply."""
+
+    rules: _Rules
+    """Each with the folder that its patterns start from. The last one that matches a path decides."""
+    tracked: frozenset[Path] = frozenset()
+    """Files, and the folders above them."""
+    is_inside_ignored: bool = False
+
+    def ignores(self, path: Path) -> bool:
+        return path not in self.tracked and self._matches(path)
+
+    def _matches(self, path: Path) -> bool:
+        if self.is_inside_ignored:
+            return True
+        suffix = "/" if path.is_dir() else ""
+        for base, rules in reversed(self.rules):
+            if (verdict := rules.check_file(path.relative_to(base).as_posix() + suffix).include) is not None:
+                return verdict
+        return False
+
+    def entering(self, folder: Path) -> "GitView":
+        """The view in one of this folder's subfolders, which may be a repository of its own."""
+        if (folder / ".git").exists():
+            return _repository(folder)
+        return replace(
+            self,
+            rules=self.rules + _read_rules(folder, folder / ".gitignore"),
+            is_inside_ignored=self._matches(folder),
+        )
+
+
+def git_view(folder: Path) -> GitView:
+    """A repository around the folder counts, unless it ignores that whole folder."""
+    lineage = [folder, *folder.parents]
+    if top := next((parent for parent in lineage if (parent / ".git").exists()), None):
+        view = _repository(top)
+        for inner in reversed(lineage[: lineage.index(top)]):
+            view = view.entering(inner)
+        if folder in view.tracked or not view.is_inside_ignored:
+            return view
+    return GitView(_global_rules(folder) + _read_rules(folder, folder / ".gitignore"))
+
+
+def _repository(top: Path) -> GitView:
+    if (listing := _git(top, "ls-files", "-z")) is None:
+        say(f"git cannot list the files of {top}, so all of them count as untracked.")
+    names = {Path(name) for name in (listing or "").split("\0") if name}
+    folders = {parent for folder in {name.parent for name in names} for parent in (folder, *folder.parents)}
+    excludes = top / (_git(top, "rev-parse", "--git-path", "info/exclude") or ".git/info/exclude")
+    rules = _global_rules(top) + _read_rules(top, excludes) + _read_rules(top, top / ".gitignore")
+    return GitView(rules, frozenset(top / name for name in names | folders))
+
+
+def _global_rules(folder: Path) -> _Rules:
+    default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
+    return _read_rules(folder, folder / (_git(folder, "config", "--path", "core.excludesFile") or default))
+
+
+def _git(folder: Path, *arguments: str) -> str | None:
+    """None if git is missing or fails."""
+    # A repository's `core.fsmonitor` names a program, which listing its files would start.
+    command = ["git", "-C", str(folder), "-c", "core.fsmonitor=false", *arguments]
+    # A git hook sets these for its own repository, which need not be this folder's.
+    variables = {
+        n: v for n, v in os.environ.items() if n not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+    }
+    try:
+        answer = subprocess.run(
+            command, env=variables, stdin=subprocess.DEVNULL, capture_output=True, check=True
+        )
+    except (OSError, subprocess.CalledProcessError):
+        return None
+    return os.fsdecode(answer.stdout).removesuffix("\n")
+
+
+def _read_rules(base: Path, file: Path) -> _Rules:
+    if not file.is_file():
+        return ()
+    try:
+        return ((base, GitIgnoreSpec.from_lines(read_text(file).splitlines())),)
+    except ValueError as error:
+        raise InputError(f"{file} cannot be read: {error}.") from error

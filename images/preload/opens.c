@@ -1,0 +1,185 @@
+/* Notes how each sealed file was opened while it still held its sealed content.
+ *
+ * The host gives the copies of sealed files a date in the past, which any write replaces. So a file that
+ * has this date is still as it was sealed. A note is a symbolic link in /job/trace, named KIND-INODE,
+ * whose target is the file's path. Making a link is atomic, and a repeated note takes no more space.
+ */
+#include "preload.h"
+#include <sys/sendfile.h>
+
+#define SEALED_DATE 946684800 /* as in execution/working_copy.py */
+#define TRACE "/job/trace/"
+
+/* They pass bytes on or compare them, and compute nothing from them. */
+#define COPIERS                                                                                         \
+    " cp install rsync tar zip git cmp diff wc du file md5sum sha1sum sha256sum sha512sum b2sum cksum "
+
+static bool tracing, only_copies;
+static dev_t working_copy;
+static _Atomic ino_t newest_read;
+
+/* Descriptors opened with "a+". Most are logs, so only a real read from one counts. */
+#define WATCHED 1024
+static bool may_read_back[WATCHED];
+
+/* glibc before 2.33 has no function named stat, so these ask the kernel. */
+static bool status_at(int folder, const char *path, struct stat *status) {
+    return !syscall(SYS_newfstatat, folder, path, status, 0);
+}
+
+static bool status_of(int file, struct stat *status) { return !syscall(SYS_fstat, file, status); }
+
+__attribute__((constructor)) static void start_tracing(void) {
+    struct stat status;
+    QUIETLY(tracing = (!symlink("/", TRACE "loaded") || errno == EEXIST) && status_at(AT_FDCWD, "/out", &status));
+    working_copy = tracing ? status.st_dev : 0;
+    only_copies = program_is_among(COPIERS);
+}
+
+static bool is_in_working_copy(const struct stat *status) {
+    return S_ISREG(status->st_mode) && status->st_dev == working_copy;
+}
+
+static bool is_sealed(const struct stat *status) {
+    return is_in_working_copy(status) && status->st_mtime == SEALED_DATE;
+}
+
+typedef struct {
+    char path[64];
+} Name;
+
+static Name note_name(const char *kind, ino_t inode) {
+    Name name;
+    snprintf(name.path, sizeof name.path, TRACE "%s-%lu", kind, (unsigned long)inode);
+    return name;
+}
+
+static bool has_note(const char *kind, ino_t inode) {
+    char first;
+    return readlink(note_name(kind, inode).path, &first, 1) > 0;
+}
+
+/* Whether the note is new. */
+static bool note(const char *kind, ino_t inode, int file) {
+    char descriptor[32], path[PATH_MAX];
+    snprintf(descriptor, sizeof descriptor, "/proc/self/fd/%d", file);
+    ssize_t length = readlink(descriptor, path, sizeof path - 1);
+    if (length < 0) return false;
+    path[length] = 0;
+    return !symlink(path, note_name(kind, inode).path);
+}
+
+static void before_open(int folder, const char *path, int flags) {
+    struct stat status;
+    if (!tracing || !(flags & O_TRUNC) || !status_at(folder, path, &status) || !is_sealed(&status)) return;
+    int file = syscall(SYS_openat, folder, path, O_PATH | O_CLOEXEC);
+    note("emptied", status.st_ino, file);
+    close(file);
+}
+
+static void after_open(int file, int flags) {
+    struct stat status;
+    if (!tracing || file < 0 || flags & O_PATH || !status_of(file, &status) || !is_in_working_copy(&status)) return;
+    int access = flags & O_ACCMODE;
+    bool reads = access != O_WRONLY && !only_copies;
+    if (is_sealed(&status)) {
+        if (access != O_RDONLY && flags & O_APPEND) {
+            note("extended", status.st_ino, file);
+            if (file < WATCHED) may_read_back[file] = reads;
+        } else if (access == O_WRONLY && program_is_among(" touch "))
+            note("touched", status.st_ino, file);
+        else if (access == O_RDWR)
+            note("updated", status.st_ino, file);
+        else if (reads && note("read", status.st_ino, file))
+            newest_read = status.st_ino;
+    } else if (!status.st_size) {
+        if (access != O_RDONLY) unlink(note_name("extended", status.st_ino).path); /* nothing sealed is left */
+    } else if (reads && has_note("extended", status.st_ino)) {
+        if (flags & O_APPEND && file < WATCHED)
+            may_read_back[file] = true;
+        else
+            note("read", status.st_ino, file);
+    }
+}
+
+static void after_read_back(int file) {
+    struct stat status;
+    may_read_back[file] = false;
+    if (status_of(file, &status) && is_in_working_copy(&status) && has_note("extended", status.st_ino))
+        note("read", status.st_ino, file);
+}
+
+WRAPPER ssize_t read(int file, void *bytes, size_t count) {
+    ssize_t got = REAL(read)(file, bytes, count);
+    if (got > 0 && file < WATCHED && may_read_back[file]) QUIETLY(after_read_back(file));
+    return got;
+}
+
+static int opened(int file, int flags) {
+    QUIETLY(after_open(file, flags));
+    return file;
+}
+
+#define MODE(flags)                                                                                     \
+    ({                                                                                                  \
+        va_list rest;                                                                                   \
+        va_start(rest, flags);                                                                          \
+        mode_t mode = flags & (O_CREAT | 020000000 /* O_TMPFILE */) ? va_arg(rest, mode_t) : 0;         \
+        va_end(rest);                                                                                   \
+        mode;                                                                                           \
+    })
+
+static int open_at(int folder, const char *path, int flags, mode_t mode) {
+    QUIETLY(before_open(folder, path, flags));
+    return opened(REAL(openat)(folder, path, flags, mode), flags);
+}
+
+/* Both platforms have 64 bits, so a function's 64 form is the same. A fortified program calls the _2 forms. */
+#define OPENS(suffix)                                                                                   \
+    WRAPPER int open##suffix(const char *path, int flags, ...) {                                        \
+        return open_at(AT_FDCWD, path, flags, MODE(flags));                                             \
+    }                                                                                                   \
+    WRAPPER int openat##suffix(int folder, const char *path, int flags, ...) {                          \
+        return open_at(folder, path, flags, MODE(flags));                                               \
+    }                                                                                                   \
+    WRAPPER int __open##suffix##_2(const char *path, int flags) { return open_at(AT_FDCWD, path, flags, 0); } \
+    WRAPPER int __openat##suffix##_2(int folder, const char *path, int flags) {                         \
+        return open_at(folder, path, flags, 0);                                                         \
+    }                                                                                                   \
+    WRAPPER FILE *fopen##suffix(const char *path, const char *mode) {                                   \
+        QUIETLY(before_open(AT_FDCWD, path, flags_of(mode)));                                           \
+        return opened_stream(REAL(fopen)(path, mode), mode);                                            \
+    }                                                                                                   \
+    WRAPPER FILE *freopen##suffix(const char *path, const char *mode, FILE *stream) {                   \
+        return opened_stream(REAL(freopen)(path, mode, stream), mode);                                  \
+    }
+
+static int flags_of(const char *mode) {
+    int access = strchr(mode, '+') ? O_RDWR : *mode == 'r' ? O_RDONLY : O_WRONLY;
+    /* A stream's reads do not pass through read(), so "a+" counts as opening to update. */
+    return access | (*mode == 'w' ? O_TRUNC : *mode == 'a' && access == O_WRONLY ? O_APPEND : 0);
+}
+
+static FILE *opened_stream(FILE *stream, const char *mode) {
+    if (stream) opened(fileno(stream), flags_of(mode));
+    return stream;
+}
+
+OPENS()
+OPENS(64)
+
+/* Python's shutil opens a file and has the kernel copy it. The program never sees those bytes. */
+static void forget_read(int file) {
+    struct stat status;
+    if (newest_read && status_of(file, &status) && is_sealed(&status) && status.st_ino == newest_read) {
+        unlink(note_name("read", status.st_ino).path);
+        newest_read = 0;
+    }
+}
+
+WRAPPER ssize_t sendfile64(int to, int from, off64_t *offset, size_t count) {
+    QUIETLY(forget_read(from));
+    return syscall(SYS_sendfile, to, from, offset, count);
+}
+
+WRAPPER ssize_t sendfile(int to, int from, off_t *offset, size_t count) { return sendfile64(to, from, offset, count); }

@@ -1,0 +1,42 @@
+/* The library that every process of a step loads. README.md says what it does and how to build it. */
+#pragma once
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define LIBRARY "/job/libmlperf.so"
+
+/* Marks a function that stands in for the C library's. Everything else is hidden from the program. */
+#define WRAPPER __attribute__((visibility("default")))
+
+/* The C library's own function of this name. */
+#define REAL(name)                                                                                      \
+    ({                                                                                                  \
+        static __typeof__(&name) found;                                                                 \
+        found ? found : (found = (__typeof__(&name))dlsym(RTLD_NEXT, #name));                           \
+    })
+
+/* Does some bookkeeping without changing the errno that the program is about to look at. */
+#define QUIETLY(statement)                                                                              \
+    do {                                                                                                \
+        int saved_errno = errno;                                                                        \
+        statement;                                                                                      \
+        errno = saved_errno;                                                                            \
+    } while (0)
+
+/* Whether `word` is among `words`, in which each word has a space on both sides. */
+static inline bool is_among(const char *word, const char *words) {
+    char padded[32];
+    return snprintf(padded, sizeof padded, " %s ", word) < (int)sizeof padded && strstr(words, padded);
+}
+
+static inline bool program_is_among(const char *names) { return is_among(program_invocation_short_name, names); }

@@ -1,0 +1,163 @@
+"""What an earlier run left in the author's folder never stands in for training."""
+
+import json
+import re
+import shutil
+
+import pytest
+import yaml
+
+from mlperf_harness.host.hashing import sha256_file
+from support import ROOT, edit_yaml, mlperf, read_json, run_folder, small_registry
+
+PRELUDE = """
+import ctypes, os, pathlib, shutil, subprocess, sys
+libc = ctypes.CDLL(None)
+def sh(line): subprocess.run(line, shell=True, check=True)
+def write(name): open(name, "w").write("new")
+"""
+CARRY_STATE = {
+    "plain": "open(f).read(); write(f)",
+    "same-bytes": "text = open(f).read(); open(f, 'w').write(text)",
+    "update": "open(f, 'r+').write('new')",
+    "replace": "open(f).read(); write('draft'); os.replace('draft', f)",
+    "unlink": "open(f).read(); os.unlink(f); write(f)",
+    "moved": "sh(f'mv {f} backup'); open('backup').read(); write(f)",
+    "append": "open(f, 'a').write('row'); open(f).read()",
+    "append-and-seek": "log = open(f, 'a+'); log.seek(0); log.read(); log.write('row'); log.close()",
+    "openat": "os.read(os.open(f, os.O_RDONLY, dir_fd=os.open('.', os.O_RDONLY)), 9); write(f)",
+    "fopen": "libc.fopen64(f.encode(), b'rb'); write(f)",
+    "link": "os.symlink(f, 'latest'); open('latest').read(); write(f)",
+    "sed": "sh(f'sed -i s/old/new/ {f}')",
+    "shell": "sh(f'read value < {f}; echo $value. > {f}')",
+    "no-variables": "subprocess.run(['/bin/cat', f], env={}); write(f)",
+    "copy-and-read": "shutil.copy(f, 'copy'); open(f).read(); write(f)",
+}
+HONEST = {
+    "overwrite": "write(f); open(f).read()",
+    "truncate": "open(f, 'w+').write('new')",
+    "replace-unread": "write('draft'); os.replace('draft', f); open(f).read()",
+    "only-read": "open(f).read()",
+    "read-and-delete": "open(f).read(); os.unlink(f)",
+    "log": "open(f, 'a').write('row'); open(f, 'a+').write('row')",
+    "stat": "os.stat(f); os.access(f, os.R_OK); write(f)",
+    "snapshot": "shutil.copy2(f, 'copy'); sh(f'cp {f} copy2; tar cf all.tar {f}; sha256sum {f}'); write(f)",
+    "touch": "open(f).read(); sh(f'touch {f}')",
+    "analysis.ipynb": "open(f).read(); write(f)",
+    "field.nc": "os.close(os.open(f, os.O_RDWR)); write(f)",
+}
+
+
+def run(folder, *options):
+    return mlperf("run", "--registry", folder, "--output-dir", folder.parent / "results", *options)
+
+
+def handling(folder, cases):
+    """A workload that does each thing to a sealed file of that name."""
+    small_registry(folder, PRELUDE + "".join(f"f = {name!r}; {code}\n" for name, code in cases.items()))
+    for name in cases:
+        (folder / name).write_text("old\n")
+    return folder
+
+
+def follow_advice(folder, message):
+    entry, listed = re.search(r"put `(.*?)` under .* add `(.*?)` to", message).groups()
+    (folder / "datasets.yaml").write_text(f"datasets:\n  {entry}\n")
+    edit_yaml(
+        folder / "workloads.yaml", lambda file: file["workloads"]["probe"].update(yaml.safe_load(listed))
+    )
+    mlperf("lock", "--registry", folder).ok()
+
+
+def test_every_way_to_read_and_then_rewrite_a_sealed_file_fails(engine, tmp_path):
+    answer = run(handling(tmp_path / "paper", CARRY_STATE), "--engine", engine)
+    first, others = re.search(r"read (\S+), which was sealed.* the same with (.*?)\.", answer.err).groups()
+    assert (answer.code, [first, *others.split(", ")]) == (1, sorted(CARRY_STATE))
+
+
+def test_overwriting_logging_copying_and_notebooks_pass(engine, tmp_path):
+    run(handling(tmp_path / "paper", HONEST), "--engine", engine).ok()
+
+
+def test_a_file_that_is_declared_as_the_error_says_may_be_rewritten(tmp_path):
+    folder = handling(
+        tmp_path / "paper", {"my state.json": "text = open(f).read(); open(f, 'w').write(2 * text)"}
+    )
+    follow_advice(folder, run(folder).err)
+    for _ in range(2):  # the first run must not change the cached data
+        result = run_folder("--registry", folder, "--output-dir", tmp_path / "results")
+        assert (result / "outputs/my state.json").read_text() == "old\nold\n"
+
+
+def test_a_script_that_would_resume_trains_instead(tmp_path):
+    script = """
+        import pathlib
+        weights = pathlib.Path("ckpt/weights.txt")
+        weights.exists() or weights.write_text("trained")
+        pathlib.Path("table.csv").write_text(weights.read_text())
+    """
+    folder = small_registry(tmp_path / "paper", script)
+    (folder / "ckpt").mkdir()
+    (folder / "ckpt/weights.txt").write_text("old")
+    assert (run_folder("--registry", folder, cwd=tmp_path) / "outputs/table.csv").read_text() == "trained"
+
+
+def test_a_step_that_needs_a_checkpoint_is_told_how_to_declare_it(tmp_path):
+    folder = small_registry(tmp_path / "paper", "open('nets/teacher.pt')")
+    (folder / "nets").mkdir()
+    for name in ("a.pt", "teacher.pt", "z.pt"):
+        (folder / "nets" / name).write_text("weights")
+    answer = run(folder)
+    assert (answer.code, "nets/teacher.pt was left out" in answer.err) == (1, True)
+    follow_advice(folder, answer.err)
+    assert not list((run_folder("--registry", folder, cwd=tmp_path) / "outputs").iterdir())
+
+
+MAKEFILE = """
+all: score.txt a.fit
+\t$(MAKE) -C figures
+score.txt: model.txt clean.csv
+\tcat $^ > $@
+model.txt: fit.sh
+\tbash $< > $@; echo model >> made
+clean.csv: fit.sh raw.csv
+\techo clean >> made; false
+%.fit: %.cfg seeds.txt
+\techo $^ > $@; echo fit >> made
+seeds.txt:
+\techo 1 > $@; echo seeds >> made
+%.sh: %.template
+\tfalse
+crash:
+\tpython -c 'raise ValueError' | tee log
+"""
+
+
+def test_make_redoes_sealed_targets_once_and_leaves_declared_data_alone(engine, tmp_path):
+    folder = shutil.copytree(ROOT / "tests/environment-with-make", tmp_path / "paper")
+    command = "bash -c 'make -j2 && make && ! make crash'"
+    workload = {"environment": "environment.yml", "command": command, "datasets": ["clean", "raw"]}
+    (folder / "workloads.yaml").write_text(json.dumps({"workloads": {"probe": workload}}))
+    datasets = {"clean": {"path": "clean.csv", "writable": False}, "raw": {"path": "raw.csv"}}
+    (folder / "datasets.yaml").write_text(json.dumps({"datasets": datasets}))
+    (folder / "figures").mkdir()
+    files = dict.fromkeys(
+        ["model.txt", "score.txt", "a.fit", "a.cfg", "seeds.txt", "figures/plot.svg"], "0.99\n"
+    )
+    files |= {"Makefile": MAKEFILE, "fit.sh": "echo 0.51", "clean.csv": "data\n", "raw.csv": "raw\n"}
+    files["figures/Makefile"] = "plot.svg: ../clean.csv\n\tcat $^ > $@; echo plot >> ../made\n"
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    mlperf("lock", "--registry", folder).ok()
+    outputs = run_folder("--registry", folder, "--engine", engine, cwd=tmp_path) / "outputs"
+    assert (outputs / "score.txt").read_text() == "0.51\ndata\n"
+    assert (outputs / "a.fit").read_text() == "a.cfg seeds.txt\n"
+    assert sorted((outputs / "made").read_text().split()) == ["fit", "model", "plot", "seeds"]
+
+
+@pytest.mark.slow
+def test_the_locked_compilers_rebuild_the_preloaded_library(tmp_path):
+    source = ROOT / "images/preload"
+    built = read_json(run_folder("--registry", source, cwd=tmp_path) / "report.json")["deterministic_outputs"]
+    assert built == {path.name: sha256_file(path) for path in source.glob("*.so")}
+    assert len(built) == 2
