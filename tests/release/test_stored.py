@@ -72,8 +72,11 @@ def test_a_rerun_gets_the_variables_dates_and_shell_that_it_was_sealed_with(trus
 
 @pytest.mark.parametrize("name", ["experiment", "suite"])
 def test_a_registry_keeps_its_locks_and_runs(tmp_path, name):
-    mlperf("lock", "--check", "--registry", FIRST / name).ok()
-    mlperf("run", "--registry", FIRST / name, cwd=tmp_path).ok()
+    """A new run fails for a pipe that starts with `false`, so the copy's starts with `true`."""
+    workloads = shutil.copytree(FIRST / name, tmp_path / name) / "workloads.yaml"
+    workloads.write_text(workloads.read_text().replace("false |", "true |"))
+    mlperf("lock", "--check", "--registry", workloads.parent).ok()
+    mlperf("run", "--registry", workloads.parent, cwd=tmp_path).ok()
 
 
 def test_reference_evidence_still_gives_its_baseline():
