@@ -13,6 +13,11 @@ import mlperf_harness
 from commands.sweep.trainer import PARAMS, SCRIPT, call, runs_in, start, trainer, until, weights
 from mlperf_harness.cli.main import invoke
 from mlperf_harness.execution.cluster.messages import CHUNK_BYTES
+from mlperf_harness.execution.execute import RunSettings
+from mlperf_harness.execution.jobs import run_jobs
+from mlperf_harness.execution.session import Job, Session
+from mlperf_harness.registry.load import load_registry
+from mlperf_harness.registry.plans import plan_workload
 from support import edit_yaml, small_registry
 
 
@@ -132,6 +137,24 @@ def test_a_failed_workload_brings_its_logs_back(cluster, tmp_path, capsys):
     assert "On the worker tcp://127.0.0.1" in capsys.readouterr().err
     (log,) = tmp_path.glob("out/unfinished/*/run.stderr.log")
     assert "an unlucky width" in log.read_text()
+
+
+@pytest.mark.parametrize("name", ["model.pt", "a\\b"], ids=["sent", "cannot be sent"])
+def test_a_step_that_times_out_names_its_limit_and_keeps_what_it_wrote(cluster, tmp_path, name):
+    script = f"import time; open({name!r}, 'w').write('trained'); time.sleep(60)"
+    registry = load_registry(small_registry(tmp_path / "r", script, limits={"seconds": 2}))
+    session = Session(registry, tmp_path / "out", RunSettings(), scheduler=cluster.address)
+    (outcome,) = run_jobs(session, [Job(plan_workload(registry, "probe", "min"))])
+    assert outcome.error.limit == "seconds"
+    homes = [tmp_path / "out"] if name == "model.pt" else [cluster.cache(worker) for worker in "ab"]
+
+    def kept():
+        return [
+            file for home in homes for file in home.glob("unfinished/probe-*/outputs/*") if file.name == name
+        ]
+
+    until(kept, "the kept output")
+    assert [file.read_text() for file in kept()] == ["trained"]
 
 
 def test_a_cluster_without_a_gpu_refuses_cuda(cluster, tmp_path, capsys):
