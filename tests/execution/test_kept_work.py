@@ -114,6 +114,7 @@ def test_links_are_recorded_in_the_report_and_never_followed_or_packaged(engine,
         "--registry", small_registry(tmp_path / "paper", script), "--engine", engine, cwd=tmp_path
     )
     assert read_json(run / "report.json")["steps"][0]["links"] == links
+    assert "<code>latest</code> pointed to" in (run / "report.html").read_text()
     assert files(run / "outputs") == ["nets/final.pt"]
 
 

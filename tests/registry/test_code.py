@@ -53,7 +53,8 @@ def test_the_working_copy_has_the_authors_folders_and_tracked_files(tmp_path, gi
         json.dump([os.path.join(top, n)[2:] for top, a, b in os.walk(".") for n in a + b], open("seen.json", "w"))
     """
     folder = small_registry(tmp_path / "paper", script, deterministic=["figures"])
-    (folder / ".gitignore").write_text("logs/\n*.csv\nsplits/\n")
+    (folder / ".gitignore").write_text("logs/\n*.csv\nsplits/\npeople/*\n")
+    add(folder, "people/john-doe/scan.txt")
     add(folder, "empty/inner/", "figures/old.png", "checkpoints/checkpoint-5/model.pt", "logs/train/old.txt")
     add(folder, "logs/jane-doe/", "table.csv", "other.csv", "splits/test.txt", "splits/mine.txt", "results/")
     (folder / "shared").symlink_to("splits")
@@ -62,7 +63,7 @@ def test_the_working_copy_has_the_authors_folders_and_tracked_files(tmp_path, gi
     (folder / "main.py").write_text((folder / "main.py").read_text() + "open('figures/new.png', 'w')")
     first, second = (folder / run_folder("--registry", ".", cwd=folder) for _ in range(2))
     expected = """.gitignore environment.yml main.py empty empty/inner figures checkpoints logs logs/train
-        logs/train/loss.txt table.csv splits splits/test.txt shared shared/test.txt results"""
+        logs/train/loss.txt table.csv splits splits/test.txt shared shared/test.txt results people"""
     assert set(read_json(first / "outputs/seen.json")) == set(expected.split())
     assert read_json(first / "recipe/recipe.json") == read_json(second / "recipe/recipe.json")
 

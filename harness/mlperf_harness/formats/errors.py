@@ -12,7 +12,8 @@ class HarnessError(Exception):
         self.remedy = remedy
 
     def __str__(self) -> str:
-        return f"{self.message} {self.remedy}".strip()
+        separator = "\n" if "\n" in self.message else " "  # such a message may end with a log's last line
+        return f"{self.message}{separator}{self.remedy}".strip()
 
 
 class CheckError(HarnessError):

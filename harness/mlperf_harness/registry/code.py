@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -92,6 +92,7 @@ _TRACKERS = (
     ".guild",
 )
 _TRACKER_FILES = ("events.out.tfevents.*", "*.wandb", "wandb-metadata.json", "mlflow.db")
+_WORD = re.compile(r"[^\W\d][\w-]*")
 _NUMBERED = re.compile(r"\d$")
 
 
@@ -131,7 +132,7 @@ class CodeSelection:
 
 
 def select_code(
-    paths: Sequence[Path], excluded: Collection[Path], outputs: Sequence[str] = ()
+    paths: Sequence[Path], excluded: Collection[Path], outputs: Sequence[str] = (), command: str = ""
 ) -> CodeSelection:
     """One folder gives its content. Several paths each go under their own name.
 
@@ -153,7 +154,7 @@ def select_code(
             walk = _Walk(code, excluded)
             walk.add_folder(path, "" if len(paths) == 1 else f"{path.name}/", git_view(path))
             walk.add_links()
-            walk.add_ignored_folders()
+            walk.add_ignored_folders(command)
     return code
 
 
@@ -207,18 +208,22 @@ class _Walk:
             if not files:
                 self.code.leave_out(name, link, "a link to something that is not sealed")
 
-    def add_ignored_folders(self) -> None:
-        """Keep an ignored folder, empty. The names inside it may be private, so a folder there stays only
-        if the sealed code spells its name."""
+    def add_ignored_folders(self, command: str) -> None:
+        """Keep the ignored folders, empty, whose names the command or a sealed source file spells.
+
+        Any other name may be private, as that of a patient's folder is.
+        """
         pending = list(self.ignored_folders.items())
-        words = _words(self.code.sources) if pending else set()
+        text = "\n".join([command, *_source_texts(self.code.sources)]) if pending else ""
+        words = set(_WORD.findall(text))
         for name, folder in pending:  # which grows
+            parts = _WORD.findall(folder.name)
+            if not (parts and words.issuperset(parts) and folder.name in text):
+                continue
             self._keep_folder(name)
             with suppress(PermissionError):
-                for path in sorted(folder.iterdir()):
-                    if path in self.excluded:
-                        continue
-                    if path.name in words and path.is_dir() and not path.is_symlink():
+                for path in sorted(path for path in folder.iterdir() if path not in self.excluded):
+                    if path.is_dir() and not path.is_symlink():
                         pending.append((f"{name}/{path.name}", path))
                     elif is_checkpoint(f"{name}/{path.name}"):
                         self.code.models[f"{name}/{path.name}"] = path
@@ -237,7 +242,7 @@ def _unwanted(path: Path, git: GitView, *, is_folder: bool) -> str | None:
             return "a tracker's folder"
     elif _matches(path.name, _TRACKER_FILES):
         return "a tracker's file"
-    if path.name.startswith(".") and path not in git.tracked and path.name not in _HARMLESS_HIDDEN:
+    if path.name.startswith(".") and path.name not in _HARMLESS_HIDDEN and path not in git.tracked:
         return "hidden, and not tracked by git"
     return None
 
@@ -247,13 +252,10 @@ def _was_the_authors(results: Path) -> bool:
     return (results / RESULTS_MARKER).is_file() and (results / RESULTS_MARKER).stat().st_size > 0
 
 
-def _words(sources: Mapping[str, Path]) -> set[str]:
-    """The words of the source files that could be a folder's name. A bare number is too common to count."""
-    words: set[str] = set()
+def _source_texts(sources: Mapping[str, Path]) -> Iterator[str]:
     for path in (path for name, path in sources.items() if is_source(name)):
         with path.open(errors="replace", encoding="utf-8") as file:
-            words.update(re.findall(r"[^\W\d][\w-]*", file.read(limits.MIB)))
-    return words
+            yield file.read(limits.MIB)
 
 
 def _matches(name: str, patterns: Collection[str]) -> bool:

@@ -2,8 +2,10 @@
 
 import os
 import subprocess
+from collections.abc import Container
 from dataclasses import dataclass, replace
-from pathlib import Path
+from functools import cached_property
+from pathlib import Path, PurePosixPath
 
 from pathspec import GitIgnoreSpec
 
@@ -14,18 +16,35 @@ from mlperf_harness.host.files import read_text
 _Rules = tuple[tuple[Path, GitIgnoreSpec], ...]
 
 
+@dataclass
+class _Index:
+    """The files that a repository tracks, and the folders above them. git is asked only when it matters."""
+
+    top: Path
+
+    @cached_property
+    def _names(self) -> set[str]:
+        if (listing := _git(self.top, "ls-files", "-z")) is None:
+            say(f"git cannot list the files of {self.top}, so all of them count as untracked.")
+        names = set(filter(None, (listing or "").split("\0")))
+        folders = {PurePosixPath(folder) for folder in {name.rpartition("/")[0] for name in names}}
+        return names | {str(parent) for folder in folders for parent in (folder, *folder.parents)}
+
+    def __contains__(self, path: object) -> bool:
+        return isinstance(path, Path) and path.relative_to(self.top).as_posix() in self._names
+
+
 @dataclass(frozen=True)
 class GitView:
     """It holds for one folder. Without a repository nothing is tracked, and the rules still apply."""
 
     rules: _Rules
     """Each with the folder that its patterns start from. The last one that matches a path decides."""
-    tracked: frozenset[Path] = frozenset()
-    """Files, and the folders above them."""
+    tracked: Container[Path] = ()
     is_inside_ignored: bool = False
 
     def ignores(self, path: Path) -> bool:
-        return path not in self.tracked and self._matches(path)
+        return self._matches(path) and path not in self.tracked
 
     def _matches(self, path: Path) -> bool:
         if self.is_inside_ignored:
@@ -54,19 +73,16 @@ def git_view(folder: Path) -> GitView:
         view = _repository(top)
         for inner in reversed(lineage[: lineage.index(top)]):
             view = view.entering(inner)
-        if folder in view.tracked or not view.is_inside_ignored:
+        if not view.is_inside_ignored or folder in view.tracked:
             return view
     return GitView(_global_rules(folder) + _read_rules(folder, folder / ".gitignore"))
 
 
 def _repository(top: Path) -> GitView:
-    if (listing := _git(top, "ls-files", "-z")) is None:
-        say(f"git cannot list the files of {top}, so all of them count as untracked.")
-    names = {Path(name) for name in (listing or "").split("\0") if name}
-    folders = {parent for folder in {name.parent for name in names} for parent in (folder, *folder.parents)}
-    excludes = top / (_git(top, "rev-parse", "--git-path", "info/exclude") or ".git/info/exclude")
-    rules = _global_rules(top) + _read_rules(top, excludes) + _read_rules(top, top / ".gitignore")
-    return GitView(rules, frozenset(top / name for name in names | folders))
+    # In a worktree or a submodule, .git is a file that leads elsewhere.
+    moved = _git(top, "rev-parse", "--git-path", "info/exclude") if (top / ".git").is_file() else None
+    files = (top / (moved or ".git/info/exclude"), top / ".gitignore")
+    return GitView(_global_rules(top) + _read_rules(top, files[0]) + _read_rules(top, files[1]), _Index(top))
 
 
 def _global_rules(folder: Path) -> _Rules:

@@ -43,7 +43,8 @@ def workload_code(registry: Registry, name: str, datasets: Sequence[str]) -> Cod
     roots = [registry.path(path) for path in workload.code]
     excluded |= {roots[0] / entry.at for entry in entries if entry.at and roots}
     outputs = [*workload.deterministic, *(metric.file for metric in workload.metrics.values() if metric.file)]
-    code = select_code(roots, excluded, outputs if workload.command else ())
+    words = [*(workload.command or ()), *(word for one in workload.profiles.values() for word in one.args)]
+    code = select_code(roots, excluded, outputs if workload.command else (), " ".join(words))
     for script in (registry.path(entry.prepare) for entry in entries if entry.prepare):
         if not script.is_file():
             raise InputError(f"The prepare script {script} does not exist.")

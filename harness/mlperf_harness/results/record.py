@@ -50,6 +50,13 @@ def make_report(recipe: Recipe, seen: Observation, folder: Path, labels: Mapping
     score = judge(recipe.metrics, recipe.quality_target, raw)
     written = dict.fromkeys(list_tree(folder / "outputs").files, "")
     problems = (*score.problems, *unwritten(written, recipe))
+    needed = [*recipe.deterministic, *(metric.file for metric in recipe.metrics.values() if metric.file)]
+    problems += tuple(
+        f"{link} is a link to {target}, and no link is followed. Name the file itself."
+        for step in seen.steps
+        for link, target in step.links.items()
+        if problems and any(f"{name}/".startswith(f"{link}/") for name in needed)
+    )
     peaks = [step.peak_memory_bytes for step in seen.steps if step.peak_memory_bytes]
     events = (event for step in raw.steps for event in step.events)
     return Report(

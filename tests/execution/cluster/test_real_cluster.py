@@ -72,7 +72,7 @@ def test_data_labels_weights_and_large_outputs_cross_with_no_shared_folder(clust
             shutil.copy("/inputs/own/train/guess.npy", "/out/guess.npy")
             open("/out/big.bin", "wb").write(open("/inputs/far/far.txt", "rb").read() * {CHUNK_BYTES // 2})
         else:
-            shutil.copy("/inputs/checkpoint/big.bin", "/out/big.bin")
+            open("/out/big.bin", "wb").write(open("/inputs/checkpoint/big.bin", "rb").read().upper())
     """
     registry = small_registry(
         tmp_path / "r",
@@ -98,7 +98,7 @@ def test_data_labels_weights_and_large_outputs_cross_with_no_shared_folder(clust
     options = ["--registry", registry, "--output-dir", tmp_path / "out", "--scheduler", cluster.address]
     options += ["--format", "json"]
     source, user = call("run", "-w", "user", *options, env=submitter).ok().json["runs"]
-    assert Path(user["path"], "outputs/big.bin").read_bytes() == b"far" * (CHUNK_BYTES // 2)
+    assert Path(user["path"], "outputs/big.bin").read_bytes() == b"FAR" * (CHUNK_BYTES // 2)
     assert json.loads(Path(source["path"], "report.json").read_text())["metrics"][0]["value"] == 1
     assert json.loads(Path(user["path"], "grade.json").read_text())["passed"]
     again = call("reproduce", user["path"], *options, env=submitter).ok()
