@@ -13,7 +13,8 @@ verdict names when the requirement fails. Checking nothing is never a yes.
  5. The user trusts that key.  [verify.signer]
 
 A run has passed if each metric has a value within its bounds, the quality target is met (bounds.py), its own timings
-fit the host's clock (timings.py), and it wrote each deterministic output (runs.py).
+fit the host's clock (timings.py), and it wrote each deterministic output (runs.py). A step fails if it reads a sealed
+file and then rewrites it (rewrites.py), and stored models are not sealed as code (stored_models.py).
 
 `grade` says yes if 1 to 4 hold, and also all of these (grading.py). The recipe, labels and target always come from
 the grader's own registry, and never from the submission.
@@ -22,12 +23,13 @@ the grader's own registry, and never from the submission.
  7. If there is a roster, the signer is on it.  [grade.signer]
  8. The report, the recipe, the files and the pages agree with one another.  [grade.consistent, grade.pages]
  9. The recipe is the registry's at any seed, or an earlier one that signed evidence carries over (registered.py,
-    evidence.py). So are the image's packages, the data and the scenario.
-    [grade.recipe, grade.image, grade.data, grade.scenario]
+    evidence.py). So are the image's packages, the data and the scenario. At `pro`, other parameters, threads,
+    numerics, memory or device only warn.  [grade.recipe, grade.image, grade.data, grade.scenario]
 10. Every claimed metric follows from the raw outputs, and by those the run has passed.  [grade.score, grade.target]
 11. A checkpoint comes from a run that passes grading itself.  [grade.lineage]
 12. The run claims no higher public status than the registry gives it.  [grade.public]
-13. With --recompute, evaluating the checkpoint again gives those outputs.  [grade.recompute]
+13. With --recompute, evaluating the checkpoint again gives those outputs. Where equal bits are not promised, it
+    gives metrics within their tolerances.  [grade.recompute]
 14. A score that beats every reference run by more than the tolerance is confirmed by a rerun.  [grade.plausible]
 15. No other submission is the same run.  [grade.copy]
 
@@ -36,8 +38,8 @@ These only ever warn: [grade.terms, grade.roster, grade.sweep].
 `reproduce` and `compare` need 1 to 4, and then give one of four verdicts (verdicts.py). If one of these fails, the
 verdict is `outside-tolerance`:
 
-16. Every quality metric is within the signed tolerance, or within a registry's if that is tighter.
-    [reproduce.tolerance]
+16. Every quality metric is within the signed tolerance, or within a registry's if that is tighter. In a run of a
+    registry's workload, a metric that the registry lacks has no tolerance.  [reproduce.tolerance]
 17. What the original claims follows from its own outputs and logs. `compare` cannot check this.  [reproduce.claims]
 18. Where equal bits are promised, equal deterministic outputs come with equal quality metrics.
     [reproduce.same-score]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from mlperf_harness.formats.measures import Bound, QualityTarget
+from mlperf_harness.formats.measures import Bound, Metric, QualityTarget
 from mlperf_harness.formats.report import Report
 from mlperf_harness.formats.scores import Measurement, Quality, Score
 
@@ -28,10 +28,15 @@ def score(measured: Mapping[str, Measurement], target: QualityTarget | None, tim
     return Score(quality=quality, metrics=tuple(measured.values()), problems=(*problems, *timing))
 
 
+def headline_metric(metrics: Mapping[str, Metric | Measurement], target: QualityTarget | None) -> str | None:
+    """The metric that the target names, or else the first quality metric."""
+    first = next((name for name, metric in metrics.items() if metric.kind == "quality"), None)
+    return (target.metric if target else None) or first
+
+
 def _quality(measured: Mapping[str, Measurement], target: QualityTarget) -> Quality:
-    """Without a declared target, the first quality metric is the headline, and its bound is the target."""
-    name = target.metric or next((n for n, m in measured.items() if m.kind == "quality"), None)
-    if name is None:
+    """Without a declared target, the headline's own bound is the target."""
+    if (name := headline_metric(measured, target)) is None:
         return Quality()
     headline, wanted = measured[name], target.value
     higher = headline.better == "higher"

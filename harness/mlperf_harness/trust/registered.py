@@ -7,9 +7,10 @@ from mlperf_harness.formats.measures import Metric
 from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.formats.report import Baseline
 from mlperf_harness.formats.workloads import PUBLIC_STATUSES, Workload
+from mlperf_harness.trust.bounds import headline_metric
 
 _DEFINITION = {"scorer", "file", "against", "labels", "key", "pattern", "options", "better"}
-_SHARED_BY_PROFILES = ("code", "locks", "layer_format")
+_SHARED_BY_PROFILES = ("code", "locks", "image", "layer_format")
 _OF_ONE_PROFILE = ("steps", "env", "params", "prepare_params", "threads", "numerics")
 
 
@@ -113,7 +114,7 @@ def _same_definition(ours: Metric, theirs: Metric | None) -> bool:
 
 def _redefined(recipe: Recipe, expected: Recipe) -> list[str]:
     """The registry's metrics that the recipe computes in another way. Dropping the headline counts too."""
-    headline = expected.quality_target and expected.quality_target.metric
+    headline = headline_metric(expected.metrics, expected.quality_target)
     return [
         name
         for name, metric in expected.metrics.items()

@@ -58,10 +58,12 @@ class InspectedRun(SignedRun):
 
 
 def matching(outputs: Mapping[str, str], patterns: Iterable[str]) -> dict[str, str]:
-    """The outputs that a pattern names, itself or as their folder."""
-    wanted = [form for pattern in patterns for form in (pattern, f"{pattern}/*")]
+    """The outputs that a pattern names, itself or as their folder. `lr[1]` also names a folder of that name."""
+    folders = tuple(f"{pattern}/" for pattern in patterns)
     return {
-        n: sha256 for n, sha256 in outputs.items() if n in wanted or any(fnmatchcase(n, p) for p in wanted)
+        name: sha256
+        for name, sha256 in outputs.items()
+        if f"{name}/".startswith(folders) or any(fnmatchcase(f"{name}/", f"{folder}*") for folder in folders)
     }
 
 

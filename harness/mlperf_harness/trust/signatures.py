@@ -51,7 +51,7 @@ def parse_public(data: bytes, name: object) -> PublicKey:
             if b"-----BEGIN" in data
             else form.load_ssh_public_key(data.strip())
         )
-    except (ValueError, UnsupportedAlgorithm) as error:
+    except (ValueError, UnsupportedAlgorithm, NotImplementedError) as error:
         raise InputError(f"{name} is not a public key.") from error
     if not isinstance(key, PublicKey):
         raise InputError(f"{name} is not an Ed25519 key.")

@@ -29,17 +29,21 @@ _SOURCE_FILE = re.compile(
       | slurm | sbatch | mk | cmake | smk | nf | yaml | yml | toml | ini | cfg | conf | gin | jsonnet | prototxt
       | md | rst | tex | bib | html | dvc
     )
-    | (makefile|dockerfile|snakefile|readme|licen[cs]e|notice|requirements|cmakelists)([-_.].*)?
+    | (makefile|dockerfile|snakefile)([-_.].*)?
     | \.(git\w+|keep)""",
     re.VERBOSE,
 )
+_DOCUMENT = re.compile(r"(readme|licen[cs]e|notice|requirements|cmakelists)([-_.].*)?")
 _TOKENIZERS = {"tokenizer.model", "spiece.model", "sentencepiece.bpe.model"}
 _CONFIG_FOLDERS = {"conf", "config", "configs", "cfg"}
 
 
 def is_source(name: str) -> bool:
     """Whether a file is a program, a setting or a document that a person wrote, going by its name."""
-    return bool(_SOURCE_FILE.fullmatch(name.lower().rpartition("/")[2]))
+    file = name.lower().rpartition("/")[2]
+    if _DOCUMENT.fullmatch(file):  # but license_plate_detector.pt is a model
+        return not (_MODEL_FILE.search(file) or _CONTAINER_FILE.search(file))
+    return bool(_SOURCE_FILE.fullmatch(file))
 
 
 def is_checkpoint_folder(name: str) -> bool:
