@@ -1,0 +1,87 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mlperf_harness.formats.datasets import Dossier
+from mlperf_harness.trust.stored_models import is_checkpoint, is_source, stored_models
+from trust.values import CHECKPOINT, RECIPE, code, dataset
+
+HUB = {"repository": "owner/encoder", "commit": "0" * 40, "revision": "main"}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "model.pt",
+        "out/BEST.PTH",
+        "last.pth.tar",
+        "forest.joblib",
+        "configs/forest.pkl",
+        "model.ckpt-100.data-00000-of-00001",
+        "pytorch_model.bin",
+        "Weights/layer.npz",
+        "Models/final.npz",
+        "checkpoint.json",
+        "checkpoints/state.json",
+        "out/Checkpoint-500/deep/state",
+        "saved_models/forest",
+        "license_plate_detector.pt",
+        "notice_classifier_weights.npz",
+    ],
+)
+def test_stored_weights_are_known_by_their_type_or_their_folder(name):
+    assert is_checkpoint(name)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "data/train.npy",
+        "data/remodelled.npy",
+        "models/names.csv",
+        "tokenizer.model",
+        "configs/checkpoint/default.json",
+        "checkpoints/adapter_config.json",
+        "checkpointing/notes.txt",
+        "checkpoints/LICENSE.MIT",
+        "Dockerfile.onnx",
+    ],
+)
+def test_data_settings_and_documents_are_not(name):
+    assert not is_checkpoint(name)
+
+
+@given(
+    st.lists(st.sampled_from(["checkpoints", "weights", "model.pt", "src"]), max_size=3),
+    st.sampled_from(
+        ["model.py", "checkpoint.PY", "weights.R", "model.pt.sh", "Makefile", "README", ".gitkeep"]
+    ),
+)
+def test_a_source_file_is_never_a_checkpoint_wherever_it_lies(folders, file):
+    name = "/".join([*folders, file])
+    assert is_source(name)
+    assert not is_checkpoint(name)
+
+
+@pytest.mark.parametrize(
+    ("changes", "models"),
+    [
+        ({}, []),
+        ({"code": code({"train.py": "", "old.pt": ""})}, ["old.pt (sealed as code)"]),
+        ({"inputs": [dataset(files=["a.csv", "b.pt"])]}, ["digits/b.pt (dataset digits)"]),
+        ({"inputs": [dataset(files=["state"], at="ckpt")]}, ["ckpt/state (dataset digits)"]),
+        ({"inputs": [dataset(files=["a"], at="start.pt", single_file=True)]}, ["start.pt (dataset digits)"]),
+        ({"inputs": [dataset(dossier=Dossier(kind="model"))]}, ["digits"]),
+        ({"inputs": [dataset(files=["model.pt"], hub=HUB)]}, ["owner/encoder"]),
+        ({"checkpoint": CHECKPOINT}, ["model.safetensors (from source)"]),
+    ],
+)
+def test_each_model_that_a_run_was_given_is_named_with_its_origin(changes, models):
+    assert stored_models(RECIPE.replace(**changes)) == models
+
+
+def test_no_stored_model_hides_another():
+    inputs = [dataset("encoder", hub=HUB), dataset(files=["b.pt"])]
+    assert (
+        len(stored_models(RECIPE.replace(code=code({"a.pt": ""}), inputs=inputs, checkpoint=CHECKPOINT))) == 4
+    )
