@@ -1,7 +1,7 @@
 """`mlperf package`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -11,6 +11,9 @@ from mlperf_harness.cli.output import print_json, print_table
 from mlperf_harness.cli.sweep import Points
 from mlperf_harness.formats.workloads import ProfileName
 from mlperf_harness.host.console import human_bytes
+
+if TYPE_CHECKING:
+    from mlperf_harness.commands.packages.package import SealedRun
 
 
 def package(
@@ -30,6 +33,17 @@ def package(
         bool,
         Option("--accept-names", help="With --anonymous: seal files that hold your name or home folder."),
     ] = False,
+    accept_credentials: Annotated[
+        list[str] | None,
+        Option("--accept-credential", metavar="FILE:LINE", help="Seal this one finding, which is no secret."),
+    ] = None,
+    accept_copies: Annotated[
+        list[str] | None,
+        Option("--accept-copy", metavar="FILE", help="Seal this one file, although it holds private data."),
+    ] = None,
+    withhold: Annotated[
+        list[str] | None, Option("--withhold", metavar="PATTERN", help="Carry these outputs only as digests.")
+    ] = None,
     workloads: o.Workloads = None,
     profile: Annotated[ProfileName | None, Option("--profile", help="Only the runs of this profile.")] = None,
     points: Points = None,
@@ -59,6 +73,9 @@ def package(
         anonymous=anonymous,
         accept_unobtainable=accept_unobtainable,
         accept_names=accept_names,
+        accept_credentials=accept_credentials or (),
+        accept_copy=accept_copies or (),
+        withhold=withhold or (),
         workloads=workloads or (),
         profile=profile,
         points=points or (),
@@ -74,11 +91,15 @@ def package(
     if output_format == "json":
         print_json(sealed)
     else:
-        rows: list[tuple[str, object]] = [
-            ("Run", f"{run.name} ({run.profile}, {'passed' if run.passed else 'NOT PASSED'})")
-            for run in sealed.results
-        ]
+        rows: list[tuple[str, object]] = [("Run", _described(run)) for run in sealed.results]
         rows += [("Data", ", ".join(sealed.data)), ("Signer", sealed.signer)]
         rows += [("Size", sealed.bytes and human_bytes(sealed.bytes))]
         rows += [("Package", sealed.path or "not written, since this is a dry run")]
         print_table([], [row for row in rows if row[1]])
+
+
+def _described(run: "SealedRun") -> str:
+    from mlperf_harness.commands.sweeps.axes import label
+
+    facts = [run.profile, label(run.point), f"seed {run.seed}", "passed" if run.passed else "NOT PASSED"]
+    return f"{run.name} ({', '.join(filter(None, facts))})"

@@ -50,7 +50,7 @@ def test_a_damaged_run_and_a_strangers_run_are_done_again(swept, tmp_path):
     sign_afresh(foreign)
     answer = call(*swept.command, "--output-dir", out).ok()
     assert sorted(Path(run["path"]) for run in answer.json["runs"] if run["resumed"]) == kept
-    assert answer.err.count("does not count as finished") == 2
+    assert answer.err.count("is refused") == 2
 
 
 def test_a_crashed_point_is_tried_again_and_one_that_missed_its_target_is_not(tmp_path):

@@ -1,18 +1,24 @@
 """Keep an author's name out of a package: a fresh key, fresh ids, and a search of their own files."""
 
 import hmac
-import mmap
+import os
 import shutil
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 
+from mlperf_harness.commands.packages.search import any_text_of, search
+from mlperf_harness.formats.errors import CheckError
 from mlperf_harness.formats.machine import Machine
+from mlperf_harness.formats.statement import ENVELOPE
 from mlperf_harness.host.scratch import remove_tree
 from mlperf_harness.results.bag import Content
 from mlperf_harness.results.record import sign_run
 from mlperf_harness.results.run import Run
-from mlperf_harness.trust.signatures import PrivateKey
+from mlperf_harness.results.signed_folder import check_seal
+from mlperf_harness.results.verify import verification
+from mlperf_harness.trust.signatures import PrivateKey, sign_statement
 
 
 def anonymous_copy(run: Run, target: Path, key: PrivateKey) -> Run:
@@ -36,10 +42,21 @@ def anonymous_copy(run: Run, target: Path, key: PrivateKey) -> Run:
         steps=tuple(step.replace(host=renamed(step.host)) for step in report.steps),
         sweep=report.sweep and report.sweep.replace(sweep=renamed(report.sweep.sweep)),
     )
-    return sign_run(target, target.name, recipe, report, key)
+    copy = sign_run(target, target.name, recipe, report, key)
+    return _with_withheld(copy, run, key) if run.sealed.withheld else copy
 
 
-_LARGEST_SEARCHED = 2**28
+def _with_withheld(copy: Run, original: Run, key: PrivateKey) -> Run:
+    """Sign again, with the digests of the outputs that the original names and its package did not carry."""
+    statement, absent = copy.sealed.signed.statement, original.sealed.withheld
+    kept = (subject for subject in original.sealed.signed.statement.subject if subject.name in absent)
+    subjects = sorted((*statement.subject, *kept), key=lambda subject: subject.name)
+    (copy.folder / ENVELOPE).write_bytes(sign_statement(statement.replace(subject=tuple(subjects)), key))
+    sealed, findings = check_seal(copy.folder, copy.path, enclosed=True)
+    if sealed is None:
+        raise CheckError(f"The run changed while it was being signed: {findings[-1].message}")
+    (copy.folder / "verification.json").write_bytes(verification(findings).to_json())
+    return Run(copy.path, sealed)
 
 
 def own_names() -> list[str]:
@@ -54,8 +71,15 @@ def own_names() -> list[str]:
     return names
 
 
-def giveaways(payload: Mapping[str, Content], names: list[str]) -> Iterator[str]:
-    for file, path in payload.items():
-        if isinstance(path, Path) and 0 < path.stat().st_size <= _LARGEST_SEARCHED:
-            with path.open("rb") as opened, mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as content:
-                yield from (f"{file} holds {name!r}" for name in names if content.find(name.encode()) >= 0)
+def refuse_names(files: Sequence[tuple[str, Content]]) -> None:
+    """Raise CheckError if a file, of whatever size, or a file's name, holds one of the author's names."""
+    if not (names := own_names()):
+        return
+    pattern = any_text_of(map(os.fsencode, names))
+    hits = (next(search(name, content, pattern), None) for name, content in files)
+    if found := list(islice(filter(None, hits), 10)):
+        lines = [f"{hit.file} holds {os.fsdecode(hit.text)!r}, on line {hit.line}" for hit in found]
+        raise CheckError(
+            "\n  ".join(["The package would not be anonymous:", *lines]),
+            "Remove that and run the workload again, or pass --accept-names.",
+        )

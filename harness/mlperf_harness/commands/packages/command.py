@@ -18,6 +18,7 @@ from mlperf_harness.commands.packages.package import (
     package_runs,
     package_storage,
 )
+from mlperf_harness.commands.packages.withheld import describe_withheld
 from mlperf_harness.commands.sessions import open_session
 from mlperf_harness.formats.workloads import ProfileName
 from mlperf_harness.host.console import say
@@ -34,6 +35,9 @@ def package(
     anonymous: bool = False,
     accept_unobtainable: bool = False,
     accept_names: bool = False,
+    accept_credentials: Names = (),
+    accept_copy: Names = (),
+    withhold: Names = (),
     workloads: Names = (),
     profile: ProfileName | None = None,
     points: Names = (),
@@ -58,6 +62,9 @@ def package(
         anonymous=anonymous,
         accept_unobtainable=accept_unobtainable,
         accept_names=accept_names,
+        accept_credentials=listed(accept_credentials),
+        accept_copies=listed(accept_copy),
+        withhold=listed(withhold),
         points=listed(points),
         workloads=listed(workloads),
         profile=profile,
@@ -73,7 +80,11 @@ def package(
     sealed = package_runs(find_results(path), session, options)
     for item in sealed.left_out:
         remedy = "fetches it" if item.obtainable else "must ask you"
-        say(f"Left out {item.name}: {item.reason}. A reviewer {remedy}.")
+        say(f"Left out {item.name}: {item.explanation}. A reviewer {remedy}.")
+    for line in describe_withheld(sealed.withheld):
+        say(f"Carried only by digest: {line}")
+    for sweep in sealed.absent:
+        say(sweep.message)
     return sealed
 
 

@@ -1,6 +1,6 @@
 """Decide which data and images a package carries, and fetch or build them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from mlperf_harness.containers.archive import export_images
@@ -11,6 +11,7 @@ from mlperf_harness.containers.unpacked import is_intact_layer
 from mlperf_harness.execution.build import build_plan
 from mlperf_harness.execution.session import Session
 from mlperf_harness.formats.base import Model
+from mlperf_harness.formats.datasets import DataFile
 from mlperf_harness.formats.errors import CheckError
 from mlperf_harness.formats.image import Image
 from mlperf_harness.formats.recipe import Input
@@ -18,6 +19,7 @@ from mlperf_harness.formats.statement import INPUTS
 from mlperf_harness.host.fetch import Origins, fetch_input
 from mlperf_harness.host.store import DATA
 from mlperf_harness.registry.carried import rerun_plan
+from mlperf_harness.registry.load import Registry
 from mlperf_harness.results.run import Run
 
 
@@ -26,10 +28,43 @@ class OmittedInput(Model):
     reason: str
     obtainable: bool
     """Whether a reviewer can fetch it without the author."""
+    copies: tuple[str, ...] = ()
+    """The carried files that hold all or a part of it, and that the author accepted."""
+
+    @property
+    def explanation(self) -> str:
+        copies = (
+            f", but there is a copy of all or a part of it in {', '.join(self.copies)}" if self.copies else ""
+        )
+        return f"{self.reason}{copies}"
 
 
 def has_address(item: Input) -> bool:
     return all(any(source.url.startswith("https://") for source in file.sources) for file in item.files)
+
+
+def is_private(item: Input) -> bool:
+    """Whether what a run made from this data may hold something that the public cannot have."""
+    is_restricted = item.dossier.public_release_status == "restricted-needs-approval"
+    return is_restricted or not (has_address(item) or item.dossier.may_redistribute)
+
+
+def lineage(run: Run, prefix: str = "") -> Iterator[tuple[str, Run]]:
+    """A run and those that its checkpoint comes from, each with its path in the first one's folder."""
+    yield prefix, run
+    if run.upstream:
+        yield from lineage(run.upstream, f"{prefix}recipe/upstream/")
+
+
+def at_hand(files: Sequence[DataFile], run: Run, registry: Registry) -> dict[str, Path]:
+    """Those of a run's data files that are on this machine, by name. Nothing is downloaded."""
+    cached = {file.sha256: DATA.path(file.sha256) for file in files if DATA.has(file.sha256)}
+    paths = (
+        cached
+        if all(f.sha256 in cached for f in files)
+        else {**rerun_plan(run, registry).local_data, **cached}
+    )
+    return {file.name: paths[file.sha256] for file in files if file.sha256 in paths}
 
 
 def choose_data(runs: Sequence[Run], with_data: bool) -> tuple[dict[Input, Run], list[OmittedInput]]:

@@ -4,20 +4,37 @@ import filecmp
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 from pydantic import JsonValue
 
 from mlperf_harness.commands.packages import pages
-from mlperf_harness.commands.packages.anonymous import anonymous_copy, giveaways, own_names
-from mlperf_harness.commands.packages.contents import OmittedInput, choose_data, data_files, write_images
+from mlperf_harness.commands.packages.anonymous import anonymous_copy, refuse_names
+from mlperf_harness.commands.packages.contents import (
+    OmittedInput,
+    at_hand,
+    choose_data,
+    data_files,
+    has_address,
+    write_images,
+)
+from mlperf_harness.commands.packages.credentials import refuse_credentials
+from mlperf_harness.commands.packages.withheld import (
+    CarriedFile,
+    WithheldOutput,
+    choose_withheld,
+    find_copies,
+    private_data,
+)
+from mlperf_harness.commands.sweeps.absent import absent_runs
 from mlperf_harness.commands.sweeps.axes import select_points
 from mlperf_harness.execution.session import Session
-from mlperf_harness.formats.base import Model
+from mlperf_harness.formats.base import Model, Scalar
 from mlperf_harness.formats.errors import CheckError, InputError
 from mlperf_harness.formats.findings import Check
+from mlperf_harness.formats.recipe import Input
 from mlperf_harness.formats.statement import IMAGES, RUNS, Kind, is_litter
+from mlperf_harness.formats.sweep import AbsentRuns
 from mlperf_harness.host.console import say
 from mlperf_harness.host.files import list_tree
 from mlperf_harness.host.scratch import flush, scratch
@@ -40,6 +57,9 @@ class PackageOptions:
     anonymous: bool = False
     accept_unobtainable: bool = False
     accept_names: bool = False
+    accept_credentials: Sequence[str] = ()
+    accept_copies: Sequence[str] = ()
+    withhold: Sequence[str] = ()
     points: Sequence[str] = ()
     workloads: Sequence[str] = ()
     profile: str | None = None
@@ -50,6 +70,9 @@ class SealedRun(Model):
     name: str
     workload: str
     profile: str
+    seed: int
+    point: dict[str, Scalar]
+    """Its values of its sweep's axes."""
     passed: bool
 
 
@@ -65,6 +88,10 @@ class PackageSummary(Model):
     results: tuple[SealedRun, ...] = ()
     data: tuple[str, ...] = ()
     left_out: tuple[OmittedInput, ...] = ()
+    withheld: tuple[WithheldOutput, ...] = ()
+    """The outputs that it carries only as digests."""
+    absent: tuple[AbsentRuns, ...] = ()
+    """For each sweep of which it holds only a part, the other runs."""
 
 
 def package_runs(
@@ -80,48 +107,108 @@ def package_runs(
         runs = select_points(_selected(runs, options), options.points)
         for warning in incomparable(run.recipe for run in runs):
             say(warning)
-        carried, left_out = choose_data(runs, options.with_data)
-        if (
-            lost := [item.name for item in left_out if not item.obtainable]
-        ) and not options.accept_unobtainable:
-            raise CheckError(
-                f"A reviewer could not obtain {', '.join(lost)}: it has no HTTPS address, and may not be passed on.",
-                "Give it a `url`, or declare it `redistributable: true`, and run again. Or pass --accept-unobtainable.",
-            )
         named = _named(runs)
-        contents = {
-            "runs": tuple(named),
-            "results": tuple(
-                SealedRun(
-                    name=name,
-                    workload=run.recipe.workload,
-                    profile=run.recipe.profile,
-                    passed=run.report.passed,
-                )
-                for name, run in named.items()
-            ),
-            "data": tuple(item.id for item in carried),
-            "left_out": tuple(left_out),
-        }
+        carried, left_out = choose_data(runs, options.with_data)
+        private = private_data(runs, session.registry)
+        withheld = choose_withheld(named, options.withhold, private)
+        if not options.accept_unobtainable:
+            _refuse_unobtainable(left_out, withheld)
+        data = {} if options.dry_run else data_files(carried, session)
+        files = _distinct(_run_files(named, withheld))
+        copies = find_copies(files, private, withheld, options.accept_copies)
+        _refuse_leaks(files, carried, session, options)
+        summary = PackageSummary(
+            dry_run=options.dry_run,
+            runs=tuple(named),
+            results=tuple(_listed(name, run) for name, run in named.items()),
+            data=tuple(item.id for item in carried),
+            left_out=tuple(item.replace(copies=tuple(copies.get(item.name, ()))) for item in left_out),
+            withheld=tuple(_with_copies(output, copies.get(output.file)) for output in withheld),
+            absent=tuple(absent_runs(runs)),
+        )
         if options.dry_run:
-            return PackageSummary(dry_run=True).replace(**contents)
+            return summary
         work = stack.enter_context(scratch())
         key = PrivateKey.generate() if options.anonymous else session.key
         if options.anonymous:
             named = {name: anonymous_copy(run, work / name, key) for name, run in named.items()}
-        payload: dict[str, Content] = {**data_files(carried, session)}
-        for name, run in named.items():
-            payload |= {f"{RUNS}/{name}/{file}": run.folder / file for file in list_tree(run.folder).files}
+        payload: dict[str, Content] = {**data}
+        payload |= {f"{RUNS}/{run}/{file.name}": file.path for run, file in _run_files(named, withheld)}
         if options.with_image and write_images(runs, session, work / "images.tar"):
             payload[IMAGES] = work / "images.tar"
         documents = {
-            "README.md": pages.instructions(named, left_out),
+            "README.md": pages.instructions(named, summary.left_out, summary.withheld, summary.absent),
             "ATTRIBUTION.md": pages.attribution(runs),
         }
         statements: JsonValue = {name: run.sealed.signed.digest for name, run in named.items()}
         stem = runs[0].recipe.workload if len({run.recipe.workload for run in runs}) == 1 else "results"
         sealed = _write(payload, documents, "package", key, {"runs": statements}, stem, session, options)
-    return sealed.replace(**contents)
+    return summary.replace(
+        path=sealed.path, bytes=sealed.bytes, signer=sealed.signer, statement=sealed.statement
+    )
+
+
+def _refuse_unobtainable(left_out: Sequence[OmittedInput], withheld: Sequence[WithheldOutput]) -> None:
+    if lost := [item.name for item in left_out if not item.obtainable]:
+        raise CheckError(
+            f"A reviewer could not obtain {', '.join(lost)}: it has no HTTPS address, and may not be passed on.",
+            "Give it a `url`, or declare it `redistributable: true`, and run again. Or pass --accept-unobtainable.",
+        )
+    for output in (output for output in withheld if output.needed):
+        raise CheckError(
+            f"A reviewer could not rerun {output.run}. It starts from the checkpoint {output.file}, which would"
+            f" be withheld: {output.reason}.",
+            "Do not withhold it, or pass --accept-unobtainable.",
+        )
+
+
+def _run_files(runs: Mapping[str, Run], withheld: Sequence[WithheldOutput]) -> list[tuple[str, CarriedFile]]:
+    """What the package carries of each run. The two derived files and the signature have no signed digest."""
+    omitted = {(output.run, output.file) for output in withheld}
+    return [
+        (name, CarriedFile(file, run.folder / file, run.sealed.files.get(file, "")))
+        for name, run in runs.items()
+        for file in list_tree(run.folder).files
+        if (name, file) not in omitted
+    ]
+
+
+def _distinct(files: Sequence[tuple[str, CarriedFile]]) -> list[CarriedFile]:
+    """What the runs of a sweep share is searched once. Code comes first, since a leak most often starts there."""
+    distinct = {(file.name, file.sha256 or run): file for run, file in files}
+    return sorted(distinct.values(), key=lambda file: not file.name.startswith("recipe/code/"))
+
+
+def _refuse_leaks(
+    files: Sequence[CarriedFile], carried: Mapping[Input, Run], session: Session, options: PackageOptions
+) -> None:
+    """Data that has a public address cannot give a secret away, but it can name its author."""
+    own: list[tuple[str, Content]] = [(file.name, file.path) for file in files]
+    public: list[tuple[str, Content]] = []
+    for item, run in carried.items():
+        paths = at_hand(item.files, run, session.registry)
+        (public if has_address(item) else own).extend(
+            (f"{item.id}/{name}", path) for name, path in paths.items()
+        )
+    refuse_credentials(own, options.accept_credentials)
+    if options.anonymous and not options.accept_names:
+        refuse_names([*own, *public])
+
+
+def _listed(name: str, run: Run) -> SealedRun:
+    recipe, report = run.recipe, run.report
+    return SealedRun(
+        name=name,
+        workload=recipe.workload,
+        profile=recipe.profile,
+        seed=recipe.seed,
+        point=report.sweep.axes if report.sweep else {},
+        passed=report.passed,
+    )
+
+
+def _with_copies(output: WithheldOutput, copies: Sequence[str] | None) -> WithheldOutput:
+    return output.replace(reason=f"{output.reason}, but {copies[0]} is a copy of it") if copies else output
 
 
 def _selected(runs: Sequence[Run], options: PackageOptions) -> list[Run]:
@@ -147,9 +234,12 @@ def package_storage(path: Path, check: Check, session: Session, options: Package
         raise InputError(
             f"{path / tree.irregular[0]} is a link or a special file, which a package cannot hold."
         )
+    if options.withhold:
+        raise InputError("--withhold takes the outputs of runs, and these are MLPerf Storage results.")
+    names = [name for name in tree.files if not is_litter(name) and ".git" not in name.split("/")]
+    _refuse_leaks([CarriedFile(name, path / name, "") for name in names], {}, session, options)
     if options.dry_run:
         return PackageSummary(dry_run=True)
-    names = [name for name in tree.files if not is_litter(name) and ".git" not in name.split("/")]
     payload: dict[str, Content] = {f"data/storage/{name}": path / name for name in names}
     payload["data/findings.json"] = check.to_json()
     payload |= {"data/findings.csv": as_csv(check).encode(), "data/findings.html": as_html(check).encode()}
@@ -183,13 +273,6 @@ def _write(
         options.target.absolute().parent if options.target else open_output_dir(session.output_dir).absolute()
     )
     refuse_inside_result(folder, "--output")
-    if options.anonymous and not options.accept_names:
-        own_files = {name: content for name, content in payload.items() if name != IMAGES}
-        if found := list(islice(giveaways(own_files, own_names()), 10)):
-            raise CheckError(
-                "\n  ".join(["The package would not be anonymous:", *found]),
-                "Remove that and run the workload again, or pass --accept-names.",
-            )
     with scratch(folder) as work:
         draft = work / "package.zip"
         write_bag(draft, payload, documents, kind, key, parameters)

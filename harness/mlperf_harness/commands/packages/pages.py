@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from mlperf_harness.commands.packages.contents import OmittedInput
+from mlperf_harness.commands.packages.contents import OmittedInput, lineage
+from mlperf_harness.commands.packages.withheld import WithheldOutput, describe_withheld
+from mlperf_harness.commands.sweeps.axes import label
 from mlperf_harness.formats.report import NOTICE
 from mlperf_harness.formats.statement import INPUTS, RUNS
+from mlperf_harness.formats.sweep import AbsentRuns
 from mlperf_harness.results.render.markdown import escape, table
 from mlperf_harness.results.render.numbers import number
 from mlperf_harness.results.run import Run
@@ -25,13 +28,26 @@ _RERUNNING = """\
 mlperf reproduce PACKAGE.zip --dry-run   # what a rerun would download and use
 mlperf reproduce PACKAGE.zip             # rerun in isolation, and compare
 """
+_DIGESTS_ONLY = """\
+## Carried only by digest
+
+These outputs are not in the package. Each run's signed statement holds their digests, and a rerun is compared
+with those.
+"""
 
 
-def instructions(runs: Mapping[str, Run], left_out: Sequence[OmittedInput]) -> bytes:
+def instructions(
+    runs: Mapping[str, Run],
+    left_out: Sequence[OmittedInput],
+    withheld: Sequence[WithheldOutput],
+    absent_runs: Sequence[AbsentRuns],
+) -> bytes:
     rows = [
         [
             name,
             run.report.profile,
+            str(run.report.seed),
+            label(run.report.sweep.axes) if run.report.sweep else "",
             run.report.quality.metric,
             number(run.report.quality.value),
             run.report.data_mode,
@@ -39,7 +55,7 @@ def instructions(runs: Mapping[str, Run], left_out: Sequence[OmittedInput]) -> b
         for name, run in runs.items()
     ]
     absent = [
-        f"- {escape(item.name)}: {escape(item.reason)}. "
+        f"- {escape(item.name)}: {escape(item.explanation)}. "
         + (
             "It is fetched, and checked against its hash.\n"
             if item.obtainable
@@ -49,11 +65,17 @@ def instructions(runs: Mapping[str, Run], left_out: Sequence[OmittedInput]) -> b
     ]
     parts = [
         "# Sealed results\n",
-        table(["Run", "Profile", "Metric", "Value", "Data"], rows),
+        table(["Run", "Profile", "Seed", "Point", "Metric", "Value", "Data"], rows),
+        *(f"**Incomplete.** {escape(sweep.message)}\n" for sweep in absent_runs),
         f"Each run's report is `{RUNS}/RUN/report.html`. Data files are in `{INPUTS}`, named by their SHA-256.\n",
         "## Check and rerun\n",
         _CHECKING.format(more=_RERUNNING),
         *(["## Not in this package\n", "".join(absent)] if absent else []),
+        *(
+            [_DIGESTS_ONLY, "".join(f"- {escape(line)}\n" for line in describe_withheld(withheld))]
+            if withheld
+            else []
+        ),
         f"{NOTICE}\n",
     ]
     return "\n".join(parts).encode()
@@ -66,10 +88,8 @@ def storage_instructions() -> bytes:
 
 
 def attribution(runs: Sequence[Run]) -> bytes:
-    lineage = list(runs)
-    for run in lineage:  # which grows
-        lineage += [run.upstream] if run.upstream else []
-    dossiers = {(item.id, item.dossier): None for run in lineage for item in run.recipe.inputs}
+    users = [user for run in runs for _, user in lineage(run)]
+    dossiers = {(item.id, item.dossier): None for run in users for item in run.recipe.inputs}
     parts = ["# Data and models\n"] if dossiers else ["# Data and models\n", "These runs declare none.\n"]
     for name, dossier in dossiers:
         fields = dossier.model_dump(exclude={"approvals", "redistributable"}).items()

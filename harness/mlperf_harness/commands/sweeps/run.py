@@ -12,7 +12,7 @@ from mlperf_harness.execution.jobs import run_jobs
 from mlperf_harness.execution.session import Job, RunOutcome, Session
 from mlperf_harness.execution.workloads import with_lineage
 from mlperf_harness.formats.base import value_digest
-from mlperf_harness.formats.errors import CheckError, HarnessError
+from mlperf_harness.formats.errors import CheckError
 from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.formats.report import SweepPoint
 from mlperf_harness.formats.sweep import Estimate
@@ -20,26 +20,17 @@ from mlperf_harness.host.console import say
 from mlperf_harness.host.keys import load_trust
 from mlperf_harness.host.scratch import cache_lock
 from mlperf_harness.results.render.numbers import seconds
-from mlperf_harness.results.run import Run
-from mlperf_harness.results.signed_folder import check_seal
+from mlperf_harness.results.run import Run, earlier_folders, reusable_runs
 
 
 def earlier_runs(session: Session, recipe: Recipe) -> list[Run]:
-    """Of this workload and profile, intact, and signed by a key that the user trusts."""
-    trusted, runs = load_trust(key=session.key_source).names, []
-    for folder in sorted(session.output_dir.glob(f"{recipe.workload}-{recipe.profile}-*/")):
-        try:
-            sealed, findings = check_seal(folder, folder.name)
-            if sealed is None or sealed.kind != "run":
-                raise CheckError(findings[-1].message)
-            if sealed.signed.fingerprint not in trusted:
-                raise CheckError(f"its signer, {sealed.signed.fingerprint}, is not trusted.")
-            run = Run(folder.name, sealed)
-            if (run.recipe.workload, run.report.profile) == (recipe.workload, recipe.profile):
-                runs.append(run)
-        except HarnessError as error:
-            say(f"{folder} does not count as finished: {error.message}")
-    return runs
+    """Of this workload and profile, intact, and signed by a key that the user trusts. The newest comes first."""
+    runs = reusable_runs(
+        earlier_folders(session.output_dir, recipe), load_trust(key=session.key_source).names
+    )
+    return [
+        run for run in runs if (run.recipe.workload, run.recipe.profile) == (recipe.workload, recipe.profile)
+    ]
 
 
 def _work(recipe: Recipe, *ignored: str) -> str:
@@ -52,7 +43,7 @@ def finished(jobs: Sequence[Job], runs: Sequence[Run], *, any_checkpoint: bool =
     def slot(point: SweepPoint, recipe: Recipe) -> tuple[str, int, str]:
         return point.sweep, point.repetition, _work(recipe, *["checkpoint"] * any_checkpoint)
 
-    slots = {slot(run.report.sweep, run.recipe): run for run in reversed(runs) if run.report.sweep}
+    slots = {slot(run.report.sweep, run.recipe): run for run in runs if run.report.sweep}
     found = {job: slots.get(slot(job.sweep, job.plan.recipe)) for job in jobs if job.sweep and slots}
     return {job: run for job, run in found.items() if run}
 

@@ -1,0 +1,229 @@
+"""Decide which outputs a package carries only as digests, and find copies of private data in the rest."""
+
+import hashlib
+import re
+import shlex
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+from mlperf_harness.commands.packages.contents import at_hand, is_private, lineage
+from mlperf_harness.commands.packages.search import BLOCK, any_text_of, parts, search
+from mlperf_harness.formats.base import Model
+from mlperf_harness.formats.errors import CheckError, InputError
+from mlperf_harness.host.console import say
+from mlperf_harness.registry.load import Registry
+from mlperf_harness.results.run import Run
+from mlperf_harness.trust.runs import matching
+
+_EMPTY = hashlib.sha256().hexdigest()
+_MOST_FILES, _MOST_PARTS, _MOST_PASSAGES = 200, 20, 2000
+"""How much of each private dataset is sampled."""
+_SHORTEST, _LONGEST, _FEWEST_DISTINCT = 16, 64, 8
+"""The bytes of a passage. One that is shorter or more uniform could occur anywhere by chance."""
+_BOILERPLATE = re.compile(r"(?i)(^|/)(readme|licen[cs]e|notice|copying)[^/]*$")
+_AUTHORS_OWN = re.compile(r"(recipe/upstream/)*(recipe/code|outputs|logs)/")
+
+
+class WithheldOutput(Model):
+    run: str
+    file: str
+    """Its path in the run's folder, such as `outputs/model.pt`."""
+    sha256: str
+    reason: str
+    needed: bool = False
+    """Whether it is a checkpoint that a rerun starts from."""
+
+
+def describe_withheld(withheld: Sequence[WithheldOutput]) -> Iterator[str]:
+    """A sentence for each reason. It names the first files, and counts the rest."""
+    groups: dict[tuple[str, bool], dict[str, None]] = {}
+    for output in withheld:
+        groups.setdefault((output.reason, output.needed), {})[output.file] = None
+    for (reason, is_needed), files in groups.items():
+        more = f" and {len(files) - 10:,} more" if len(files) > 10 else ""
+        need = " A rerun starts from it, so a reviewer must ask the author for it." if is_needed else ""
+        yield f"{', '.join(islice(files, 10))}{more}: {reason}.{need}"
+
+
+@dataclass
+class PrivateData:
+    """What a copy of the runs' private data is known by. Each digest and passage maps to its dataset's id."""
+
+    digests: dict[str, str] = field(default_factory=dict)
+    passages: dict[bytes, str] = field(default_factory=dict)
+
+
+def private_data(runs: Sequence[Run], registry: Registry) -> PrivateData:
+    users = {item: user for run in runs for _, user in lineage(run) for item in user.recipe.inputs}
+    known = PrivateData()
+    for item in filter(is_private, users):
+        files = [
+            file for file in item.files if file.bytes >= _SHORTEST and not _BOILERPLATE.search(file.name)
+        ]
+        known.digests |= dict.fromkeys((file.sha256 for file in files), item.id)
+        sampled = files[:: -(-len(files) // _MOST_FILES) or 1]
+        paths = at_hand(sampled, users[item], registry)
+        if len(paths) < len(sampled):
+            say(f"{item.id} is not on this machine, so only whole copies of its files can be recognised.")
+        for starts in (list(_starts(name, path)) for name, path in paths.items()):
+            count = max(2, _MOST_PASSAGES // len(paths) // len(starts))
+            for name, start in starts:
+                if _SHORTEST <= len(start) < BLOCK:
+                    known.digests[hashlib.sha256(start).hexdigest()] = item.id
+                known.passages |= dict.fromkeys(_passages(name, start, count), item.id)
+    return known
+
+
+def _starts(name: str, path: Path) -> Iterator[tuple[str, bytes]]:
+    """The first block of a data file, and of what it unpacks to."""
+    for part, blocks in islice(parts(name, path), _MOST_PARTS):
+        if not _BOILERPLATE.search(part):
+            yield part, next(blocks, b"")
+
+
+def _passages(name: str, data: bytes, count: int) -> Iterator[bytes]:
+    """The starts of the first lines, and of lines spread over the rest. Headers, which files share, are passed over."""
+    first = 0
+    if b"\0" in data[:1024]:
+        first = min(1024, len(data) // 2)
+    elif re.search(r"(?i)\.[ct]sv(\.gz)?$", name):
+        first = data.find(b"\n") + 1
+    step = (len(data) - first) // count
+    for number in range(count):
+        line = data[first : first + _LONGEST]
+        end = line.find(b"\n", _SHORTEST + 4)  # a short line is taken together with the next
+        passage = (line[:end] if end > 0 else line).strip()
+        if len(passage) >= _SHORTEST and len(set(passage)) >= _FEWEST_DISTINCT:
+            yield passage
+        onward = first + (step if number >= min(5, count // 2) else 0)
+        first = data.find(b"\n", onward) + 1 or onward + _LONGEST
+        if first >= len(data):
+            return
+
+
+@dataclass(frozen=True)
+class _Output:
+    run: str
+    file: str
+    sha256: str
+    is_needed: bool
+    is_absent: bool
+    is_asked: bool
+    """Whether a pattern of `withhold` matches it."""
+    unnamed_after: str
+    """The private dataset that its run used, if nothing names this output."""
+
+
+def choose_withheld(
+    runs: Mapping[str, Run], patterns: Sequence[str], private: PrivateData
+) -> list[WithheldOutput]:
+    """Files with equal bytes share one fate, so that nothing is called withheld while a copy of it is carried."""
+    asked = [pattern.removeprefix("./").rstrip("/") for pattern in patterns]
+    forms = [(pattern, pattern.removeprefix("outputs/")) for pattern in asked]
+    for pattern in forms:
+        if not any(matching(user.outputs, pattern) for run in runs.values() for _, user in lineage(run)):
+            raise InputError(
+                f"--withhold {pattern[0]} matches no output.",
+                "Give a name or wildcard below a run's outputs/.",
+            )
+    wanted = [form for pair in forms for form in pair]
+    outputs = [output for name, run in runs.items() for output in _outputs(name, run, wanted)]
+    unwanted = {output.sha256 for output in outputs if output.is_asked} - {_EMPTY}
+    unnamed = {(output.run, output.file) for output in outputs if output.unnamed_after or output.is_absent}
+    carried = {
+        sha256
+        for name, run in runs.items()
+        for file, sha256 in run.sealed.files.items()
+        if (name, file) not in unnamed
+    }
+
+    def reason(output: _Output) -> str:
+        if output.is_absent:
+            return "the package that this run came from had only its digest"
+        if output.is_asked:
+            return "the author chose to withhold it"
+        if output.sha256 in private.digests:
+            return f"it is a copy of the dataset {private.digests[output.sha256]}"
+        if output.sha256 in unwanted:
+            return "it is a copy of an output that the author chose to withhold"
+        if output.unnamed_after and output.sha256 not in carried:
+            return f"the run used the dataset {output.unnamed_after}, and nothing names this output"
+        return ""
+
+    return [
+        WithheldOutput(
+            run=output.run, file=output.file, sha256=output.sha256, reason=why, needed=output.is_needed
+        )
+        for output in outputs
+        if (why := reason(output))
+    ]
+
+
+def _outputs(name: str, run: Run, patterns: Sequence[str]) -> Iterator[_Output]:
+    """Those of a run and of the runs that its checkpoint comes from."""
+    chain = list(lineage(run))
+    checkpoint: Collection[str] = ()
+    for depth, (prefix, user) in enumerate(chain):
+        recipe, outputs, absent = user.recipe, user.outputs, user.withheld
+        private = [
+            item.id for _, source in chain[depth:] for item in source.recipe.inputs if is_private(item)
+        ]
+        scored = [
+            file for metric in recipe.metrics.values() for file in (metric.file, metric.against) if file
+        ]
+        named = {*matching(outputs, [*scored, *recipe.deterministic]), *checkpoint}
+        asked = matching(outputs, [*patterns, *recipe.withhold])
+        for output, sha256 in outputs.items():
+            yield _Output(
+                run=name,
+                file=f"{prefix}outputs/{output}",
+                sha256=sha256,
+                is_needed=output in checkpoint,
+                is_absent=output in absent,
+                is_asked=output in asked,
+                unnamed_after=private[0] if private and output not in named else "",
+            )
+        checkpoint = recipe.checkpoint.files if recipe.checkpoint else ()
+
+
+@dataclass(frozen=True)
+class CarriedFile:
+    name: str
+    """Its path in its run's folder."""
+    path: Path
+    sha256: str
+
+
+def find_copies(
+    files: Sequence[CarriedFile],
+    private: PrivateData,
+    withheld: Sequence[WithheldOutput],
+    accepted: Collection[str],
+) -> dict[str, list[str]]:
+    """The carried files that hold something which the package says it leaves out, by the name of that thing.
+
+    Raises CheckError unless all of them are among `accepted`.
+    """
+    whole = {output.sha256: output.file for output in withheld if output.sha256 != _EMPTY} | private.digests
+    pattern = any_text_of(private.passages) if private.passages else None
+    copies: dict[str, list[str]] = {}
+    refused: dict[str, str] = {}
+    for file in (file for file in files if _AUTHORS_OWN.match(file.name)):
+        if file.sha256 in whole:
+            source, found = whole[file.sha256], f"{file.name} is a copy of"
+        elif pattern and (hit := next(search(file.name, file.path, pattern), None)):
+            source, found = private.passages[hit.text], f"{hit.place} holds a passage of"
+        else:
+            continue
+        copies.setdefault(source, []).append(file.name)
+        if file.name not in accepted:
+            refused[file.name] = f"{found} {source}"
+    if refused:
+        raise CheckError(
+            "\n  ".join(["The package would hold what it is to leave out:", *islice(refused.values(), 20)]),
+            "Leave an output out with --withhold. For code or a log, remove the copy and run the workload again."
+            f" If it may be passed on, accept that one file: --accept-copy {shlex.quote(next(iter(refused)))}",
+        )
+    return copies
