@@ -43,7 +43,7 @@ def write_result(submitter: Path, system: str, chance: random.Random) -> None:
     workload = {
         "model": {"name": "unet3d", "type": "cnn", "model_size": 499153191},
         "framework": "pytorch",
-        "workflow": {"generate_data": False, "train": True, "checkpoint": False},
+        "workflow": {"generate_data": False, "train": True, "checkpoint": True},
         "dataset": {
             "data_folder": changed["dataset.data_folder"],
             "format": "npz",
@@ -53,9 +53,19 @@ def write_result(submitter: Path, system: str, chance: random.Random) -> None:
             "record_length_bytes_stdev": 68341808,
             "record_length_bytes_resize": 2097152,
         },
-        "reader": {"data_loader": "pytorch", "batch_size": 7, "read_threads": 4, "file_shuffle": "seed"},
+        "reader": {
+            "data_loader": "pytorch",
+            "batch_size": 7,
+            "read_threads": 4,
+            "file_shuffle": "seed",
+            "sample_shuffle": "seed",
+        },
         "train": {"epochs": 5, "computation_time": 0.323},
-        "checkpoint": {"checkpoint_folder": "checkpoints/unet3d", "checkpoint_after_epoch": 5},
+        "checkpoint": {
+            "checkpoint_folder": "checkpoints/unet3d",
+            "checkpoint_after_epoch": 5,
+            "epochs_between_checkpoints": 2,
+        },
         "metric": {"au": 0.9},
     }
     hydra = {

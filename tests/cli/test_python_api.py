@@ -20,7 +20,7 @@ from mlperf_harness import commands
 from mlperf_harness.cli.app import make_app
 
 # How the command line shows a result is no matter for a function.
-DISPLAY = {"--format", "--open", "--quiet"}
+DISPLAY = {"--format", "--open", "--quiet", "--results"}
 
 
 def leaves(group, words=()):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from mlperf_harness.formats.errors import InputError
 from mlperf_harness.mlperf_storage.check import check_results
-from mlperf_harness.mlperf_storage.editions import EDITIONS, MODELS
+from mlperf_harness.mlperf_storage.editions import EDITIONS
 from mlperf_harness.mlperf_storage.recommend import recommend
 from mlperf_storage.trees import RUNS, edit, found, put, statuses, write_run, write_submission
 
@@ -48,15 +48,15 @@ def test_warm_up_is_the_earliest_run_whatever_its_folder_is_called(tmp_path):
     for name, index in zip("abcdef", [3, 1, 0, 5, 2, 4], strict=True):
         write_run(tmp_path / "run" / name, index=index, rate=1024 * (index or 100))
     assert found(tmp_path, "2.1.17")[0].values["warm_up"] == "run/c"
-    assert found(tmp_path, "3.3.8")[0].values["result_gib_per_second"] == 3
+    assert found(tmp_path, "result")[0].values["result_gib_per_second"] == 3
 
 
 def test_two_accelerator_types_in_one_folder_are_two_results(tmp_path):
-    write_submission(tmp_path)
-    for index in range(6):
-        write_run(tmp_path / RUNS / f"20260302_00000{index}", index=100 + index, accelerator="mi355")
+    write_submission(tmp_path, "2.0")
+    for index in range(5):
+        write_run(tmp_path / RUNS / f"20260302_00000{index}", "2.0", index=100 + index, accelerator="a100")
     counts = found(tmp_path, "2.1.17")
-    assert [(f.status, f.values["accelerator"]) for f in counts] == [("pass", "b200"), ("pass", "mi355")]
+    assert [(f.status, f.values["accelerator"]) for f in counts] == [("pass", "h100"), ("pass", "a100")]
     assert check_results(tmp_path).passed
 
 
@@ -71,7 +71,7 @@ def test_two_accelerator_types_in_one_folder_are_two_results(tmp_path):
 def test_recommended_size_is_the_smallest_that_passes(tmp_path_factory, workload, host_kib, accelerators):
     edition, name, accelerator = workload
     advice = recommend(name, accelerators, [kib * 1024 for kib in host_kib], None, accelerator, edition)
-    model, folder = MODELS[name], tmp_path_factory.mktemp("sized")
+    folder = tmp_path_factory.mktemp("sized")
     for fewer in (0, 1):
         write_run(
             folder,
@@ -80,20 +80,20 @@ def test_recommended_size_is_the_smallest_that_passes(tmp_path_factory, workload
             memory=[kib / 2**20 for kib in host_kib],
             accelerators=accelerators,
             accelerator=accelerator,
-            model=(name, float(model.record_bytes), model.samples_per_file, advice.batch_size),
+            model=name,
         )
         assert (statuses(folder, "3.1.2") == ["pass"]) == (not fewer)
 
 
 def test_empty_folder_is_not_a_pass(tmp_path):
     (tmp_path / RUNS).mkdir(parents=True)
-    with pytest.raises(InputError, match="no MLPerf Storage training results"):
+    with pytest.raises(InputError, match="no MLPerf Storage results"):
         check_results(tmp_path, edition="3.0")
 
 
 @pytest.mark.parametrize("beside", [".", "closed", "closed/Acme", "closed/Acme/results", RUNS])
 def test_assets_beside_a_valid_tree_change_no_finding(tmp_path, beside):
-    write_submission(tmp_path)
+    write_submission(tmp_path, "2.0")  # edition 3.0 has rules against further folders
     before = check_results(tmp_path)
     put(tmp_path / beside / "assets/logo.svg")
     put(tmp_path / beside / "assets/summary.json", {"figures": 3})

@@ -36,7 +36,7 @@ def test_less_memory_cannot_excuse_too_few_steps(tmp_path):
 
 
 def test_fractional_record_length_is_the_decimal_that_was_written(tmp_path):
-    write_run(tmp_path, "2.0", memory=[11], model=("resnet50", 1.1, 1, 1))
+    write_run(tmp_path, "2.0", memory=[11], settings={"dataset.record_length_bytes": 1.1})
     assert found(tmp_path, "3.1.2")[0].values["required_files"] == 50 * GIB
 
 

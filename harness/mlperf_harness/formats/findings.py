@@ -1,5 +1,6 @@
 """Rules, and what they find."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -77,3 +78,7 @@ class Check(Model):
     def passed(self) -> bool:
         """Checking nothing is never a yes."""
         return bool(self.findings) and not any(finding.blocking for finding in self.findings)
+
+    def for_reading(self) -> Sequence[Finding]:
+        """The findings that a table or a page shows. A checker may merge those that have one cause."""
+        return self.findings

@@ -1,62 +1,21 @@
-"""What differs between editions and between models, as data."""
+"""What differs between editions, as data."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from fractions import Fraction
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal
 
 from mlperf_harness.formats.errors import InputError
-from mlperf_harness.registry.sizing import Rounding, Shape
+from mlperf_harness.registry.sizing import Rounding
 
+Kind = Literal["training", "checkpointing", "vector_database", "kv_cache"]
+KINDS: tuple[Kind, ...] = ("training", "checkpointing", "vector_database", "kv_cache")
 
-@dataclass(frozen=True)
-class TrainingModel:
-    record_bytes: Fraction
-    samples_per_file: int
-    batch_sizes: Mapping[str, int]
-    """By accelerator type."""
-    minimum_au: int
-    step_seconds: Mapping[float, str]
-    """The accelerator type that a compute time emulates, for runs that name none."""
+Regime = Literal["round", "current"]
+"""Edition 3.0 only warned of some faults during its submission round, and has rejected them since."""
+ROUND_ENDED = datetime(2026, 9, 1, tzinfo=UTC)
 
-    def shapes(self, accelerator: str | None) -> list[Shape]:
-        """One shape, or each that the model has if the accelerator type is not one of its own."""
-        sizes = {size for name, size in self.batch_sizes.items() if name == accelerator}
-        return [
-            Shape(self.record_bytes, self.samples_per_file, size)
-            for size in sorted(sizes or set(self.batch_sizes.values()))
-        ]
-
-
-MODELS = {
-    "unet3d": TrainingModel(
-        record_bytes=Fraction(146_600_628),
-        samples_per_file=1,
-        batch_sizes={"a100": 7, "h100": 7, "b200": 7, "mi355": 7},
-        minimum_au=90,
-        step_seconds={0.636: "a100", 0.323: "h100", 0.162: "b200"},
-    ),
-    "resnet50": TrainingModel(
-        record_bytes=Fraction("114660.07"),
-        samples_per_file=1251,
-        batch_sizes={"a100": 400, "h100": 400},
-        minimum_au=90,
-        step_seconds={0.435: "a100", 0.224: "h100"},
-    ),
-    "cosmoflow": TrainingModel(
-        record_bytes=Fraction(2_828_486),
-        samples_per_file=1,
-        batch_sizes={"a100": 1, "h100": 1},
-        minimum_au=70,
-        step_seconds={0.00551: "a100", 0.0035: "h100"},
-    ),
-    "retinanet": TrainingModel(
-        record_bytes=Fraction(322_957),
-        samples_per_file=1,
-        batch_sizes={"b200": 24, "mi355": 36},
-        minimum_au=85,
-        step_seconds={0.04755: "b200"},
-    ),
-}
+FIRST_EDITION = "0.5"
+"""It is recognised and not checked: its summaries record neither hosts nor memory."""
 
 CLOSED_KEYS = frozenset(
     {
@@ -80,10 +39,12 @@ OPEN_KEYS = CLOSED_KEYS | {
     "dataset.num_samples_per_file",
     "reader.data_loader",
 }
-_INJECTED_KEYS = frozenset(
+_TOOL_KEYS = frozenset(
     {
         "dataset.skip_listing",
         "dataset.listing_validation_interval",
+        "dataset.num_files_generated",
+        "dataset.total_disk_bytes",
         "storage.storage_options.storage_library",
         "storage.storage_options.uri_scheme",
         "storage.s3_force_path_style",
@@ -94,74 +55,83 @@ _INJECTED_KEYS = frozenset(
 @dataclass(frozen=True)
 class Edition:
     name: str
+    kinds: tuple[Kind, ...]
     models: tuple[str, ...]
     accelerators: tuple[str, ...]
     config_folder: str
     spellings: frozenset[str]
     """Keys of the configuration and the metadata by which its files are recognised."""
     rounding: Rounding
+    run_counts: tuple[int, ...]
+    """How many training runs a result may have. Any before the last five is a warm-up."""
     spare_gib_per_host: int = 0
-    """Rule 3.1.2 only warns if the run would pass with this much less memory on each host..."""
-    spare_files: int = 0
-    """...or with this many more files."""
-    measured_runs: int = 5
-    warm_ups: int = 0
+    """Rule 3.1.2 only warns if the run would pass with this much less memory on each host."""
     phases: tuple[str, ...] = ()
-    """The folders of a workload. An edition without any leaves the layout to the submitter."""
-    injected_keys: frozenset[str] = _INJECTED_KEYS
-    """What its tool passes on every command line, and so is no submitter's override."""
-    lacks: frozenset[str] = field(default_factory=frozenset)
-    """The rules that do not apply to it."""
+    """The folders of a training workload. An edition without any leaves the layout to the submitter."""
+    tool_keys: frozenset[str] = _TOOL_KEYS
+    """What its tool passes on the command line by itself, and so is no submitter's override."""
+    has_checker: bool = False
+    """Whether MLCommons' checker defines it: names are then exact, and there are two regimes."""
 
-    @property
-    def runs(self) -> int:
-        return self.warm_ups + self.measured_runs
 
+MEASURED_RUNS = 5
 
 EDITIONS = {
     edition.name: edition
     for edition in (
         Edition(
             name="1.0",
+            kinds=("training",),
             models=("unet3d", "resnet50", "cosmoflow"),
             accelerators=("a100", "h100"),
             config_folder="configs",
             spellings=frozenset({"record_length"}),
             rounding="down",
+            run_counts=(5,),
             spare_gib_per_host=1,
-            injected_keys=_INJECTED_KEYS
-            | {"workflow.generate_data", "workflow.train", "workflow.profiling", "profiling.profiler"},
-            lacks=frozenset({"2.1.7", "2.1.12", "2.1.18", "2.1.19", "2.1.20", "3.3.1", "3.3.7", "3.4.1"}),
+            tool_keys=_TOOL_KEYS | {"profiling.profiler"},
         ),
         Edition(
             name="2.0",
+            kinds=("training", "checkpointing"),
             models=("unet3d", "resnet50", "cosmoflow"),
             accelerators=("a100", "h100"),
             config_folder="dlio_config",
             spellings=frozenset({"record_length_bytes", "combined_params"}),
             rounding="down",
+            run_counts=(5, 6),
             spare_gib_per_host=1,
             phases=("datagen", "run"),
-            lacks=frozenset({"2.1.18", "2.1.19", "3.3.7"}),
         ),
         Edition(
             name="3.0",
+            kinds=KINDS,
             models=("unet3d", "retinanet"),
             accelerators=("b200", "mi355"),
             config_folder="dlio_config",
             spellings=frozenset({"record_length_bytes", "parameters", "skip_listing"}),
             rounding="up",
-            spare_files=1,
-            warm_ups=1,
+            run_counts=(6,),
             phases=("datasize", "datagen", "run"),
+            has_checker=True,
         ),
     )
 }
 
 
-def edition_named(name: str) -> Edition:
+def edition_number(name: str) -> str:
     """`3.0`, `v3.0` and `3` are the same edition."""
     number = name.strip().lower().removeprefix("v")
-    if found := EDITIONS.get(number) or EDITIONS.get(f"{number}.0"):
-        return found
-    raise InputError(f"There is no edition {name!r}.", f"Choose from {', '.join(EDITIONS)}.")
+    return f"{number}.0" if number.isdecimal() else number
+
+
+def edition_named(name: str) -> Edition:
+    number = edition_number(name)
+    if number in EDITIONS:
+        return EDITIONS[number]
+    known = f"Choose from {', '.join(EDITIONS)}."
+    if number == FIRST_EDITION:
+        raise InputError(
+            f"Edition {FIRST_EDITION} cannot be checked: it records neither hosts nor memory.", known
+        )
+    raise InputError(f"There is no edition {name!r}.", known)

@@ -1,14 +1,22 @@
 """Single values out of other people's documents. What is absent or of the wrong kind is None, never 0."""
 
+import math
 import re
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from decimal import MAX_PREC, Context, Decimal
 from fractions import Fraction
 from functools import reduce
 from typing import Any
 
+Setting = bool | int | float | str | None
+Settings = Mapping[str, Setting]
+"""By dotted key, such as `reader.batch_size`."""
+
 _LARGEST = 2**63
 _UNROUNDED = Context(prec=MAX_PREC)
+_FLAGS = {"true": True, "false": False}
+_LEAF_NAME = re.compile(r"[0-9]{8}_[0-9]{6}")
 _NUMERAL = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
 
@@ -57,3 +65,52 @@ def moment(value: Any) -> datetime | None:
     except (TypeError, ValueError):
         return None
     return found if found.tzinfo else found.replace(tzinfo=UTC)
+
+
+def leaf_time(name: str) -> datetime | None:
+    """The time in a folder name of the form `YYYYMMDD_HHMMSS`, which the rules call a leaf."""
+    return moment(name.replace("_", "T")) if _LEAF_NAME.fullmatch(name) else None
+
+
+def flag(value: Any) -> bool | None:
+    return found if isinstance(found := setting(value), bool) else None
+
+
+def items(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def setting(value: Any) -> Setting:
+    """A value in the one form in which it is compared: `"5"`, `5.0` and `5` are all 5."""
+    if isinstance(value, str):
+        bare = value.strip().lower()
+        if bare in _FLAGS:
+            return _FLAGS[bare]
+        if len(bare) >= 50 or not _NUMERAL.fullmatch(bare):
+            return text(value) or ""
+        value = float(bare)
+    if isinstance(value, float):
+        return int(value) if value.is_integer() else value if math.isfinite(value) else str(value)
+    return value if value is None or isinstance(value, int) else f"{value!a:.200}"
+
+
+def settings_of(document: Any, prefix: str = "") -> dict[str, Setting]:
+    """A nested document under dotted keys."""
+    found: dict[str, Setting] = {}
+    for key, value in document.items() if isinstance(document, dict) else ():
+        name = prefix + (key if key.isascii() else text(key) or "")
+        if isinstance(value, dict) and len(name) < 200:
+            found |= settings_of(value, f"{name}.")
+        else:
+            found[name] = setting(value)
+    return found
+
+
+def spelled(value: Setting) -> str:
+    """A setting as a message shows it."""
+    return "not set" if value is None else str(value).lower() if isinstance(value, bool) else f"{value!s:.80}"
+
+
+def listed(names: Iterable[str], most: int = 6) -> str:
+    every = list(names)
+    return ", ".join(every[:most]) + (f" and {len(every) - most:,} more" if len(every) > most else "")

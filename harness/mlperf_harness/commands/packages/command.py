@@ -89,4 +89,4 @@ def package(
 
 
 def _holds_storage_results(path: Path) -> bool:
-    return path.is_dir() and not any(path.rglob("signer.pem")) and any(path.rglob("*summary.json"))
+    return path.is_dir() and not any(path.rglob("signer.pem")) and any(path.rglob("*summary*.json"))

@@ -1,41 +1,61 @@
-"""The rules on the runs that together make one result."""
+"""The rules on the training runs that together make one result."""
 
 from collections.abc import Iterator
 from itertools import pairwise
-from statistics import fmean
 
-from mlperf_harness.formats.findings import Finding, Rule
-from mlperf_harness.mlperf_storage.editions import Edition
+from mlperf_harness.formats.findings import Finding
+from mlperf_harness.mlperf_storage.editions import MEASURED_RUNS, Edition
 from mlperf_harness.mlperf_storage.groups import Group
+from mlperf_harness.mlperf_storage.model import Run
+from mlperf_harness.mlperf_storage.rules.base import SINCE_3, StorageRule, Terms, judges
+from mlperf_harness.mlperf_storage.values import leaf_time, listed
 
-RUN_COUNT = Rule("2.1.17", "A result has the edition's number of runs.")
-CONSECUTIVE = Rule("2.1.18", "From one start to the next is under twice the shortest run.")
-RESULT = Rule("3.3.8", "The result is the mean throughput of the measured runs.")
-RUNS_AGREE = Rule("runs-agree", "The measured runs have the same accelerators and dataset.")
+RUN_COUNT = StorageRule("2.1.17", "A result has the edition's number of runs.")
+CONSECUTIVE = StorageRule("2.1.18", "From one start to the next is under twice the shortest run.", SINCE_3)
+SINGLE_HOST = StorageRule("3.3.3", "A single host emulates at least 4 accelerators.", SINCE_3)
+RUNS_AGREE = StorageRule("runs-agree", "The measured runs have the same accelerators and dataset.")
+RUNS_OVERLAP = StorageRule(
+    "runs-overlap", "No run of a result starts before the previous one ends.", quiet=True
+)
+
+_FEWEST_ON_ONE_HOST = 4
 
 
-def run_count(group: Group, edition: Edition) -> Iterator[Finding]:
-    found = len(group.runs)
-    message = f"{group.label} has {found} of the {edition.runs} runs that make a result."
-    if found > edition.runs:
-        message = f"{group.label} has {found} runs, and a result is exactly {edition.runs}."
+def measured_runs(group: Group, edition: Edition) -> tuple[Run, ...]:
+    """All but the warm-up, which is the earliest."""
+    has_warm_up = len(group.runs) in edition.run_counts or min(edition.run_counts) > MEASURED_RUNS
+    return group.runs[-MEASURED_RUNS:] if has_warm_up and len(group.runs) > MEASURED_RUNS else group.runs
+
+
+@judges(RUN_COUNT)
+def run_count(group: Group, terms: Terms) -> Iterator[Finding]:
+    found, counts = len(group.runs), terms.edition.run_counts
+    required = found if found in counts else counts[0]
+    message = f"{group.label} has {found} of the {required} runs that make a result."
+    if found > required:
+        message = f"{group.label} has {found} runs, and a result is exactly {' or '.join(map(str, counts))}."
     if group.copies:
         message += f" Folders that repeat another's summary, and are not counted: {group.copies}."
-    warm_up = group.runs[0].path if edition.warm_ups and group.in_order and found == edition.runs else None
+    warm_up = group.runs[0] if group.in_order and MEASURED_RUNS < found == required else None
     if warm_up:
-        message += f" The warm-up is the earliest, {warm_up.rpartition('/')[2]}."
-    yield (RUN_COUNT.passes if found == edition.runs else RUN_COUNT.fails)(
+        message += f" The warm-up is the earliest, {warm_up.name}."
+    misnamed = [run.name for run in group.runs if terms.edition.has_checker and not leaf_time(run.name)]
+    if misnamed:
+        message += f" A run's folder must be named YYYYMMDD_HHMMSS, unlike {listed(misnamed)}."
+    yield RUN_COUNT.decides(
+        found == required and not misnamed,
         group.path,
         message,
         model=group.model,
         accelerator=group.accelerator,
         runs=found,
-        required_runs=edition.runs,
-        warm_up=warm_up,
+        required_runs=required,
+        warm_up=warm_up.path if warm_up else None,
     )
 
 
-def consecutive(group: Group, edition: Edition) -> Iterator[Finding]:
+@judges(CONSECUTIVE)
+def consecutive(group: Group, terms: Terms) -> Iterator[Finding]:
     spans = [
         (s.start, s.end) for s in (run.summary for run in group.runs) if s.start and s.end and s.start < s.end
     ]
@@ -46,42 +66,61 @@ def consecutive(group: Group, edition: Edition) -> Iterator[Finding]:
         return
     shortest = min((end - start).total_seconds() for start, end in spans)
     intervals = [(later[0] - earlier[0]).total_seconds() for earlier, later in pairwise(spans)]
+    # MLCommons' checker goes by the folders' names. They could be renamed, so the summaries count too.
+    for index, (earlier, later) in enumerate(pairwise(leaf_time(run.name) for run in group.runs)):
+        if earlier and later:
+            intervals[index] = max(intervals[index], (later - earlier).total_seconds())
     longest = max(intervals)
-    after = group.runs[intervals.index(longest)].path.rpartition("/")[2]
-    yield (CONSECUTIVE.passes if longest < 2 * shortest else CONSECUTIVE.fails)(
+    yield CONSECUTIVE.decides(
+        longest < 2 * shortest,
         group.path,
-        f"{group.label}: the longest time from one start to the next is {longest:,.1f} s, after {after}."
-        f" It must be under twice the shortest run, which took {shortest:,.1f} s.",
+        f"{group.label}: the longest time from one start to the next is {longest:,.1f} s, after"
+        f" {group.runs[intervals.index(longest)].name}. It must be under twice the shortest run, which took"
+        f" {shortest:,.1f} s.",
         longest_interval_seconds=longest,
         shortest_run_seconds=shortest,
     )
 
 
-def result(group: Group, edition: Edition) -> Iterator[Finding]:
-    measured = group.runs[edition.warm_ups :]
-    rates = [run.summary.mib_per_second for run in measured if run.summary.mib_per_second]
-    if len(group.runs) != edition.runs:
-        problem = f"it takes {edition.runs} runs, not {len(group.runs)}"
-    elif edition.warm_ups and not group.in_order:
-        problem = "a run has no start time, so the warm-up is unknown"
-    elif len(rates) < len(measured):
-        problem = "a run has no usable train_io_mean_MB_per_second"
-    else:
-        mean = fmean(rates) / 1024
-        yield RESULT.passes(
+@judges(RUNS_OVERLAP)
+def runs_overlap(group: Group, terms: Terms) -> Iterator[Finding]:
+    early = [
+        later.name
+        for earlier, later in pairwise(group.runs if group.in_order else ())
+        if earlier.summary.end and later.summary.start and later.summary.start < earlier.summary.end
+    ]
+    if early:
+        yield RUNS_OVERLAP.warns(
             group.path,
-            f"{group.label}: {mean:,.2f} GiB/s, the mean of {len(rates)} measured runs.",
-            model=group.model,
-            accelerator=group.accelerator,
-            result_gib_per_second=round(mean, 2),
-            measured_runs=[run.path for run in measured],
+            f"{group.label}: {listed(early)} started before the previous run had ended.",
+            "The runs of a result must follow one another on the same hosts.",
         )
+    else:
+        yield RUNS_OVERLAP.passes(group.path, f"{group.label}: no two runs are known to overlap.")
+
+
+@judges(SINGLE_HOST)
+def single_host(group: Group, terms: Terms) -> Iterator[Finding]:
+    counts = [
+        (s.hosts, s.accelerators) for s in (run.summary for run in group.runs) if s.hosts and s.accelerators
+    ]
+    if not counts:
+        yield SINGLE_HOST.unchecked(group.path, "No summary has a usable num_hosts and num_accelerators.")
         return
-    yield RESULT.unchecked(group.path, f"{group.label} has no result: {problem}.")
+    hosts, accelerators = min(counts)
+    if hosts == 1 and accelerators < _FEWEST_ON_ONE_HOST:
+        message = f"The single host has fewer than {_FEWEST_ON_ONE_HOST} accelerators: {accelerators}."
+        yield SINGLE_HOST.warns(group.path, message, hosts=hosts, accelerators=accelerators)
+    else:
+        message = (
+            f"The runs have {hosts} hosts." if hosts > 1 else f"The host has {accelerators} accelerators."
+        )
+        yield SINGLE_HOST.passes(group.path, message, hosts=hosts, accelerators=accelerators)
 
 
-def runs_agree(group: Group, edition: Edition) -> Iterator[Finding]:
-    measured = group.runs[edition.warm_ups :] or group.runs
+@judges(RUNS_AGREE)
+def runs_agree(group: Group, terms: Terms) -> Iterator[Finding]:
+    measured = measured_runs(group, terms.edition)
     found = {
         "num_accelerators": {run.summary.accelerators for run in measured},
         "num_files_train": {run.dataset_files for run in measured},

@@ -5,22 +5,25 @@ from fractions import Fraction
 
 from pydantic import JsonValue
 
-from mlperf_harness.formats.findings import Finding, Rule
+from mlperf_harness.formats.findings import Finding
 from mlperf_harness.formats.limits import GIB, KIB
-from mlperf_harness.mlperf_storage.editions import Edition
 from mlperf_harness.mlperf_storage.model import Run
+from mlperf_harness.mlperf_storage.rules.base import StorageRule, Terms, judges
 from mlperf_harness.mlperf_storage.values import exact
 from mlperf_harness.registry.sizing import MEMORY_MULTIPLE, STEPS, Requirement, Shape, required_files
 
-DATASET_SIZE = Rule("3.1.2", "The dataset is too large to cache.")
-MEMORY_EVIDENCE = Rule("memory-evidence", "The memory array agrees with the run's other evidence.")
+DATASET_SIZE = StorageRule("3.1.2", "The dataset is too large to cache.")
+MEMORY_EVIDENCE = StorageRule(
+    "memory-evidence", "The memory array agrees with the run's other evidence.", quiet=True
+)
 
 # Machines of one kind differ by a few parts in a thousand, with what their firmware reserves.
 _TOLERANCE = 0.02
 
 
-def dataset_size(run: Run, edition: Edition, host_limit: int | None) -> Iterator[Finding]:
-    """`host_limit` is the bytes to which the reviewer says that each host was held."""
+@judges(DATASET_SIZE)
+def dataset_size(run: Run, terms: Terms) -> Iterator[Finding]:
+    edition, host_limit = terms.edition, terms.host_memory_limit
     summary, config, actual = run.summary, run.config, run.dataset_files
     slots, accelerators = summary.memory_slots, summary.accelerators
     samples = summary.samples_per_file or config.samples_per_file
@@ -92,22 +95,22 @@ def dataset_size(run: Run, edition: Edition, host_limit: int | None) -> Iterator
 
     remedy = f"Run with dataset.num_files_train={required.files} or more."
     declared = min(total, max(Fraction(), reported - hosts * edition.spare_gib_per_host * GIB))
-    if short <= edition.spare_files:
-        sentences.append(f"Edition {edition.name} accepted runs that were {short} file short.")
+    if short == 1 and edition.has_checker:
+        yield DATASET_SIZE.breach(terms.regime(run.date), run.path, " ".join(sentences), remedy, **values)
     elif actual >= requirement(declared).files:
         sentences.append(
             f"It would pass with {edition.spare_gib_per_host} GiB less on each host, and edition"
             f" {edition.name} sized datasets from declared whole GiB."
         )
+        yield DATASET_SIZE.warns(run.path, " ".join(sentences), remedy, **values)
     else:
         if host_limit is None and actual >= required.by_steps:
             remedy += " If a cgroup limited the hosts' memory, state it with --host-memory-limit."
         yield DATASET_SIZE.fails(run.path, " ".join(sentences), remedy, **values)
-        return
-    yield DATASET_SIZE.warns(run.path, " ".join(sentences), remedy, **values)
 
 
-def memory_evidence(run: Run, edition: Edition) -> Iterator[Finding]:
+@judges(MEMORY_EVIDENCE)
+def memory_evidence(run: Run, terms: Terms) -> Iterator[Finding]:
     summary = run.summary
     if not summary.memory_slots:
         return  # rule 3.1.2 says so

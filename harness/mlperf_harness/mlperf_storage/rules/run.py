@@ -1,164 +1,172 @@
-"""The rules that one run's own files decide."""
+"""The rules that hold for a run of any benchmark."""
 
 import posixpath
 from collections.abc import Iterator
 
-from mlperf_harness.formats.findings import Finding, Rule
-from mlperf_harness.mlperf_storage.editions import CLOSED_KEYS, MODELS, OPEN_KEYS, Edition
+from mlperf_harness.formats.findings import Finding
+from mlperf_harness.mlperf_storage.evidence import DATA_ARGUMENTS
 from mlperf_harness.mlperf_storage.model import Run
+from mlperf_harness.mlperf_storage.rules.base import SINCE_2, SINCE_3, Judge, StorageRule, Terms, judges
+from mlperf_harness.mlperf_storage.values import word
 
-READABLE = Rule("readable", "Every file and folder that the rules use can be read.")
-IDENTITY = Rule("run-identity", "The run is a workload of the edition, and its files agree on its size.")
-UTILISATION = Rule("3.3.2", "Accelerator utilisation reaches the model's minimum.")
-SINGLE_HOST = Rule("3.3.3", "A single host emulates at least 4 accelerators.")
-EVEN_SPREAD = Rule("3.3.6", "The accelerators divide evenly among the hosts.")
-SIMILAR_HOSTS = Rule("3.3.7", "Hosts differ in memory and cores by at most 1.5 times.")
-SEPARATE_FOLDERS = Rule("3.4.1", "The data and results folders differ.")
-CLOSED_OVERRIDES = Rule("3.6.2", "A CLOSED run changes only the settings that its division allows.")
-OPEN_OVERRIDES = Rule("3.6.3", "An OPEN run changes only the settings that its division allows.")
+READABLE = StorageRule("readable", "Every file and folder that the rules use can be read.", quiet=True)
+COVERAGE = StorageRule("coverage", "The tree holds nothing that could be a result and was not checked.")
+ABANDONED = StorageRule("abandoned-run", "Every run folder has a summary.")
+IDENTITY = StorageRule(
+    "run-identity", "The run is a workload of the edition, and its files agree on its size.", quiet=True
+)
+VERIFICATION = StorageRule(
+    "verification", "The submission tool did not call the run invalid.", SINCE_2, quiet=True
+)
+ONE_METADATA = StorageRule(
+    "LEAF-01", "A vector database or KV cache run has exactly one metadata file.", SINCE_3
+)
 
-_FEWEST_ON_ONE_HOST = 4
-_WIDEST_SPREAD = 1.5
-_NO_COUNTS = "The summary has no usable num_hosts or num_accelerators"
+_SEPARATE_FOLDERS = "The data and results folders differ."
+_SEPARATE_FILESYSTEMS = "The data and the results are on different file systems."
+TRAINING_FOLDERS = StorageRule("3.4.1", _SEPARATE_FOLDERS, SINCE_2)
+CHECKPOINT_FOLDERS = StorageRule("4.4.1", _SEPARATE_FOLDERS, SINCE_2)
+VECTOR_FOLDERS = StorageRule("5.4.1", _SEPARATE_FOLDERS, SINCE_3)
+TRAINING_FILESYSTEMS = StorageRule("3.4.2", _SEPARATE_FILESYSTEMS, SINCE_3)
+CHECKPOINT_FILESYSTEMS = StorageRule("4.4.2", _SEPARATE_FILESYSTEMS, SINCE_3)
+VECTOR_FILESYSTEMS = StorageRule("5.4.2", _SEPARATE_FILESYSTEMS, SINCE_3)
+CACHE_FILESYSTEMS = StorageRule("6.4.1", _SEPARATE_FILESYSTEMS, SINCE_3)
 
 
-def readable(run: Run, edition: Edition) -> Iterator[Finding]:
+@judges(READABLE)
+def readable(run: Run, terms: Terms) -> Iterator[Finding]:
     for problem in run.broken:
         yield READABLE.unchecked(run.path, problem, "Restore the file from the original run.")
     if not run.broken:
         yield READABLE.passes(run.path, "No file that was read is broken.")
 
 
-def identity(run: Run, edition: Edition) -> Iterator[Finding]:
-    doubts = [
-        f"Edition {edition.name} has no {kind} {name!r}."
-        for kind, name, known in (
-            ("model", run.model, edition.models),
-            ("accelerator type", run.accelerator, edition.accelerators),
-        )
+@judges(ABANDONED)
+def abandoned(run: Run, terms: Terms) -> Iterator[Finding]:
+    yield ABANDONED.warns(
+        run.path,
+        "The run has no summary.json, so it carries no result and is not counted.",
+        "Remove the folder, or restore its summary.",
+    )
+
+
+@judges(COVERAGE)
+def foreign(run: Run, terms: Terms) -> Iterator[Finding]:
+    name = run.kind or (run.metadata and run.metadata.benchmark)
+    yield COVERAGE.unchecked(
+        run.path, f"Edition {terms.edition.name} has no benchmark {name!r}, so this run was not checked."
+    )
+
+
+@judges(IDENTITY)
+def identity(run: Run, terms: Terms) -> Iterator[Finding]:
+    edition = terms.edition
+    named = [("accelerator type", run.accelerator, edition.accelerators)]
+    if run.kind == "training":
+        named.append(("model", run.model, edition.models))
+    faults = [
+        f"Edition {edition.name} has no {what} {name!r}, only {', '.join(known)}."
+        for what, name, known in named
         if name and name not in known
     ]
-    for key, used, asked in (
-        ("num_files_train", run.summary.files, run.config.files),
-        ("num_samples_per_file", run.summary.samples_per_file, run.config.samples_per_file),
-    ):
-        if None not in (used, asked) and used != asked:
-            doubts.append(
-                f"{key} is {used:,} in the summary, which counts, and {asked:,} in the configuration."
-            )
-    if doubts:
-        yield IDENTITY.warns(run.path, " ".join(doubts))
+    doubts = [
+        f"{key} is {used:,} in the summary, which counts, and {asked:,} in the configuration."
+        for key, used, asked in (
+            ("num_files_train", run.summary.files, run.config.files),
+            ("num_samples_per_file", run.summary.samples_per_file, run.config.samples_per_file),
+        )
+        if used is not None and asked is not None and used != asked
+    ]
+    if faults or doubts:
+        yield (IDENTITY.fails if faults else IDENTITY.warns)(run.path, " ".join(faults + doubts))
     else:
         yield IDENTITY.passes(run.path, f"Nothing in the run contradicts itself or edition {edition.name}.")
 
 
-def utilisation(run: Run, edition: Edition) -> Iterator[Finding]:
-    au, verdict = run.summary.au, run.summary.au_verdict
-    minimum = MODELS[run.model].minimum_au if run.model in MODELS else None
-    values = {"au_percent": au, "minimum_percent": minimum}
-    if au is not None and minimum is not None and au < minimum:
-        # In full: rounding could print the minimum itself.
-        yield UTILISATION.fails(
-            run.path, f"AU is {au}%, below {run.model}'s minimum of {minimum}%.", **values
+@judges(VERIFICATION)
+def verification(run: Run, terms: Terms) -> Iterator[Finding]:
+    verdict = run.metadata.verification if run.metadata else None
+    if verdict not in (None, "closed", "open"):
+        message = f"The submission tool's verification of the run is {str(verdict).upper()}."
+        yield VERIFICATION.fails(run.path, message, "Its log says why. Mend that, and run again.")
+    elif verdict == "open" and run.place.division == "closed":
+        message = "The run is filed under closed/, but the submission tool verified it only as OPEN."
+        yield VERIFICATION.warns(run.path, message, "It is judged here by the CLOSED rules.")
+    else:
+        yield VERIFICATION.passes(
+            run.path, f"The submission tool's verification is {(verdict or 'not recorded').upper()}."
         )
-    elif verdict not in (None, "success"):
-        yield UTILISATION.fails(
-            run.path, f"train_au_meet_expectation is {verdict!r}, not 'success'.", **values
-        )
-    elif au is None or verdict is None:
-        missing = "train_au_mean_percentage" if au is None else "train_au_meet_expectation"
-        yield UTILISATION.unchecked(run.path, run.lacking(f"The summary has no usable {missing}"), **values)
-    elif minimum is None:
-        problem = f"No minimum AU is known for {run.model!r}" if run.model else "The run names no model"
-        yield UTILISATION.unchecked(run.path, run.lacking(problem), **values)
-    else:
-        yield UTILISATION.passes(run.path, f"AU is {au:.2f}%; {run.model} needs {minimum}%.", **values)
 
 
-def single_host(run: Run, edition: Edition) -> Iterator[Finding]:
-    hosts, accelerators = run.summary.hosts, run.summary.accelerators
-    if not hosts or not accelerators:
-        yield SINGLE_HOST.unchecked(run.path, run.lacking(_NO_COUNTS))
-    elif hosts == 1 and accelerators < _FEWEST_ON_ONE_HOST:
-        message = f"The single host has fewer than {_FEWEST_ON_ONE_HOST} accelerators: {accelerators}."
-        yield SINGLE_HOST.warns(run.path, message, hosts=hosts, accelerators=accelerators)
-    else:
-        message = f"The run has {hosts} hosts." if hosts > 1 else f"The host has {accelerators} accelerators."
-        yield SINGLE_HOST.passes(run.path, message, hosts=hosts, accelerators=accelerators)
+@judges(ONE_METADATA)
+def one_metadata(run: Run, terms: Terms) -> Iterator[Finding]:
+    found = sum(name.endswith("_metadata.json") for name in run.folder.files)
+    message = f"The run has {found} of {run.kind}_<time>_metadata.json, and needs exactly 1."
+    yield ONE_METADATA.decides(found == 1, run.path, message, metadata_files=found)
 
 
-def even_spread(run: Run, edition: Edition) -> Iterator[Finding]:
-    hosts, accelerators = run.summary.hosts, run.summary.accelerators
-    if not hosts or not accelerators:
-        yield EVEN_SPREAD.unchecked(run.path, run.lacking(_NO_COUNTS))
-    elif accelerators % hosts:
-        message = f"{accelerators} accelerators do not divide evenly among {hosts} hosts."
-        yield EVEN_SPREAD.fails(run.path, message, hosts=hosts, accelerators=accelerators)
-    else:
-        message = f"Accelerators on each host: {accelerators // hosts}."
-        yield EVEN_SPREAD.passes(run.path, message, hosts=hosts, accelerators=accelerators)
+def storage_api(run: Run, terms: Terms) -> str:
+    """`file`, `object` or `daos`: what the description says, or else what the run itself recorded."""
+    description = terms.description(run)
+    if description and description.benchmark_api:
+        return description.benchmark_api
+    recorded = (run.argument("data_access_protocol"), run.setting("storage.storage_type"))
+    return "object" if {"object", "s3"} & set(map(word, recorded)) else "file"
 
 
-def similar_hosts(run: Run, edition: Edition) -> Iterator[Finding]:
-    """Only the metadata can tell. The tool itself may leave `system_info` null, which gives no finding."""
-    if run.summary.hosts == 1:
-        yield SIMILAR_HOSTS.passes(run.path, "There is one host.")
-    elif run.metadata is None:
-        yield SIMILAR_HOSTS.unchecked(run.path, run.lacking("The run has no metadata to describe its hosts"))
-    else:
-        amounts = {"memory": run.metadata.host_memory_bytes, "cores": run.metadata.host_cores}
-        ratios = {name: max(each) / min(each) for name, each in amounts.items() if len(each) > 1}
-        if ratios:
-            found = " and ".join(f"{ratio:.4g} times in {name}" for name, ratio in ratios.items())
-            message = f"Hosts differ by {found}; more than {_WIDEST_SPREAD} times is a warning."
-            verdict = SIMILAR_HOSTS.warns if max(ratios.values()) > _WIDEST_SPREAD else SIMILAR_HOSTS.passes
-            yield verdict(run.path, message, **{f"{name}_ratio": ratio for name, ratio in ratios.items()})
-
-
-def separate_folders(run: Run, edition: Edition) -> Iterator[Finding]:
-    """The two paths stay out of the finding: they are a machine's, and findings get published."""
-    data = (run.metadata.data_dir if run.metadata else None) or run.config.data_folder
+def _same_folder(run: Run) -> bool | None:
+    """The two paths stay out of all findings: they are a machine's, and findings get published."""
+    data = (run.metadata.data_folder(run.kind) if run.metadata else None) or run.config.data_folder
     results = run.metadata.results_dir if run.metadata else None
-    if not data or not results:
-        yield SEPARATE_FOLDERS.unchecked(run.path, run.lacking("No metadata gives data_dir and results_dir"))
-    elif posixpath.normpath(data) == posixpath.normpath(results):
-        yield SEPARATE_FOLDERS.fails(run.path, "data_dir and results_dir are the same folder.")
-    else:
-        yield SEPARATE_FOLDERS.passes(run.path, "data_dir and results_dir differ.")
+    return posixpath.normpath(data) == posixpath.normpath(results) if data and results else None
 
 
-def overrides(run: Run, edition: Edition) -> Iterator[Finding]:
-    """A run is CLOSED if its folder or its metadata claims so."""
-    claims = (run.place.division, run.metadata.division if run.metadata else None)
-    is_open = "open" in claims and "closed" not in claims
-    rule, allowed, division = (
-        (OPEN_OVERRIDES, OPEN_KEYS, "OPEN") if is_open else (CLOSED_OVERRIDES, CLOSED_KEYS, "CLOSED")
-    )
-    changed = {*(run.overrides.keys if run.overrides else ()), *_edited(run)} - edition.injected_keys
-    refused = sorted(changed - allowed)
-    if refused and changed <= OPEN_KEYS and "closed" not in claims:
-        message = f"Only OPEN may change {', '.join(refused)}, and nothing says which division the run is in."
-        yield rule.unchecked(run.path, message, "Put it under closed/ or open/.", refused=[*refused])
-    elif refused:
-        remedy = "The OPEN division allows this." if changed <= OPEN_KEYS else ""
-        yield rule.fails(
-            run.path, f"{division} may not change {', '.join(refused)}.", remedy, refused=[*refused]
+def separate_folders(rule: StorageRule) -> Judge[Run]:
+    @judges(rule)
+    def findings(run: Run, terms: Terms) -> Iterator[Finding]:
+        both, same = f"{DATA_ARGUMENTS[run.kind or 'training']} and results_dir", _same_folder(run)
+        if rule is VECTOR_FOLDERS and storage_api(run, terms) == "object":
+            yield rule.passes(run.path, "An object store has no folder to compare.")
+        elif rule is VECTOR_FOLDERS and run.metadata and same is not False:
+            yield rule.breach(terms.regime(run.date), run.path, f"{both} must both be set, and differ.")
+        elif same is None:
+            yield rule.unchecked(run.path, run.lacking(f"No metadata gives {both}"))
+        else:
+            yield rule.decides(not same, run.path, f"{both} {'are the same folder' if same else 'differ'}.")
+
+    return findings
+
+
+def separate_filesystems(rule: StorageRule) -> Judge[Run]:
+    @judges(rule)
+    def findings(run: Run, terms: Terms) -> Iterator[Finding]:
+        regime, same = terms.regime(run.date), run.same_filesystem
+        shared = "The results were written to the file system that holds the data."
+        remedy = "Run again with --results-dir on another file system."
+        unknown = (
+            "Neither fs_separation.json nor a df table in the log shows where the data and the results were"
         )
-    elif run.overrides is None:
-        yield rule.unchecked(run.path, run.lacking("Neither overrides.yaml nor metadata lists the overrides"))
-    else:
-        yield rule.passes(
-            run.path, f"{division} allows what was changed: {', '.join(sorted(changed)) or 'nothing'}."
-        )
+        if run.phase != "run":
+            if same is not None:
+                yield (
+                    rule.warns(run.path, shared, remedy)
+                    if same
+                    else rule.passes(run.path, _SEPARATE_FILESYSTEMS)
+                )
+        elif rule is not CACHE_FILESYSTEMS and (api := storage_api(run, terms)) != "file":
+            yield rule.passes(
+                run.path, f"The data is reached through the {api} API, and not as a file system."
+            )
+        elif same and run.argument("skip_fs_separation_gate") is True:
+            # The tool starts such a run only with this option, which the round accepted as a declared handicap.
+            yield rule.breach(regime, run.path, shared, remedy)
+        elif same or (rule is CACHE_FILESYSTEMS and _same_folder(run)):
+            yield rule.fails(run.path, shared, remedy)
+        elif same is not None:
+            yield rule.passes(run.path, _SEPARATE_FILESYSTEMS)
+        elif rule is CACHE_FILESYSTEMS:  # its tool does not probe, so no submitter could supply the evidence
+            yield rule.warns(run.path, run.lacking(unknown), "Compare the two folders' mounts by hand.")
+        else:
+            yield rule.breach(regime, run.path, run.lacking(unknown))
 
-
-def _edited(run: Run) -> Iterator[str]:
-    """Settings that differ from the model's own. Editing the workload's file leaves no override behind."""
-    if run.model in MODELS:
-        shapes, config = MODELS[run.model].shapes(run.accelerator), run.config
-        if config.record_bytes not in (None, shapes[0].record_bytes):
-            yield "dataset.record_length" + "_bytes" * ("record_length" not in config.keys)
-        if config.samples_per_file not in (None, shapes[0].samples_per_file):
-            yield "dataset.num_samples_per_file"
-        if config.batch_size not in (None, *(shape.batch_size for shape in shapes)):
-            yield "reader.batch_size"
+    return findings

@@ -18,10 +18,13 @@ def as_csv(check: Check) -> str:
 def as_html(check: Check) -> str:
     """What blocks comes first. Passes are folded away when they would bury the rest."""
     groups: dict[str, list[tuple[Finding, str]]] = {"Blocking": [], "Warnings": [], "Passed": []}
-    for finding in check.findings:
+    findings = check.for_reading()
+    for finding in findings:
         heading = "Blocking" if finding.blocking else "Passed" if finding.status == "pass" else "Warnings"
         groups[heading].append((finding, _values(finding)))
-    return render("findings.html", check=check, tally=tally(check), groups=groups.items())
+    return render(
+        "findings.html", check=check, tally=tally(check, findings), total=len(findings), groups=groups.items()
+    )
 
 
 def _values(finding: Finding) -> str:
