@@ -11,10 +11,12 @@ from mlperf_harness.host.fingerprint import host_platform
 from mlperf_harness.host.home import bundled_dir
 from mlperf_harness.host.scratch import scratch
 from mlperf_harness.registry.load import load_registry
-from mlperf_harness.registry.locks import fresh_locks
+from mlperf_harness.registry.locks import environments, fresh_locks
 
 # The language environment holds all that the shared one does, and transformers.
-lock = fresh_locks(load_registry(), "../images/environments/language.yml")[host_platform()].lock
+registry = load_registry()
+[language] = (e for e in environments(registry, list(registry.workloads)) if e.name.endswith("language.yml"))
+lock = fresh_locks(registry, language)[host_platform()].lock
 packages = unpacked(package_layer(lock, None)) / f"opt/env/lib/python{lock.python}/site-packages"
 root = bundled_dir()
 with scratch() as empty:

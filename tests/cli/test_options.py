@@ -39,7 +39,7 @@ def test_a_dry_lock_names_what_is_stale_and_leaves_it(tmp_path):
     registry = small_registry(tmp_path, "")
     (lock := registry / "lockfiles/environment.linux-64.json").unlink()
     locks = call("lock", "--registry", registry, "--dry-run", "--format=json").ok().json["locks"]
-    assert {"path": str(lock), "changed": True} in locks
+    assert (str(lock), True) in [(found["path"], found["changed"]) for found in locks]
     assert not lock.exists()
 
 

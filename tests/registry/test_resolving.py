@@ -8,15 +8,16 @@ from mlperf_harness.cli.main import invoke
 from mlperf_harness.formats.errors import CheckError
 from mlperf_harness.formats.lock import Lock, Source, Spec
 from mlperf_harness.host.files import read_model
-from mlperf_harness.registry.resolve.pypi import solve_pypi
-from mlperf_harness.registry.resolve.sources import wheel_from
+from mlperf_harness.registry.readers.request import SpecRequest
+from mlperf_harness.registry.resolve.pypi import Target, solve_pypi
+from mlperf_harness.registry.resolve.sources import WheelBuilder
 from support import SMALL_ENVIRONMENT, mlperf, read_json, run_folder, small_registry
 
 PYTHON = read_model(Lock, SMALL_ENVIRONMENT / "lockfiles/environment.linux-64.json")
 
 
-def solve(*requirements, provided=None, **more):
-    packages = solve_pypi(Spec(pypi=requirements, **more), {}, provided or {}, PYTHON)
+def solve(*requirements, provided=(), **more):
+    packages = solve_pypi(Spec(pypi=requirements, **more), {}, provided, Target("3.12.1", "linux-64"))
     return {package.name: package for package in packages}
 
 
@@ -38,20 +39,19 @@ def test_wheel_must_have_one_of_the_required_hashes():
         solve("six==1.16.0", hashes={"six": ("0" * 64,)})
 
 
-def test_what_conda_provides_is_not_installed_twice_and_must_fit():
-    assert solve("python-dateutil==2.8.2", provided={"six": "1.16.0"}).keys() == {"python-dateutil"}
-    with pytest.raises(CheckError, match=r"need six>=1\.5, and conda-forge's packages bring 1\.0"):
-        solve("python-dateutil==2.8.2", provided={"six": "1.0"})
+def test_what_conda_provides_is_not_installed_twice():
+    assert solve("python-dateutil==2.8.2", provided=["six"]).keys() == {"python-dateutil"}
 
 
 def test_project_that_does_not_exist_in_that_version_is_named():
-    with pytest.raises(CheckError, match=r"six==1\.16\.0\+cpu.*For CPU torch"):
+    with pytest.raises(CheckError, match=r"six==1\.16\.0\+cpu.*MLPERF_PYPI_EXTRA_INDEX"):
         solve("six==1.16.0+cpu")
 
 
 def test_old_pin_names_the_pythons_that_have_a_wheel_and_compiles_nothing(tmp_path):
     folder = small_registry(tmp_path, "", environment="requirements.txt")
     (folder / "requirements.txt").write_text("numpy==1.23.5")
+    (folder / ".python-version").write_text("3.12")
     answer = mlperf("lock", "--registry", folder)
     assert answer.code == 1
     assert "numpy==1.23.5 has wheels for Python 3.8, 3.9, 3.10, 3.11" in answer.err
@@ -67,7 +67,9 @@ def test_conda_export_with_a_pip_section_locks_those_very_builds(tmp_path):
     (folder / "environment.yml").write_text(export)
     mlperf("lock", "--registry", folder).ok()
     files = {p["file"] for p in read_json(folder / "lockfiles/environment.linux-64.json")["packages"]}
-    assert files == {"six-1.16.0-py2.py3-none-any.whl", *(package.file for package in PYTHON.packages)}
+    added = files - {"six-1.16.0-py2.py3-none-any.whl", *(package.file for package in PYTHON.packages)}
+    assert len(files) == len(added) + len(PYTHON.packages) + 1
+    assert all(file.startswith("which-") for file in added)
     run = run_folder("--registry", folder, "--output-dir", tmp_path / "results")
     assert (run / "logs/run.stdout.log").read_text() == "1.16.0\n"
 
@@ -91,8 +93,9 @@ def test_pip_files_lock_and_run(tmp_path, name):
 
 def test_archive_with_another_hash_is_refused_before_it_is_built(tmp_path):
     (tmp_path / "a-1.tar.gz").write_text("replaced")
+    builder = WheelBuilder(SpecRequest(tmp_path / "requirements.txt"), pytest.fail, pytest.fail)
     with pytest.raises(CheckError, match="which its requirement does not allow"):
-        wheel_from("a-1.tar.gz", Source(hashes=("0" * 64,)), tmp_path, "3.12", pytest.fail, pytest.fail)
+        builder.wheel("a-1.tar.gz", Source(hashes=("0" * 64,)), "3.12")
 
 
 def test_check_finds_a_stale_or_missing_lock_with_no_network(tmp_path, monkeypatch, capsys):

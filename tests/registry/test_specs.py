@@ -6,7 +6,8 @@ import pytest
 
 from mlperf_harness.formats.errors import InputError
 from mlperf_harness.host.hashing import sha256_file
-from mlperf_harness.registry.specs import SHELL, read_environment
+from mlperf_harness.registry.readers.request import SHELL, SpecRequest
+from mlperf_harness.registry.specs import read_environment
 
 A, B = "a" * 64, "b" * 64
 
@@ -17,7 +18,7 @@ def read(tmp_path):
         for file, content in ({name: text} | others).items():
             (tmp_path / file).parent.mkdir(exist_ok=True)
             (tmp_path / file).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_environment(tmp_path / name).specs["linux-64"]
+        return read_environment(SpecRequest(tmp_path / name)).specs["linux-64"]
 
     return read
 
@@ -83,9 +84,9 @@ def test_platforms_add_packages_and_the_shell_can_be_left_out(read, tmp_path):
         "shell: false\ndependencies: [numpy]\nplatforms:\n  linux-64: [mkl]\n  linux-aarch64: [{pip: [six]}]"
     )
     assert read("environment.yml", text).conda == ("numpy", "mkl", "python=3.12")
-    assert read_environment(tmp_path / "environment.yml").specs["linux-aarch64"].pypi == ("six",)
+    assert read_environment(SpecRequest(tmp_path / "environment.yml")).specs["linux-aarch64"].pypi == ("six",)
     read("environment.yml", "platforms: [osx-arm64, linux-64]")
-    assert read_environment(tmp_path / "environment.yml").required == ("linux-64",)
+    assert read_environment(SpecRequest(tmp_path / "environment.yml")).required == ("linux-64",)
 
 
 def test_python_comes_from_the_project_or_its_version_file(read):
@@ -100,32 +101,24 @@ def test_python_comes_from_the_project_or_its_version_file(read):
     [
         ("r.txt", "six\nnumpy=2.1", "r.txt:2: 'numpy=2.1' is not a requirement"),
         ("r.txt", "\n-r gone.txt", "r.txt:2: there is no file 'gone.txt'"),
-        ("r.txt", "--extra-index-url=https://example.org", "the option --extra-index-url is not supported"),
-        ("r.txt", "-e .", "PYTHONPATH"),
-        ("r.txt", "numpy @ file:///conda/build/work", "pip list --format=freeze"),
+        ("r.txt", "--no-index", "the option --no-index is not supported"),
+        ("r.txt", "-e .", "the folder '.' has no pyproject.toml, setup.py or setup.cfg"),
+        (
+            "r.txt",
+            "mine @ file:///home/me/mine",
+            "'/home/me/mine' is not a wheel, a source archive or a folder",
+        ),
         ("r.txt", "six==1 --hash=md5:12", "--hash takes `sha256:`"),
-        ("r.txt", "six".encode("utf-16"), "Save it as UTF-8"),
-        (
-            "e.yml",
-            "name: a\nchannels: [pytorch, conda-forge]",
-            "e.yml:2: channels: the first channel is 'pytorch'",
-        ),
-        ("e.yml", "channels: [defaults]\ndependencies: [numpy]", "the first channel is 'defaults'"),
-        (
-            "e.yml",
-            "dependencies:\n- numpy\n- bioconda::samtools",
-            "e.yml:3: 'bioconda::samtools' names another",
-        ),
+        ("r.txt", "six # café".encode("latin-1"), "Save it as UTF-8"),
+        ("Dockerfile", "FROM python", "write `image: NAME@sha256:...`"),
+        ("e.yml", "dependencies:\n- numpy\n- a[channel=b]", "e.yml:3: 'a[channel=b]' is not a conda package"),
         ("e.yml", "dependencies:\n- pip:\n  - six\n  - a b", "e.yml:4: 'a b' is not a requirement"),
         ("e.yml", "variables: {A: 1}", "Move them to `env`"),
-        ("p.toml", "[tool.poetry.dependencies]\nsix = '*'", "does not list its dependencies"),
-        ("p.toml", "[project]\ndynamic = ['dependencies']", "does not list its dependencies"),
+        ("p.toml", "[tool.ruff]", "lists no dependencies"),
         ("p.toml", "[project]\ndependencies = 'six'", "project.dependencies: Input should be a valid list"),
-        (
-            "p.toml",
-            "project.dependencies = ['A_b>1']\ntool.uv.sources.a-b.path = '..'",
-            "takes a-b from elsewhere",
-        ),
+        ("p.toml", "[project]\nrequires-python = '<3'", "only 3.7 to 3.14 can be used"),
+        ("p.toml", "[tool.poetry.dependencies]\nsix = '^^1'", "Poetry's entry for six is not valid"),
+        ("p.toml", "project.dependencies = ['A_b']\ntool.uv.sources.a-b.workspace = true", "Run `uv lock`"),
     ],
 )
 def test_what_cannot_be_honoured_is_refused_with_its_cause(read, name, text, cause):

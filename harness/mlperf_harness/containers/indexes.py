@@ -19,6 +19,7 @@ class IndexFile:
     url: str
     version: str | None
     uploaded: date | None
+    bytes: int | None
     is_extra: bool
     """Whether it lies on one of the extra indexes."""
 
@@ -69,7 +70,12 @@ def _page(address: str, project: str, *, is_extra: bool) -> list[IndexFile]:
         ) from error
     return [
         IndexFile(
-            file.filename, file.url, file.version, file.upload_time and file.upload_time.date(), is_extra
+            file.filename,
+            file.url,
+            file.version,
+            file.upload_time and file.upload_time.date(),
+            file.size,
+            is_extra,
         )
         for file in page.packages
     ]

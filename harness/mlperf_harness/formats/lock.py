@@ -30,6 +30,10 @@ class Source(Model):
     implied: bool = optional(False)
     """Whether it is the author's own project, which no line asks for. It is left out if it cannot be built."""
 
+    @property
+    def is_folder(self) -> bool:
+        return self.content.startswith("sha256:")  # an archive's hash has no prefix
+
 
 class Substitution(Model):
     """One way in which a lock departs from the author's files."""

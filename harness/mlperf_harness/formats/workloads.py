@@ -166,6 +166,14 @@ class Workload(Model):
 
     environment: str | None = None
     cuda_environment: str | None = None
+    extras: Annotated[tuple[Identifier, ...], Many] = ()
+    """The environment's optional dependencies to install."""
+    groups: Annotated[tuple[Identifier, ...], Many] | None = None
+    """Its dependency groups to install. The default is what the file's own tool would install."""
+    torch_build: Literal["cpu", "original"] = "cpu"
+    """`original` keeps the wheel of torch that the environment names, even for a run on the CPU."""
+    ignore_lock_files: bool = False
+    """Whether to pass over another tool's lock file that lies beside the environment."""
     image: ImageReference | None = None
     code: Annotated[tuple[str, ...], Many] = (".",)
     """One folder, whose content is the code; or several files and folders, each under its own name."""

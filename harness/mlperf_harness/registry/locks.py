@@ -1,20 +1,25 @@
 """A registry's locks and pinned datasets, and whether they are fresh. Nothing here uses the network."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mlperf_harness.formats.errors import CheckError, HarnessError, InputError
 from mlperf_harness.formats.findings import Finding, Rule
 from mlperf_harness.formats.lock import DataLock, Lock, Spec
 from mlperf_harness.formats.recipe import HubModel, Input, Platform
+from mlperf_harness.formats.workloads import Device, Workload
 from mlperf_harness.host.addresses import holds_token, shown_url
 from mlperf_harness.host.files import read_model
 from mlperf_harness.host.hashing import blake3_file, sha256_file
 from mlperf_harness.registry.load import Registry
+from mlperf_harness.registry.readers.request import PLATFORMS, SpecRequest
 from mlperf_harness.registry.specs import read_environment
 
 RELOCK = "Run `mlperf lock`, with the same --registry."
+REGISTRY_FILES = ("workloads.yaml", "datasets.yaml", "evidence", "allowed_signers")
+_GPU_SUFFIX = ".gpu"
 
 
 @dataclass(frozen=True)
@@ -23,40 +28,163 @@ class LockFile:
     lock: Lock
 
 
-def lock_path(registry: Registry, environment: str, platform: Platform) -> Path:
-    spec = registry.path(environment)
-    # Specs in the registry's own subfolders are often all called requirements.txt.
-    folders = spec.parent.relative_to(registry.root).parts if spec.is_relative_to(registry.root) else ()
-    return registry.lockfiles / f"{'-'.join([*folders, spec.stem])}.{platform}.json"
+@dataclass(frozen=True)
+class WorkloadEnvironment:
+    """A dependency file as some workloads use it. It has one lock for each platform."""
+
+    name: str
+    """The file, as workloads.yaml names it."""
+    request: SpecRequest
+    stem: Path
+    """The path of its locks, before the platform."""
+
+    def lock_path(self, platform: Platform) -> Path:
+        return self.stem.with_name(f"{self.stem.name}.{platform}.json")
+
+    @property
+    def is_locked(self) -> bool:
+        return any(self.lock_path(platform).exists() for platform in PLATFORMS)
 
 
 def wheels_dir(registry: Registry) -> Path:
     return registry.lockfiles / "built"  # the usual .gitignore for Python hides any folder called wheels
 
 
-def fresh_lock(registry: Registry, environment: str, platform: Platform, spec: Spec) -> LockFile:
-    path = lock_path(registry, environment, platform)
+def environment_of(registry: Registry, workload: str, device: Device = "cpu") -> WorkloadEnvironment | None:
+    """What a run uses. None if the workload has an existing image."""
+    own = _own_environment(registry, registry.workload(workload), device)
+    if own is None or own.is_locked or not own.stem.name.endswith(_GPU_SUFFIX):
+        return own
+    # Until the GPU has a lock of its own, the CPU's will do if no CPU build stands in for another there.
+    shared = replace(own, stem=own.stem.with_name(own.stem.name.removesuffix(_GPU_SUFFIX)))
+    with suppress(HarnessError):
+        fresh_locks(registry, shared)
+        return shared
+    return own
+
+
+def _own_environment(registry: Registry, workload: Workload, device: Device) -> WorkloadEnvironment | None:
+    if not (name := (workload.cuda_environment if device == "cuda" else None) or workload.environment):
+        return None
+    path = registry.path(name)
+    users = [
+        other
+        for other in registry.workloads.values()
+        if name in (other.environment, other.cuda_environment)
+        or (
+            other.environment
+            and Path(other.environment).name == path.name
+            and registry.path(other.environment) == path
+        )
+    ]
+    # A lock can say where the code has a project folder only if all who share the lock have the same code.
+    code = {other.code for other in users}
+    not_code = {registry.lockfiles, *(registry.root / file for file in REGISTRY_FILES)}
+    request = SpecRequest(
+        path,
+        extras=tuple(sorted(workload.extras)),
+        groups=None if workload.groups is None else tuple(sorted(workload.groups)),
+        gpu_builds=device == "cuda" or workload.torch_build == "original",
+        ignore_lock_files=workload.ignore_lock_files,
+        code=tuple(map(registry.path, workload.code)) if len(code) == 1 else (),
+        not_code=frozenset(
+            not_code | {registry.path(data.path) for data in registry.datasets.values() if data.path}
+        ),
+    )
+    # Specs in the registry's own subfolders are often all called requirements.txt.
+    folders = path.parent.relative_to(registry.root).parts if path.is_relative_to(registry.root) else ()
+    stem = "-".join([*folders, path.stem]) + "".join(f"+{extra}" for extra in request.extras)
+    if request.groups is not None:
+        stem += "".join(f"@{group}" for group in request.groups) or "@"
+    if request.ignore_lock_files and not all(other.ignore_lock_files for other in users):
+        stem += ".loose"
+    cpu_users = [other for other in users if other.environment and other.torch_build == "cpu"]
+    if request.gpu_builds and any(registry.path(other.environment or "") == path for other in cpu_users):
+        stem += _GPU_SUFFIX
+    return WorkloadEnvironment(name, request, registry.lockfiles / stem)
+
+
+def environments(
+    registry: Registry, workloads: Sequence[str], device: Device = "cpu"
+) -> list[WorkloadEnvironment]:
+    """Those that should have a lock. A GPU has one of its own if `device` asks for it, or it had one before."""
+    found = []
+    for name in workloads:
+        workload = registry.workload(name)
+        for_gpu = _own_environment(registry, workload, "cuda")
+        found.append(environment_of(registry, name))
+        if device == "cuda" and (workload.command or workload.cuda_environment):
+            found.append(for_gpu)
+        elif for_gpu and (workload.cuda_environment or for_gpu.is_locked):
+            found.append(environment_of(registry, name, "cuda"))
+    unique: dict[Path, WorkloadEnvironment] = {}
+    for environment in filter(None, found):
+        unique.setdefault(environment.stem, environment)
+    return list(unique.values())
+
+
+def _relock(environment: WorkloadEnvironment) -> str:
+    is_for_gpu = environment.stem.name.endswith(_GPU_SUFFIX)
+    return "Run `mlperf lock --device cuda`, with the same --registry." if is_for_gpu else RELOCK
+
+
+def fresh_lock(
+    registry: Registry, environment: WorkloadEnvironment, platform: Platform, spec: Spec
+) -> LockFile:
+    path = environment.lock_path(platform)
     lock = read_model(Lock, path)
-    if lock.spec != spec.digest or lock.platform != platform or not lock.layer:
-        raise CheckError(f"{path.name} is stale: {environment} changed since it was made.", RELOCK)
+    if reason := _staleness(lock, environment, platform, spec):
+        raise CheckError(f"{path.name} is stale: {reason}.", _relock(environment))
     for package in (package for package in lock.packages if package.origin == "built"):
         wheel = wheels_dir(registry) / package.file
         if not wheel.is_file() or sha256_file(wheel) != package.sha256:
-            raise CheckError(f"{path.name} needs the wheel {wheel}, which is missing or changed.", RELOCK)
+            raise CheckError(
+                f"{path.name} needs the wheel {wheel}, which is missing or changed.", _relock(environment)
+            )
     return LockFile(path, lock)
 
 
-def fresh_locks(registry: Registry, environment: str) -> dict[Platform, LockFile]:
+def _staleness(lock: Lock, environment: WorkloadEnvironment, platform: Platform, spec: Spec) -> str | None:
+    request = environment.request
+    files = environment.name
+    if spec.lock_file not in ("", request.path.name):
+        files += f" or {spec.lock_file}"
+    changed = f"{files} changed since it was made"
+    if lock.platform != platform or not lock.layers:
+        return changed
+    if lock.gpu_builds not in (None, request.gpu_builds):
+        return (
+            f"it has torch's {'GPU' if lock.gpu_builds else 'CPU'} build, and the workload asks for the other"
+        )
+    if lock.spec == spec.digest:
+        return None
+    if lock.schema_ != "mlperf-edu/lock/1":
+        return changed
+    # Format 1 read no other tool's lock file. Such a lock stands unless that file pins something else.
+    from mlperf_harness.registry.readers.agreement import disagreement
+
+    with suppress(InputError, KeyError):
+        if lock.spec == read_environment(replace(request, format_1=True)).specs[platform].digest:
+            return disagreement(lock, spec)
+    return changed
+
+
+def fresh_locks(registry: Registry, environment: WorkloadEnvironment) -> dict[Platform, LockFile]:
     """Raises CheckError if a lock is missing, or was made from another spec."""
-    declared = read_environment(registry.path(environment))
+    declared = read_environment(environment.request)
     locks = {}
     for platform, spec in declared.specs.items():
-        if lock_path(registry, environment, platform).exists():
+        if environment.lock_path(platform).exists():
             locks[platform] = fresh_lock(registry, environment, platform, spec)
         elif platform in declared.required:
-            raise CheckError(f"{environment} has no lock for {platform}.", RELOCK)
+            raise CheckError(f"{environment.name} has no lock for {platform}.", _relock(environment))
     if not locks:
-        raise CheckError(f"{environment} has no lock.", RELOCK)
+        purpose = " for a GPU" if environment.stem.name.endswith(_GPU_SUFFIX) else ""
+        raise CheckError(f"{environment.name} has no lock{purpose}.", _relock(environment))
+    if len({found.lock.layer_format for found in locks.values()}) > 1:
+        raise CheckError(
+            f"The locks of {environment.name} are for different layer formats.", _relock(environment)
+        )
     return locks
 
 
@@ -152,11 +280,6 @@ def _require_unchanged(name: str, found: dict[str, Path], lock: DataLock) -> Non
 FRESH = Rule("lock.fresh", "Each environment and dataset has a lock that was made from its present spec.")
 
 
-def environments(registry: Registry, workloads: Sequence[str]) -> list[str]:
-    entries = [registry.workload(name) for name in workloads]
-    return list(dict.fromkeys(e for w in entries for e in (w.environment, w.cuda_environment) if e))
-
-
 def unpinned_datasets(registry: Registry, workloads: Sequence[str]) -> list[str]:
     """Those whose hashes are in a lock, and not in datasets.yaml."""
     names = dict.fromkeys(
@@ -168,9 +291,11 @@ def unpinned_datasets(registry: Registry, workloads: Sequence[str]) -> list[str]
 def lock_findings(registry: Registry, workloads: Sequence[str]) -> Iterator[Finding]:
     for environment in environments(registry, workloads):
         try:
-            yield FRESH.passes(environment, f"Locked for {' and '.join(fresh_locks(registry, environment))}.")
+            yield FRESH.passes(
+                environment.name, f"Locked for {' and '.join(fresh_locks(registry, environment))}."
+            )
         except HarnessError as error:
-            yield FRESH.fails(environment, error.message, error.remedy)
+            yield FRESH.fails(environment.name, error.message, error.remedy)
     for name in unpinned_datasets(registry, workloads):
         try:
             yield FRESH.passes(name, f"{len(pinned_input(registry, name).input.files)} files are pinned.")

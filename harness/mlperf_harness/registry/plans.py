@@ -16,7 +16,7 @@ from mlperf_harness.formats.workloads import Device, Numerics, Profile, ProfileN
 from mlperf_harness.registry.code import CodeSelection, select_code
 from mlperf_harness.registry.imports import unused_modules
 from mlperf_harness.registry.load import Registry
-from mlperf_harness.registry.locks import fresh_locks, pinned_input, wheels_dir
+from mlperf_harness.registry.locks import environment_of, fresh_locks, pinned_input, wheels_dir
 from mlperf_harness.results.plan import Plan
 
 _REGISTRY_FILES = ("workloads.yaml", "datasets.yaml", "evidence", "allowed_signers")
@@ -64,7 +64,8 @@ def plan_workload(registry: Registry, name: str, profile_name: ProfileName, devi
     datasets = dataset_names(workload, profile)
     pinned = [pinned_input(registry, dataset) for dataset in datasets]
     code = workload_code(registry, name, datasets)
-    environment = _environment(workload, name, device)
+    _require_device(workload, name, device)
+    environment = environment_of(registry, name, device)
     locks = fresh_locks(registry, environment) if environment else {}
     files = {f"code/{file}": path for file, path in code.sources.items()}
     for platform, found in locks.items():
@@ -136,10 +137,9 @@ def _require_scorable(registry: Registry, name: str) -> None:
             raise InputError(f"{place}: workloads.{name}.metrics.{key}: {problem}.")
 
 
-def _environment(workload: Workload, name: str, device: Device) -> str | None:
+def _require_device(workload: Workload, name: str, device: Device) -> None:
     if device == "cuda" and workload.steps and workload.environment and not workload.cuda_environment:
         raise InputError(f"{name} does not run on a GPU: it has no `cuda_environment`.")
-    return (workload.cuda_environment if device == "cuda" else None) or workload.environment
 
 
 def _placed(registry: Registry, workload: Workload, item: Input) -> Input:

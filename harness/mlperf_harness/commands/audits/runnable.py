@@ -8,7 +8,7 @@ from mlperf_harness.commands.audits.model import ANY, RELEASED, Problem, Require
 from mlperf_harness.formats.errors import HarnessError
 from mlperf_harness.formats.findings import Rule
 from mlperf_harness.formats.image import CODE
-from mlperf_harness.registry.locks import fresh_locks
+from mlperf_harness.registry.locks import environment_of, fresh_locks
 from mlperf_harness.registry.plans import workload_code
 from mlperf_harness.results.scoring.judge import SCORERS
 
@@ -72,10 +72,11 @@ def _absent_program(subject: Subject, words: Sequence[str], code: Collection[str
 
 
 def _may_be_installed(subject: Subject, module: str) -> bool:
-    if module in sys.stdlib_module_names or not subject.workload.environment:
+    environment = environment_of(subject.registry, subject.name)
+    if module in sys.stdlib_module_names or not environment:
         return True
     try:
-        locks = fresh_locks(subject.registry, subject.workload.environment).values()
+        locks = fresh_locks(subject.registry, environment).values()
     except HarnessError:  # `lock.fresh` says so
         return True
     names = {package.name.replace("-", "_") for found in locks for package in found.lock.packages}

@@ -8,7 +8,7 @@ from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.host.home import bundled_dir
 from mlperf_harness.registry.evidence import registered
 from mlperf_harness.registry.load import Registry, load_registry
-from mlperf_harness.registry.locks import fresh_locks
+from mlperf_harness.registry.locks import environment_of, fresh_locks
 from mlperf_harness.registry.plans import plan_workload
 from mlperf_harness.trust.registered import Registered, RegistryMatch, match
 
@@ -45,8 +45,10 @@ class Registries:
         """The layer that each of this workload's locks makes, by the lock's digest, as the registries say."""
         layers: dict[str, str] = {}
         for registry in self._all:
-            entry = registry.workloads.get(recipe.workload)
-            for environment in filter(None, (entry.environment, entry.cuda_environment) if entry else ()):
+            if recipe.workload not in registry.workloads:
+                continue
+            on_cpu, on_gpu = (environment_of(registry, recipe.workload, d) for d in ("cpu", "cuda"))
+            for environment in filter(None, (on_cpu, on_gpu)):
                 with suppress(HarnessError):
                     locks = [found.lock for found in fresh_locks(registry, environment).values()]
                     layers |= {lock.digest: lock.layer for lock in locks if lock.layer}

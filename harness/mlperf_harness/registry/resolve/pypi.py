@@ -5,152 +5,175 @@ import re
 import subprocess
 import sys
 import tomllib
-import zipfile
-from collections.abc import Mapping, Sequence
-from email.parser import BytesHeaderParser
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from packaging import tags
-from packaging.markers import Marker
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.utils import parse_wheel_filename
 from uv import find_uv_bin
 
-from mlperf_harness.containers.indexes import pypi_index
-from mlperf_harness.containers.packages import fetch_packages
+from mlperf_harness.containers.indexes import EXTRA_INDEX, extra_indexes, index_files, pypi_index
 from mlperf_harness.formats.errors import CheckError, MachineError
-from mlperf_harness.formats.lock import Lock, Package, Spec
+from mlperf_harness.formats.lock import Package, Spec
 from mlperf_harness.formats.recipe import Platform
 from mlperf_harness.host.download import shown_url
 from mlperf_harness.host.hashing import copy_file
 from mlperf_harness.host.home import cache_dir
 from mlperf_harness.host.scratch import scratch
 from mlperf_harness.host.store import PACKAGES
-from mlperf_harness.registry.requirements import CPU_TORCH
-from mlperf_harness.registry.resolve.conda import GLIBC
+from mlperf_harness.registry.readers.requirements import project_of
+from mlperf_harness.registry.wheels import GLIBC, MACHINES, applies, minor_version, wheel_tags
 
-_MACHINES = {"linux-64": "x86_64", "linux-aarch64": "aarch64"}
-_UNKNOWN_SIZE = 8 * 2**30
+UNKNOWN_SIZE = 8 * 2**30
+"""Stands for a wheel's size until it is fetched, if its index gives none."""
 
 
 class NoWheelError(CheckError):
-    """Resolution needs a project that has only source distributions."""
+    """Resolution needs a release that has no wheel for this Python and platform."""
 
-    project: str = ""
-
-
-def wheel_tags(python: str, platform: Platform) -> list[tags.Tag]:
-    """The wheels that an image can use, best first."""
-    version, machine = tuple(map(int, python.split("."))), _MACHINES[platform]
-    systems = [f"manylinux_2_{minor}_{machine}" for minor in range(int(GLIBC.split(".")[1]), 4, -1)]
-    systems += [f"{name}_{machine}" for name in ("manylinux2014", "manylinux2010", "manylinux1", "linux")]
-    abi = f"cp{python.replace('.', '')}"
-    return [*tags.cpython_tags(version, [abi], systems), *tags.compatible_tags(version, abi, systems)]
+    def __init__(self, message: str, remedy: str = "", project: str = "") -> None:
+        super().__init__(message, remedy)
+        self.project = project
 
 
-def applies(marker: str, lock: Lock) -> bool:
-    """Whether an environment marker holds in a lock's image."""
-    full = next((p.version for p in lock.packages if p.name == "python"), lock.python)
-    image = {"python_version": lock.python, "python_full_version": full, "implementation_version": full}
-    image |= {"implementation_name": "cpython", "platform_python_implementation": "CPython", "extra": ""}
-    image |= {"os_name": "posix", "sys_platform": "linux", "platform_system": "Linux"}
-    return not marker or Marker(marker).evaluate(image | {"platform_machine": _MACHINES[lock.platform]})
+@dataclass(frozen=True)
+class Target:
+    """What wheels are chosen for."""
+
+    python: str
+    """In full, such as `3.12.4`."""
+    platform: Platform
+    as_of: date | None = None
+
+    def holds(self, requirement: str) -> bool:
+        return ";" not in requirement or applies(Requirement(requirement).marker, self.python, self.platform)
+
+    def last_day(self, spec: Spec, project: str = "") -> date | None:
+        """A lock file's pins stand whatever the day, since a wheel can be uploaded long after its release."""
+        return spec.released_by.get(project) or (
+            None if spec.pinned or (spec.versions and spec.lock_file) else self.as_of
+        )
 
 
 def solve_pypi(
-    spec: Spec, built: Mapping[str, Package], provided: Mapping[str, str], lock: Lock
+    spec: Spec, built: Mapping[str, Package], excluded: Collection[str], target: Target
 ) -> list[Package]:
-    """`built` are our own wheels, by project. `provided` is what `lock`'s conda packages already install."""
-    if not spec.pypi:
+    """Choose wheels without fetching them. `built` are our own, by project. `excluded` come from elsewhere."""
+    if not spec.pypi and not spec.pinned:
         return []
-    packages = [
-        built.get(entry["name"]) or _best_wheel(entry, spec.hashes.get(entry["name"], ()), lock)
-        for entry in _compile(spec, built, list(provided), lock)
+    return [
+        built.get(entry["name"]) or _best_wheel(entry, spec, target)
+        for entry in _compile(spec, built, excluded, target)
     ]
-    fetch_packages(packages, None)
-    packages = [p.replace(bytes=PACKAGES.path(p.sha256).stat().st_size) for p in packages]
-    needs = [*spec.pypi, *spec.constraints, *(need for package in packages for need in _requires(package))]
-    _require_compatible(needs, provided, lock)
-    return packages
+
+
+def _only(project: str, versions: Sequence[str]) -> str:
+    """A constraint cannot say `or`, so a choice of versions is written as all the others' exclusion."""
+    if len(versions) == 1:
+        return f"{project}=={versions[0]}"
+    known = {file.version for file in index_files(project) if file.version}
+    others = {version for version in known if not {version, version.partition("+")[0]} & set(versions)}
+    return project + ",".join(
+        f"!={version}"
+        for version in sorted(others)
+        if re.fullmatch(r"[\d.]+((a|b|rc)\d+)?(\.(post|dev)\d+)*", version)
+    )
 
 
 def _compile(
-    spec: Spec, built: Mapping[str, Package], excluded: Sequence[str], lock: Lock
+    spec: Spec, built: Mapping[str, Package], excluded: Collection[str], target: Target
 ) -> list[dict[str, Any]]:
-    python, platform = lock.python, lock.platform
+    pinned = [
+        text.partition(";")[0] for text in spec.pinned if target.holds(text) and project_of(text) not in built
+    ]
     with scratch() as work:
         for wheel in built.values():
             copy_file(PACKAGES.path(wheel.sha256), work / wheel.file)
         for name, content in {
-            "wanted.txt": [*spec.pypi, *(f"{name} @ ./{wheel.file}" for name, wheel in built.items())],
-            "constraints.txt": spec.constraints,
+            "wanted.txt": [
+                *spec.pypi,
+                *pinned,
+                *(f"{name} @ ./{wheel.file}" for name, wheel in built.items()),
+            ],
+            "constraints.txt": [
+                *spec.constraints,
+                *(_only(*item) for item in spec.versions.items() if item[0] not in built),
+            ],
+            "overrides.txt": pinned,
             "excluded.txt": excluded,
         }.items():
             (work / name).write_text("".join(f"{line}\n" for line in content))
         command = [find_uv_bin(), "pip", "compile", "wanted.txt", "--constraints=constraints.txt"]
-        command += ["--excludes=excluded.txt", "--format=pylock.toml", "--no-header", "--color=never"]
+        command += ["--overrides=overrides.txt", "--excludes=excluded.txt", "--format=pylock.toml"]
         # A source distribution would run its own code here, just to state its dependencies.
         command += ["--only-binary=:all:", "--no-config", "--no-python-downloads", "--system-certs"]
-        command += [f"--python={sys.executable}", f"--python-version={python}"]
-        command += [f"--python-platform={_MACHINES[platform]}-manylinux_{GLIBC.replace('.', '_')}"]
+        command += [
+            f"--python={sys.executable}",
+            f"--python-version={target.python}",
+            "--no-header",
+            "--color=never",
+        ]
+        command += [f"--python-platform={MACHINES[target.platform]}-manylinux_{GLIBC.replace('.', '_')}"]
+        # PyTorch's index also holds old releases of other projects, which must not hide PyPI's newer ones.
+        command += ["--index-strategy=unsafe-first-match"]
+        if spec.complete:
+            command.append("--no-deps")
+        if day := target.last_day(spec):
+            command.append(f"--exclude-newer={day}T23:59:59Z")
+        command += [
+            f"--exclude-newer-package={name}={day}T23:59:59Z" for name, day in spec.released_by.items()
+        ]
         variables = {name: value for name, value in os.environ.items() if not name.startswith("UV_")}
         variables |= {"UV_DEFAULT_INDEX": pypi_index(), "UV_CACHE_DIR": str(cache_dir() / "indexes/uv")}
+        if extra_indexes():
+            variables["UV_INDEX"] = " ".join(extra_indexes())
         finished = subprocess.run(
             command, cwd=work, env=variables, capture_output=True, text=True, check=False
         )
-    if finished.returncode == 0:
-        return list(tomllib.loads(finished.stdout).get("packages", ()))
-    reason = shown_url(
-        " ".join(line for line in finished.stderr.split("\n") if not line.startswith("warning"))
-    )
+    if finished.returncode:
+        raise _failure(finished.stderr, spec, target)
+    return list(tomllib.loads(finished.stdout).get("packages", ()))
+
+
+def _failure(printed: str, spec: Spec, target: Target) -> Exception:
+    reason = shown_url(" ".join(line for line in printed.split("\n") if not line.startswith("warning")))
     reason = " ".join(reason.split())
-    if sourced := re.search(r"Wheels are required for `([^`]+)`", reason):
-        error = NoWheelError(f"No wheel satisfies the requirements for {platform}: {reason}")
-        error.project = sourced[1]
-        raise error
-    if "No solution found" in reason:
-        remedy = f"PyPI has no such local versions. {CPU_TORCH}" if re.search(r"\+(cpu|cu\d)", reason) else ""
-        raise CheckError(f"The requirements cannot be met for {platform}: {reason}", remedy)
-    raise MachineError(
-        f"The package index cannot be read: {reason}", "Check the network, or set MLPERF_PYPI_INDEX."
-    )
+    if "No solution found" not in reason:
+        return MachineError(
+            f"The package index cannot be read: {reason}", "Check the network, or set MLPERF_PYPI_INDEX."
+        )
+    python = minor_version(target.python)
+    message = f"The requirements cannot be met for {target.platform} with Python {python}: {reason}"
+    if found := re.search(
+        r"Wheels are (?:required|available) for `([^`]+)`|we only found wheels for `([^`]+)`", reason
+    ):
+        return NoWheelError(message, project=found[1] or found[2])
+    if re.search(r"==[\w.]+\+\w|not found in the package registry", reason):
+        return CheckError(message, f"If it comes from another index, name that in {EXTRA_INDEX}.")
+    if spec.versions and spec.lock_file:
+        return CheckError(
+            message, f"Versions are held to {spec.lock_file}. `ignore_lock_files: true` frees them."
+        )
+    return CheckError(message)
 
 
-def _best_wheel(entry: dict[str, Any], hashes: Sequence[str], lock: Lock) -> Package:
-    order = wheel_tags(lock.python, lock.platform)
-    usable = []
+def _best_wheel(entry: dict[str, Any], spec: Spec, target: Target) -> Package:
+    name, order = entry["name"], wheel_tags(target.python, target.platform)
+    hashes, usable = spec.hashes.get(name, ()), []
     for wheel in entry.get("wheels", ()):
         file = wheel.get("name") or unquote(urlsplit(wheel["url"]).path).rpartition("/")[2]
         sha256 = wheel.get("hashes", {}).get("sha256")
         fitting = [order.index(tag) for tag in parse_wheel_filename(file)[3] if tag in order]
         if fitting and sha256 and (not hashes or sha256 in hashes):
-            usable.append((min(fitting), file, sha256, wheel.get("size") or _UNKNOWN_SIZE))
+            usable.append((min(fitting), file, sha256, wheel.get("size") or UNKNOWN_SIZE))
     if not usable:
-        wanted = "one of the hashes that --hash gives" if hashes else "a SHA-256"
-        raise CheckError(
-            f"{entry['name']} {entry.get('version')} has no wheel for {lock.platform} with {wanted}."
-        )
+        wanted = f"one of the hashes that {spec.lock_file or '--hash'} gives" if hashes else "a SHA-256"
+        message = f"{name} {entry.get('version')} has no wheel for {target.platform} with {wanted}."
+        if entry.get("sdist", {}).get("hashes", {}).get("sha256") in hashes:
+            raise NoWheelError(message, project=name)  # its wheels came after the lock file was made
+        raise CheckError(message, f"If it comes from another index, name that in {EXTRA_INDEX}.")
     _, file, sha256, size = min(usable)
-    return Package(
-        name=entry["name"], version=entry["version"], origin="pypi", file=file, sha256=sha256, bytes=size
-    )
-
-
-def _requires(package: Package) -> list[str]:
-    with zipfile.ZipFile(PACKAGES.path(package.sha256)) as wheel:
-        name = next(name for name in wheel.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name))
-        return BytesHeaderParser().parsebytes(wheel.read(name)).get_all("Requires-Dist", [])
-
-
-def _require_compatible(needs: Sequence[str], provided: Mapping[str, str], lock: Lock) -> None:
-    """uv was told to leave out what conda provides, so nobody has yet compared those versions."""
-    for text in needs:
-        version = provided.get(canonicalize_name(re.split(r"[^\w.-]", text)[0]))
-        if version is None or (need := Requirement(text)).specifier.contains(version, prereleases=True):
-            continue
-        if applies(str(need.marker or ""), lock):
-            raise CheckError(
-                f"The PyPI requirements need {need.name}{need.specifier}, and conda-forge's packages bring {version}.",
-                "Pin a version that suits both among the conda dependencies.",
-            )
+    return Package(name=name, version=entry["version"], origin="pypi", file=file, sha256=sha256, bytes=size)

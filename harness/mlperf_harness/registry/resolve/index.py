@@ -1,0 +1,110 @@
+"""conda-forge's index, as the program in solver.py serves it."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import date
+from typing import IO, Any, cast
+
+from mlperf_harness.containers.indexes import conda_channel
+from mlperf_harness.formats.base import Model
+from mlperf_harness.formats.errors import CheckError, MachineError
+from mlperf_harness.formats.lock import Package
+from mlperf_harness.formats.recipe import Platform
+from mlperf_harness.host.download import shown_url
+from mlperf_harness.host.home import cache_dir
+
+
+class UnsolvableError(CheckError):
+    """No set of conda-forge's packages satisfies some specs."""
+
+
+class CondaSpec(Model):
+    text: str
+    name: str
+    version: str
+    """Such as `==1.2.3`, `1.2.*` or `>=1`, or empty."""
+    build: str
+
+
+class Build(Model):
+    """One file of conda-forge's."""
+
+    name: str
+    version: str
+    build: str
+    day: date | None
+    depends: tuple[str, ...]
+    """The names of the packages that it needs."""
+    subdir: str
+    file: str
+    sha256: str
+    bytes: int
+
+    @property
+    def spec(self) -> str:
+        return f"{self.name}=={self.version}={self.build}"
+
+    @property
+    def package(self) -> Package:
+        fields = self.model_dump(include={"name", "version", "subdir", "file", "sha256", "bytes"})
+        return Package(origin="conda-forge", **fields)
+
+
+@dataclass(frozen=True)
+class CondaIndex:
+    _questions: IO[str]
+    _answers: IO[str]
+
+    def parse(self, specs: Sequence[str]) -> list[CondaSpec]:
+        return [CondaSpec(**found) for found in self._ask("parse", specs=specs)]
+
+    def matches(self, specs: Sequence[str], platform: Platform) -> list[list[Build]]:
+        """For each spec, the builds that satisfy it, oldest version first."""
+        found = self._ask("matches", platform=platform, specs=specs)
+        return [[Build(**build) for build in builds] for builds in found]
+
+    def solve(
+        self,
+        specs: Sequence[str],
+        platform: Platform,
+        *,
+        as_of: date | None = None,
+        cuda: bool = False,
+        fixed: Sequence[str] = (),
+    ) -> list[Build]:
+        """`fixed` are exact builds that are taken without a look at what they depend on."""
+        found = self._ask("solve", platform=platform, specs=specs, as_of=as_of, cuda=cuda, fixed=fixed)
+        return sorted((Build(**build) for build in found), key=lambda build: build.name)
+
+    def _ask(self, ask: str, **question: object) -> Any:
+        with suppress(BrokenPipeError):
+            print(json.dumps({"ask": ask, **question}, default=str), file=self._questions, flush=True)
+        reply = json.loads(self._answers.readline() or '{"error": "the solver stopped."}')
+        if reply.get("unsolvable"):
+            where = f" for {question['platform']}" if "platform" in question else ""
+            raise UnsolvableError(
+                f"conda-forge cannot satisfy the spec{where}: {shown_url(reply['error']).strip()}"
+            )
+        if "answer" not in reply:
+            raise MachineError(
+                f"conda-forge's index cannot be read: {shown_url(reply['error'])}",
+                "Check the network, or set MLPERF_CONDA_CHANNEL.",
+            )
+        return reply["answer"]
+
+
+@contextmanager
+def conda_index() -> Iterator[CondaIndex]:
+    arguments = [f"{conda_channel()}/", str(cache_dir() / "indexes/conda")]
+    command = [sys.executable, "-P", "-m", "mlperf_harness.registry.resolve.solver", *arguments]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, text=True) as solver:
+        questions, answers = cast(IO[str], solver.stdin), cast(IO[str], solver.stdout)
+        try:
+            yield CondaIndex(questions, answers)
+        finally:
+            solver.kill()
