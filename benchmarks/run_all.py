@@ -4,7 +4,16 @@ import subprocess
 import sys
 from pathlib import Path
 
-ALL = ("start_up", "large_files", "containers", "grading", "storage_check", "sweeps", "image_build")
+ALL = (
+    "start_up",
+    "large_files",
+    "containers",
+    "grading",
+    "storage_check",
+    "sweeps",
+    "image_build",
+    "environments",
+)
 
 print("What | Measured | Reach | Verdict", flush=True)
 codes = [

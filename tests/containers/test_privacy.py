@@ -31,7 +31,7 @@ NOSY = """
 """
 
 
-@pytest.mark.parametrize("name", ["docker", "podman", "sandbox"])
+@pytest.mark.parametrize("name", ["docker", pytest.param("podman", marks=pytest.mark.slow), "sandbox"])
 def test_no_engine_gives_away_the_hosts_network_files_or_the_caches_path(
     name, request, need_engine, tmp_path
 ):
