@@ -68,6 +68,12 @@ def publish_copy(folder: Path, target: Path) -> None:
         tree, draft = list_tree(folder), staging / target.name
         for part in filter(Path.is_dir, folder.iterdir()):
             (draft / part.name).mkdir(parents=True)  # outputs/ may be empty
-        for name in tree.files:
-            link_or_copy(folder / name, draft / name)
+        try:
+            for name in tree.files:
+                link_or_copy(folder / name, draft / name)
+        except OSError as error:
+            raise MachineError(
+                f"The result, of {human_bytes(tree.bytes)}, cannot be written to {target.parent}: {error.strerror}.",
+                "Free some space there, or choose another place with --output-dir.",
+            ) from error
         publish(draft, target)
