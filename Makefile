@@ -18,6 +18,7 @@ lint: .venv/dev.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy harness tools benchmarks
 	$(BIN)/lint-imports
+	$(BIN)/pytest -n0 -q tests/trust --cov=mlperf_harness.trust --cov-branch --cov-fail-under=100 --cov-report=term-missing:skip-covered
 	$(BIN)/python tools/check_image_types.py
 
 bench: .venv/dev.installed
