@@ -6,20 +6,20 @@ import inspect
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, ParamSpec, Protocol, TypeVar, cast, get_args, overload
+from typing import Annotated, Any, Literal, ParamSpec, Protocol, TypeVar, cast, overload
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from mlperf_harness.formats.errors import HarnessError, InputError, MachineError
 from mlperf_harness.host.addresses import shown_url
 from mlperf_harness.host.home import default_mirrors
-from mlperf_harness.host.variables import is_http_address
+from mlperf_harness.host.variables import EngineName as EngineName
+from mlperf_harness.host.variables import engine_variable, is_http_address
 
 AnyPath = str | os.PathLike[str]
 Names = str | Sequence[str]
 """For an option that may be repeated: one value, or several."""
 Places = AnyPath | Sequence[AnyPath]
-EngineName = Literal["auto", "docker", "sandbox"]
 Seed = Annotated[int, Field(ge=0, le=2**32 - 1)]
 Threads = Annotated[int, Field(ge=1, le=1024)]
 
@@ -46,12 +46,7 @@ def listed(values: Places) -> tuple[str, ...]:
 
 
 def chosen_engine(given: EngineName | None) -> str:
-    name = given or os.environ.get("MLPERF_ENGINE") or "auto"
-    if name not in get_args(EngineName):
-        raise InputError(
-            f"MLPERF_ENGINE cannot be {name[:80]!r}.", f"It is one of: {', '.join(get_args(EngineName))}."
-        )
-    return name
+    return given or engine_variable()
 
 
 def chosen_key(given: AnyPath | None) -> str | None:

@@ -113,6 +113,8 @@ class Dataset(Dossier):
     path: str | None = None
     """A local file or folder. With `files`, the folder that holds them."""
     url: Url | None = None
+    public_token: bool = False
+    """Whether a token in its addresses is meant for everyone, and so may be signed into runs."""
     huggingface: Repository | None = None
     revision: str | None = None
     include: tuple[str, ...] = ()

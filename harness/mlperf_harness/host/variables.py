@@ -2,13 +2,24 @@
 
 import os
 import re
+from typing import Literal, get_args
 from urllib.parse import urlsplit
 
 from mlperf_harness.formats.errors import InputError
 
+EngineName = Literal["auto", "docker", "sandbox"]
+
 _DURATION = re.compile(r"([0-9]{1,9}(?:\.[0-9]*)?|\.[0-9]+) ?(s|m|h|)")
 _SECONDS_IN = {"": 1, "s": 1, "m": 60, "h": 3600}
 _LONGEST_SECONDS = 10**6
+
+
+def engine_variable() -> str:
+    if (name := os.environ.get("MLPERF_ENGINE") or "auto") not in get_args(EngineName):
+        raise InputError(
+            f"MLPERF_ENGINE cannot be {name[:80]!r}.", f"It is one of: {', '.join(get_args(EngineName))}."
+        )
+    return name
 
 
 def seconds_variable(name: str, default: float, *, may_be_zero: bool = False) -> float:

@@ -29,6 +29,7 @@ from mlperf_harness.host.hashing import sha256_file
 from mlperf_harness.host.home import default_mirrors
 from mlperf_harness.host.scratch import scratch
 from mlperf_harness.host.store import DATA
+from mlperf_harness.host.variables import engine_variable
 from mlperf_harness.results.plan import Plan
 
 
@@ -90,7 +91,7 @@ def _wanted(order: Order) -> tuple[str, ...]:
 
 
 def _execute(order: Order, work: Path) -> Observation:
-    name = order.engine if order.engine != "auto" else os.environ.get("MLPERF_ENGINE") or "auto"
+    name = order.engine if order.engine != "auto" else engine_variable()
     setting = RunSettings(
         name, (*default_mirrors(), *order.mirrors), order.platform, True, bytes.fromhex(order.salt)
     )

@@ -143,6 +143,8 @@ def recipe_rows(report: Report) -> list[Row]:
     if sweep:
         axes = [f"{name}={value}" for name, value in sweep.axes.items()]
         rows.append(("Sweep", ", ".join([sweep.sweep, *axes, f"repetition {sweep.repetition}"])))
+    if sweep and sweep.planned:
+        rows.append(("Seeds of the sweep", ", ".join(map(str, sweep.planned.seeds))))
     return rows
 
 
