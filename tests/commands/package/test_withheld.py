@@ -108,9 +108,10 @@ def test_signing_afresh_and_packaging_again_keep_the_withheld_digests(private_re
 
 def test_an_author_may_withhold_any_output_and_its_copies_go_with_it(tmp_path):
     script = SCRIPT + '    open("best.bin", "w").write(f"weights of {len(text)}")\n'
-    registry = with_records(tmp_path, script, {"redistributable": True}, withhold=["feat*"])
+    registry = with_records(tmp_path, script, {"redistributable": True}, withhold=["feat*", "lgos"])
     results = ran(registry)
-    assert withheld(package(results, tmp_path / "some.zip")) == {"outputs/features.bin"}
+    some = package(results, tmp_path / "some.zip")
+    assert (withheld(some), "names lgos, which matches no" in some.err) == ({"outputs/features.bin"}, True)
     more = package(
         results, tmp_path / "p.zip", "--withhold", "model.bin", "--withhold", "outputs/metrics.json"
     )

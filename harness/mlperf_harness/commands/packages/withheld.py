@@ -59,9 +59,9 @@ def private_data(runs: Sequence[Run], registry: Registry) -> PrivateData:
     users = {item: user for run in runs for _, user in lineage(run) for item in user.recipe.inputs}
     known = PrivateData()
     for item in filter(is_private, users):
-        files = [
-            file for file in item.files if file.bytes >= _SHORTEST and not _BOILERPLATE.search(file.name)
-        ]
+        # Among thousands of tiny files, such as labels, one would equal some output by chance.
+        least = _SHORTEST if len(item.files) > 10 else 4
+        files = [file for file in item.files if file.bytes >= least and not _BOILERPLATE.search(file.name)]
         known.digests |= dict.fromkeys((file.sha256 for file in files), item.id)
         sampled = files[:: -(-len(files) // _MOST_FILES) or 1]
         paths = at_hand(sampled, users[item], registry)
@@ -70,7 +70,7 @@ def private_data(runs: Sequence[Run], registry: Registry) -> PrivateData:
         for starts in (list(_starts(name, path)) for name, path in paths.items()):
             count = max(2, _MOST_PASSAGES // len(paths) // len(starts))
             for name, start in starts:
-                if _SHORTEST <= len(start) < BLOCK:
+                if least <= len(start) < BLOCK:
                     known.digests[hashlib.sha256(start).hexdigest()] = item.id
                 known.passages |= dict.fromkeys(_passages(name, start, count), item.id)
     return known
@@ -120,15 +120,7 @@ def choose_withheld(
     runs: Mapping[str, Run], patterns: Sequence[str], private: PrivateData
 ) -> list[WithheldOutput]:
     """Files with equal bytes share one fate, so that nothing is called withheld while a copy of it is carried."""
-    asked = [pattern.removeprefix("./").rstrip("/") for pattern in patterns]
-    forms = [(pattern, pattern.removeprefix("outputs/")) for pattern in asked]
-    for pattern in forms:
-        if not any(matching(user.outputs, pattern) for run in runs.values() for _, user in lineage(run)):
-            raise InputError(
-                f"--withhold {pattern[0]} matches no output.",
-                "Give a name or wildcard below a run's outputs/.",
-            )
-    wanted = [form for pair in forms for form in pair]
+    wanted = _checked_patterns(runs.values(), patterns)
     outputs = [output for name, run in runs.items() for output in _outputs(name, run, wanted)]
     unwanted = {output.sha256 for output in outputs if output.is_asked} - {_EMPTY}
     unnamed = {(output.run, output.file) for output in outputs if output.unnamed_after or output.is_absent}
@@ -159,6 +151,25 @@ def choose_withheld(
         for output in outputs
         if (why := reason(output))
     ]
+
+
+def _checked_patterns(runs: Collection[Run], patterns: Sequence[str]) -> list[str]:
+    """The patterns of `--withhold`, which may start with `outputs/`. A mistyped one would let its file through."""
+    wanted: list[str] = []
+    for pattern in (pattern.removeprefix("./").rstrip("/") for pattern in patterns):
+        forms = [pattern, pattern.removeprefix("outputs/")]
+        if not any(matching(user.outputs, forms) for run in runs for _, user in lineage(run)):
+            raise InputError(
+                f"--withhold {pattern} matches no output.", "Give a name or wildcard below a run's outputs/."
+            )
+        wanted += forms
+    # A workload's own pattern is no error, since it may be meant for the outputs of another profile.
+    idle = {
+        pattern for run in runs for pattern in run.recipe.withhold if not matching(run.outputs, [pattern])
+    }
+    for pattern in sorted(idle):
+        say(f"The workload's `withhold` names {pattern}, which matches no output of its run.")
+    return wanted
 
 
 def _outputs(name: str, run: Run, patterns: Sequence[str]) -> Iterator[_Output]:
