@@ -194,13 +194,14 @@ def data_lock_path(registry: Registry, dataset: str) -> Path:
 
 def refuse_tokens(registry: Registry, name: str) -> None:
     """A dataset's addresses go into its lock and into every signed run, where a token could not be taken back."""
-    dataset = registry.dataset(name)
+    if (dataset := registry.dataset(name)).public_token:
+        return
     addresses = [dataset.url, *(source.url for file in dataset.files for source in file.sources)]
     for address in filter(holds_token, filter(None, addresses)):
         raise InputError(
             f"{registry.place('datasets', name)}: the address of {name} holds a token: {shown_url(address)}",
             "It would be signed into every run. Download the file yourself and name it with `path`, or give an"
-            " address that needs no token.",
+            " address that needs no token. If the token is meant for everyone, set `public_token: true`.",
         )
 
 

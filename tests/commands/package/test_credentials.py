@@ -197,6 +197,20 @@ def test_an_address_with_a_secret_reaches_no_lock_and_no_run(entry, tmp_path):
     assert not list(tmp_path.rglob("*.data.json"))
 
 
+def test_a_token_that_is_declared_public_may_be_signed(tmp_path):
+    registry = small_registry(tmp_path / "registry", "", datasets=["table"])
+    file = {
+        "name": "a",
+        "sha256": "a" * 64,
+        "bytes": 1,
+        "sources": [{"url": "https://127.0.0.1:9/a?sig=all"}],
+    }
+    (registry / "datasets.yaml").write_text(
+        json.dumps({"datasets": {"table": {"files": [file], "public_token": True}}})
+    )
+    assert "a?sig=" in call("run", "--registry", registry, "--dry-run").ok().out
+
+
 def test_anonymous_finds_a_name_at_the_end_of_a_large_output(tmp_path):
     home = tmp_path / "home"
     script = (
