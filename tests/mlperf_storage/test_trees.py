@@ -78,6 +78,7 @@ def test_submitter_and_system_may_be_named_like_what_is_skipped(tmp_path):
         ({f"{SYSTEM}/more-runs.tar.gz": ""}, "warn"),
         ({"whatif/Acme/results/rack/training/unet3d/run/20260301_000000/summary.json": "{}"}, "warn"),
         ({"docs/summary.json": DLIO_TEST_SUMMARY}, "warn"),
+        ({f"{WORKLOAD}/datagen/old/summary.json": DLIO_TEST_SUMMARY}, "warn"),
     ],
 )
 def test_what_could_be_a_result_and_was_not_checked_is_never_a_plain_pass(tmp_path, changes, status):
@@ -194,6 +195,7 @@ def test_abandoned_run_gives_one_warning_and_never_counts_as_a_run(tmp_path, edi
     last = write_submission(tmp_path, edition)[-1]
     extra = shutil.copytree(last, last.with_name("run9" if edition == "1.0" else "20260301_000009"))
     (extra / "summary.json").unlink()
+    (extra / ".mlps-code-image").unlink(missing_ok=True)
     check = check_results(tmp_path)
     assert (check.passed, [f.rule for f in check.findings if f.status != "pass"]) == (True, ["abandoned-run"])
     assert not check_results(extra).passed

@@ -36,7 +36,7 @@ _ALSO_BREAKS = {
     "run-identity": "2.1.11 3.6.2 3.6.3 EDN-02",
     "2.1.5": "CHECK-04",
     "3.1.2": "3.3.1",
-    "3.3.1": "3.2.1",
+    "3.2.1": "3.3.1",
     "3.6.2": "EDN-02",
     "3.6.3": "EDN-02",
     "4.3.2": "4.6.3 EDN-02",
@@ -108,7 +108,10 @@ def _explains(root: _Cause, cause: _Cause) -> bool:
         return bool(fault.values.get("missing"))
     if effect.status == "unchecked" or (effect.rule == "3.3.1" and effect.values.get("missing")):
         return effect.rule in _LEAVES_UNCHECKED.get(fault.rule, "").split() and _covers(root, cause)
-    return fault.status != "unchecked" and effect.rule in _ALSO_BREAKS.get(fault.rule, "").split()
+    restates = effect.rule in _ALSO_BREAKS.get(fault.rule, "").split() and (
+        effect.blocking or "regime" in effect.values
+    )
+    return restates and fault.status != "unchecked"
 
 
 def _covers(root: _Cause, cause: _Cause) -> bool:

@@ -164,6 +164,10 @@ def _unseen(tree: Tree, wanted: set[str]) -> Iterator[Finding]:
                 yield run.COVERAGE.unchecked(path, message, "Put a copy of the folder in the link's place.")
             else:
                 yield run.COVERAGE.warns(path, message, "If it holds results, check it by itself.")
+    for leaf in tree.results.preparations:
+        if leaf.summary.trained:
+            message = f"This run was not checked, as it is filed under {leaf.phase}/."
+            yield run.COVERAGE.warns(leaf.path, message, "If it is a result, move it to run/.")
     for workload in tree.results.workloads.values():
         if workload.kind != "training" and not workload.runs:
             yield run.COVERAGE.unchecked(workload.path, "The workload has no finished run to check.")

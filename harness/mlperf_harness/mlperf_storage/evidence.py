@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from fractions import Fraction
+from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
@@ -84,7 +85,11 @@ class Config:
     trains: bool = True
     keys: frozenset[str] = frozenset()
     """Those of its `dataset` section."""
-    settings: Settings = field(default_factory=dict)
+    document: Any = None
+
+    @cached_property
+    def settings(self) -> Settings:
+        return settings_of(self.document)
 
 
 @dataclass(frozen=True)
@@ -97,7 +102,7 @@ class Overrides:
     """The workload file that was chosen, such as `unet3d_h100`."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Metadata:
     """What the submission tool of editions 2.0 and 3.0 writes beside a run."""
 
@@ -107,7 +112,7 @@ class Metadata:
     accelerators: int | None = None
     verification: str | None = None
     """The tool's own verdict: closed, open or invalid."""
-    arguments: Settings = field(default_factory=dict)
+    arguments: Mapping[str, Any] = field(default_factory=dict)
     """The tool's command line, with its defaults filled in."""
     host_names: frozenset[str] = frozenset()
     config: Config = field(default_factory=Config)
@@ -192,7 +197,7 @@ def config_of(document: Mapping[str, Any]) -> Config:
         data_folder=text(at(dataset, "data_folder")),
         trains=str(at(workload, "workflow", "train")).lower() != "false",
         keys=frozenset(dataset if isinstance(dataset, dict) else ()),
-        settings=settings_of(workload),
+        document=workload,
     )
 
 
@@ -225,7 +230,7 @@ def metadata_of(document: Mapping[str, Any]) -> Metadata:
         accelerator=word(document.get("accelerator")) or word(at(arguments, "accelerator_type")),
         accelerators=count(at(arguments, "max_accelerators")) or count(at(arguments, "num_accelerators")),
         verification=word(document.get("verification")),
-        arguments=settings_of(arguments),
+        arguments=arguments if isinstance(arguments, dict) else {},
         host_names=frozenset(str(host).partition(":")[0] for host in items(at(arguments, "hosts"))),
         config=config_of(settings) if isinstance(settings, dict) else Config(),
         overrides=Overrides(settings_of(overridden)) if isinstance(overridden, dict) else None,

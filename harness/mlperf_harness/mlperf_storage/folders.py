@@ -43,11 +43,11 @@ class Listing:
     unreadable: dict[str, str] = field(default_factory=dict)
 
     def on_disk(self, parts: Parts) -> Path:
-        return Path("/".join((str(self.root), *parts)))
+        return self.root / "/".join(parts)
 
     def names(self, parts: Parts) -> list[str]:
         """The names on a folder's whole path, in lower case: the tree may be one part of a submission."""
-        return [name.lower() for name in (*self.root.parts, *parts)]
+        return list(map(str.lower, (*self.root.parts, *parts)))
 
     def child(self, folder: Folder, name: str) -> Folder | None:
         """`name` is in lower case."""

@@ -46,15 +46,18 @@ class Reader:
     folder: Folder
     broken: list[str] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        self._base = self.listing.on_disk(self.folder.parts)
+
     def read(self, parse: Callable[[Path], T], name: str | None, holder: Folder | None = None) -> T | None:
         if name is None:
             return None
-        parts = (*(holder or self.folder).parts, name)
-        path = self.listing.on_disk(parts)
+        parts = (*(holder or self.folder).parts[len(self.folder.parts) :], name)
+        path = self._base.joinpath(*parts)
         try:
             return parse(path)
         except InputError as error:
-            label = shown(parts[len(self.folder.parts) :])
+            label = shown(parts)
             self.broken.append(
                 text(error.message.replace(str(path), label).replace(str(_UNNAMED), label)) or label
             )
@@ -138,9 +141,11 @@ def _kind(
     """What a run measured comes before what it says that it is, and that before where it is filed."""
     if summary.trained:
         return "training"
+    if summary.write or summary.read:
+        return "checkpointing"
     if metadata and metadata.benchmark:
-        return kind_named(metadata.benchmark)
-    if summary.write or summary.read or "checkpoint.num_checkpoints_write" in config.settings:
+        return kind_named(metadata.benchmark) or place.kind
+    if "checkpoint.num_checkpoints_write" in config.settings:
         return "checkpointing"
     if document.keys() & {"throughput_qps", "num_vectors"}:
         return "vector_database"

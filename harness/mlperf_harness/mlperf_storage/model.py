@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import Literal
 
 from mlperf_harness.mlperf_storage.editions import Kind
 from mlperf_harness.mlperf_storage.evidence import Config, Metadata, Overrides, Provenance, Summary
 from mlperf_harness.mlperf_storage.inference import CacheSummary, VectorSummary
-from mlperf_harness.mlperf_storage.values import Setting, leaf_time, text, whole
+from mlperf_harness.mlperf_storage.values import Setting, leaf_time, setting, text, whole
 
 DIVISIONS = ("closed", "open")
 POINTER, POOL_MARKER, HASH_FILE = ".mlps-code-image", ".mlps-image-pool", ".code-hash.json"
@@ -30,7 +31,7 @@ class Folder:
     children: tuple[str, ...]
     """Every subfolder's name on disk, also where two differ only in letter case."""
 
-    @property
+    @cached_property
     def path(self) -> str:
         return shown(self.parts)
 
@@ -94,7 +95,7 @@ class Run:
     def name(self) -> str:
         return shown(self.names[-1:])
 
-    @property
+    @cached_property
     def date(self) -> datetime | None:
         return self.summary.start or leaf_time(self.name)
 
@@ -107,19 +108,17 @@ class Run:
     @property
     def dataset_files(self) -> int | None:
         """What DLIO says that it used comes before what it was asked to use."""
-        files = self.summary.files
+        files = self.config.files if self.summary.files is None else self.summary.files
         return whole(self.setting("dataset.num_files_train")) if files is None else files
 
     def setting(self, key: str) -> Setting:
-        """A DLIO setting, from the first of the configuration, the metadata and the overrides that has it."""
-        for record in (self.config, self.metadata and self.metadata.config, self.overrides):
-            if record and (value := record.settings.get(key)) is not None:
-                return value
-        return None
+        """A DLIO setting, from the configuration or its copy in the metadata, or else from the overrides."""
+        value = self.config.settings.get(key)
+        return self.overrides.settings.get(key) if value is None and self.overrides else value
 
     def argument(self, name: str) -> Setting:
         """An argument of the submission tool."""
-        return self.metadata.arguments.get(name) if self.metadata else None
+        return setting(self.metadata.arguments.get(name)) if self.metadata else None
 
     def lacking(self, what: str) -> str:
         """A sentence on missing evidence, with its likely cause."""

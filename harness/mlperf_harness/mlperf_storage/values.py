@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from decimal import MAX_PREC, Context, Decimal
 from fractions import Fraction
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any
 
 Setting = bool | int | float | str | None
@@ -28,11 +28,14 @@ def at(document: Any, *keys: str) -> Any:
 
 def number(value: Any) -> float | None:
     """A finite number of zero or more, also from text: metadata keeps overrides as they were typed."""
+    if value is None:
+        return None
     if isinstance(value, str) and len(value) < 50 and _NUMERAL.fullmatch(value.strip()):
         value = float(value)
     return value if type(value) in (int, float) and 0 <= value < _LARGEST else None
 
 
+@lru_cache(maxsize=64)  # every run of a model has the same record length
 def exact(*terms: float) -> Fraction:
     """The sum of the decimals that were written: 114660.07, and not the float nearest to it."""
     return Fraction(reduce(_UNROUNDED.add, map(Decimal, map(repr, terms)), Decimal()))
@@ -50,7 +53,9 @@ def count(value: Any) -> int | None:
 
 def text(value: Any) -> str | None:
     """JSON strings and file names can hold lone surrogates, which no output format can."""
-    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) and value else None
+    if not (isinstance(value, str) and value):
+        return None
+    return value if value.isascii() else value.encode(errors="backslashreplace").decode()
 
 
 def word(value: Any) -> str | None:
@@ -60,9 +65,11 @@ def word(value: Any) -> str | None:
 
 def moment(value: Any) -> datetime | None:
     """Times without a zone are all taken to be in one."""
+    if not isinstance(value, str):
+        return None
     try:
         found = datetime.fromisoformat(value)
-    except (TypeError, ValueError):
+    except ValueError:
         return None
     return found if found.tzinfo else found.replace(tzinfo=UTC)
 
@@ -98,7 +105,7 @@ def settings_of(document: Any, prefix: str = "") -> dict[str, Setting]:
     """A nested document under dotted keys."""
     found: dict[str, Setting] = {}
     for key, value in document.items() if isinstance(document, dict) else ():
-        name = prefix + (key if key.isascii() else text(key) or "")
+        name = prefix + (text(key) or "")
         if isinstance(value, dict) and len(name) < 200:
             found |= settings_of(value, f"{name}.")
         else:

@@ -42,6 +42,7 @@ _OPTIONS: dict[str, Settings] = {
 }
 _OWN_FLAGS = frozenset({"rank-output-base", "rank-cache-base", "seed-base", "config", "enable-autoscaling"})
 _SEED, _TRIALS, _PAUSE = 42, 3, 90
+_EARLIER_PAUSE = 20  # what the tool itself enforced for part of the round
 _FLAG = re.compile(r"(?<!\S)--([\w-]+)(?:[=\s]\s*(?!--)(\S+))?")
 _OPTION_FOLDER = re.compile(r"option_([0-9]+)/trial_")
 
@@ -55,7 +56,8 @@ def _launches(run: Run) -> list[Settings]:
     tails = (
         command.rpartition("mlperf_wrapper.py")[2] for command in commands if "mlperf_wrapper.py" in command
     )
-    return [{name: setting(value or "true") for name, value in _FLAG.findall(tail)} for tail in tails]
+    launches = [{name: setting(value or "true") for name, value in _FLAG.findall(tail)} for tail in tails]
+    return [launch for launch in launches if "rank-output-base" in launch]  # early tools recorded no settings
 
 
 def _option_of(launch: Settings) -> str | None:
@@ -76,7 +78,7 @@ def closed(run: Run, terms: Terms) -> Iterator[Finding]:
             yield rule.passes(path, "An OPEN run may change this.")
         return
     yield _fixed_options(run, launches)
-    yield _sequence(run, launches)
+    yield _sequence(run, launches, terms)
     if not launches:
         for rule in (NO_AUTOSCALING, NOTHING_ELSE):
             yield rule.unchecked(path, run.lacking("No metadata records the commands that ran"))
@@ -115,7 +117,7 @@ def _fixed_options(run: Run, launches: Sequence[Settings]) -> Finding:
     return FIXED_OPTIONS.passes(run.path, "All three options ran with their fixed settings.")
 
 
-def _sequence(run: Run, launches: Sequence[Settings]) -> Finding:
+def _sequence(run: Run, launches: Sequence[Settings], terms: Terms) -> Finding:
     counted = (
         [run.cache.trials, *(option.trials for option in run.cache.options.values())] if run.cache else []
     )
@@ -138,10 +140,10 @@ def _sequence(run: Run, launches: Sequence[Settings]) -> Finding:
             run.path, run.lacking("No metadata records the seed and the pause between options")
         )
     if pause != _PAUSE:
-        return SEQUENCE.fails(
-            run.path,
-            f"CLOSED fixes the sequence, but inter_option_delay is {spelled(pause)} in place of {_PAUSE}.",
+        message = (
+            f"CLOSED fixes the sequence, but inter_option_delay is {spelled(pause)} in place of {_PAUSE}."
         )
+        return SEQUENCE.breach(terms.regime(run.date) if pause == _EARLIER_PAUSE else None, run.path, message)
     return SEQUENCE.passes(
         run.path, f"The run has seed {_SEED}, {_TRIALS} trials and {_PAUSE} s between options."
     )

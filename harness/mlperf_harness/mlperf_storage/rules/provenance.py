@@ -60,7 +60,8 @@ def code_images(root: Root, terms: Terms) -> Iterator[Finding]:
         image = image_of(leaf, root)
         if image:
             users.setdefault(image.path, []).append(leaf)
-        yield _pointer(leaf, image, terms)
+        if leaf.has_summary or leaf.phase != "run":  # an abandoned run has its one warning
+            yield _pointer(leaf, image, terms)
     for pool in root.pools.values():
         yield POOLS.decides(
             pool.marked, pool.path, f"The pool {'has' if pool.marked else 'lacks'} its {POOL_MARKER} file."
