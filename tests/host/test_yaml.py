@@ -62,6 +62,11 @@ def test_a_tab_in_the_indentation_is_named(text, line):
         read(text)
 
 
+def test_a_no_break_space_after_a_key_is_named():
+    with pytest.raises(InputError, match=r"file.yaml:2: .*no-break space"):
+        read("a:\n  b:\xa01\n  c: 2")
+
+
 def test_text_that_is_tagged_reaches_the_workload_as_it_was_written(tmp_path):
     script = 'import shutil; shutil.copy("/job/job.json", "seen.json")'
     registry = small_registry(tmp_path / "registry", script, profiles={"min": {"params": {"python": "HERE"}}})

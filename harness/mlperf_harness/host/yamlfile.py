@@ -122,6 +122,12 @@ def parse_yaml(
             raise InputError(
                 f"{path}:{line}: not valid YAML: the line is indented with a tab.", "Indent it with spaces."
             ) from error
+        for number, written in list(enumerate(text.split("\n"), 1))[max(0, line - 2) : line]:
+            if "\xa0" in written:  # as text copied from a web page has
+                raise InputError(
+                    f"{path}:{number}: not valid YAML: the line holds a no-break space.",
+                    "Type a plain space there.",
+                ) from error
         raise InputError(
             f"{path}:{line}: not valid YAML: {', '.join(filter(None, (error.context, error.problem)))}."
         ) from error
