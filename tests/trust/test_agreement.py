@@ -60,6 +60,7 @@ def test_values_are_the_same_but_for_the_rounding_of_a_sum(first, second, same):
     [
         (0.3, 0.4, 0.1, True),
         (0.3, 0.400001, 0.1, False),
+        (0.0, 1.000000001, 1, True),
         (0.1 + 0.2, 0.3, 0, True),
         (0.9, 0.900001, 0, False),
         (None, None, 1e9, False),

@@ -17,7 +17,8 @@ def test_a_bound_holds_up_to_and_including_its_ends(least, most, value):
     assert (broken_bound(Bound(at_least=least, at_most=most), value) == "") is inside
 
 
-def test_a_broken_bound_is_named_with_the_value():
+def test_only_a_broken_bound_is_named_with_the_value():
+    assert broken_bound(Bound(at_least=2, at_most=2), 2) == ""
     assert broken_bound(Bound(at_least=2, at_most=3), 1) == "1 is below the bound of 2"
     assert broken_bound(Bound(at_least=2, at_most=3), 4) == "4 is above the bound of 3"
 

@@ -212,6 +212,12 @@ def test_the_headline_may_not_be_dropped_whether_or_not_a_target_names_it(target
     assert "computes accuracy in another way" in matched(dropped, ours=ours).objection
 
 
+def test_the_metric_that_the_target_names_is_the_headline_even_if_it_is_not_the_first():
+    ours = RECIPE.replace(metrics={"loss": LOSS, "accuracy": ACCURACY})
+    assert matched(ours.replace(metrics={"loss": LOSS}, quality_target=None), ours=ours).objection
+    assert not matched(ours.replace(metrics={"accuracy": ACCURACY}), ours=ours).objection
+
+
 @pytest.mark.parametrize(
     ("recipe", "differs"),
     [

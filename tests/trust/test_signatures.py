@@ -95,6 +95,10 @@ def test_a_public_key_is_read_as_pem_or_as_an_openssh_line(text):
     assert parse_public(text, "key.pub") == PUBLIC
 
 
+def test_a_public_key_is_written_as_standard_pem():
+    assert public_pem(PUBLIC).startswith(b"-----BEGIN PUBLIC KEY-----\n")
+
+
 def compressed_ecdsa_line():
     fields = (b"ecdsa-sha2-nistp256", b"nistp256", b"\x02" + bytes(32))
     return b"ecdsa-sha2-nistp256 " + base64.b64encode(b"".join(len(f).to_bytes(4) + f for f in fields))

@@ -44,11 +44,16 @@ def test_stored_weights_are_known_by_their_type_or_their_folder(name):
         "checkpoints/adapter_config.json",
         "checkpointing/notes.txt",
         "checkpoints/LICENSE.MIT",
-        "Dockerfile.onnx",
+        "docker/Dockerfile.onnx",
     ],
 )
 def test_data_settings_and_documents_are_not(name):
     assert not is_checkpoint(name)
+
+
+@pytest.mark.parametrize("name", ["docs/README", "src/Makefile", "requirements-dev.txt"])
+def test_a_source_file_may_be_known_by_its_name_alone(name):
+    assert is_source(name)
 
 
 @given(

@@ -35,7 +35,7 @@ def problems(events, step_seconds=1000):
     [
         pytest.param([Progress(mlperf="progress", done=1)], id="no span"),
         pytest.param(in_turn(("a", 100, 90)), id="a tenth less than the host saw"),
-        pytest.param(in_turn(("a", 100, 89.01)), id="a tenth and almost a second less"),
+        pytest.param(span(seen=10.0001, claims=8), id="a tenth, a second and a tick less"),
         pytest.param(in_turn(("a", 0.9, 0.001)), id="one line that came late"),
         pytest.param(in_turn(*[("a", 0.5, 0.1), ("a", 1e-6, 0.4)] * 20), id="late lines that cancel out"),
         pytest.param(in_turn(*[("a", 1e-4, 1e-7)] * 12_000), id="spans too short for the host's clock"),

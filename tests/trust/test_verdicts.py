@@ -282,8 +282,11 @@ def test_a_claim_on_a_withheld_output_is_held_to_a_rerun_that_wrote_the_same(fie
     assert "The package has only the digests of: private.npy." in caveats(found)
 
 
-def test_withholding_one_output_does_not_excuse_a_claim_on_another():
-    original = run(outputs=OTHER_BITS, withheld=["weights.bin"], accuracy=0.91)
+@pytest.mark.parametrize(
+    ("withheld", "claims"), [("weights.bin", {"accuracy": 0.91}), ("predictions.npy", {"rate": 999})]
+)
+def test_withholding_one_output_does_not_excuse_a_claim_on_another(withheld, claims):
+    original = run(outputs=OUTPUTS | {"weights.bin": "other"}, withheld=[withheld], **claims)
     assert verdict(pair(original, rescored=scored())) == outside("claims")
 
 
