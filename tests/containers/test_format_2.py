@@ -3,8 +3,11 @@
 import json
 import os
 import subprocess
+import threading
 import zipfile
 from dataclasses import replace
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import docker
 import pytest
@@ -197,10 +200,17 @@ def test_an_exported_image_runs_by_itself_with_its_activation(need_engine, tool,
 def test_a_packaged_image_reproduces_where_its_packages_cannot_be_fetched(engine, tmp_path):
     run = run_folder("--registry", registry_with(tmp_path / "r", [TOOL]), "--output-dir", tmp_path / "out")
     mlperf("package", run, "--with-image", "-o", tmp_path / "p.zip").ok()
-    variables = fresh_cache(tmp_path / "cache") | {"MLPERF_CONDA_CHANNEL": (tmp_path / "empty").as_uri()}
     options = ("reproduce", tmp_path / "p.zip", "--engine", engine, "--format", "json")
-    assert "--trust-image" in mlperf(*options, env=variables, cwd=tmp_path).err
-    [result] = mlperf(*options, "--trust-image", env=variables, cwd=tmp_path).ok().json["results"]
+    empty = partial(SimpleHTTPRequestHandler, directory=tmp_path / "no packages")
+    with ThreadingHTTPServer(("127.0.0.1", 0), empty) as channel:
+        threading.Thread(target=channel.serve_forever, args=[0.05], daemon=True).start()
+        address = f"http://127.0.0.1:{channel.server_port}"
+        variables = fresh_cache(tmp_path / "cache") | {"MLPERF_CONDA_CHANNEL": address}
+        refused = mlperf(*options, env=variables, cwd=tmp_path)
+        trusted = mlperf(*options, "--trust-image", env=variables, cwd=tmp_path)
+        channel.shutdown()
+    assert (refused.code, "--trust-image" in refused.err) == (3, True)
+    [result] = trusted.ok().json["results"]
     assert result["verdict"] == "identical"
     assert "the author's own copy" in " ".join(result["notes"])
     mlperf("cache", "verify", env=variables).ok()

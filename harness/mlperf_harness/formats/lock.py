@@ -9,7 +9,7 @@ from mlperf_harness.formats.base import Digest, Hex256, Model, optional, value_d
 from mlperf_harness.formats.datasets import DataFile
 from mlperf_harness.formats.recipe import Platform
 
-LAYER_FORMAT = 1
+LAYER_FORMAT = 2
 """The layer format of new locks."""
 
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.+!-]*$", max_length=250)]

@@ -1,14 +1,17 @@
 """Dependencies that have no wheel on an index, and images that are not ours."""
 
+import re
 import subprocess
 import tarfile
 from pathlib import Path
 
 import docker
 
+from mlperf_harness.containers.parts import listing, parts_dir
 from mlperf_harness.formats.lock import Lock
 from mlperf_harness.host.files import read_model
 from mlperf_harness.host.home import cache_dir
+from mlperf_harness.host.scratch import discard
 from mlperf_harness.host.store import PACKAGES
 from support import environment, mlperf, read_json, run_folder, small_registry
 
@@ -82,6 +85,9 @@ def test_source_archives_and_commits_are_built_in_a_container_and_sealed(tmp_pat
         (folder / "lockfiles/built" / wheel.file).unlink()
     [note] = (cache_dir() / "derived").glob(f"*{lock.digest.removeprefix('sha256:')}")
     note.unlink()
+    for entry in listing(lock.layer):
+        if re.search(r"/(answer|docopt|greeter)-[^/]+/METADATA$", entry.path):
+            discard(parts_dir() / entry.part)
     assert verdict(package) == "identical"
     assert all(PACKAGES.has(wheel.sha256) for wheel in built.values())
     assert "which is missing" in mlperf("lock", "--check", "--registry", folder).out

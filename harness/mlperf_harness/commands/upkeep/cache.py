@@ -71,7 +71,7 @@ def cache_list(*, registry: AnyPath | None = None) -> CacheContents:
         files = dataset.files
         with suppress(HarnessError):  # it is not pinned yet
             files = files or pinned_input(loaded, name).input.files
-        held = [file for file in files if DATA.has(file.sha256)]
+        held = [file for file in files if DATA.path(file.sha256).is_file()]
         size = sum(file.bytes for file in held)
         datasets.append(
             CachedDataset(
