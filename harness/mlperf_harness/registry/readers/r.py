@@ -24,7 +24,7 @@ _PART_OF_R = {"base", "compiler", "datasets", "grDevices", "graphics", "grid", "
 _PART_OF_R |= {"splines", "stats", "stats4", "tcltk", "tools", "utils"}
 _NAME = r"[A-Za-z][A-Za-z0-9.]*"
 _STRING = r""""[^"\n]*"|'[^'\n]*'"""
-_ARGUMENTS = r"\(((?:[^()]|\([^()]*\))*)\)"
+_ARGUMENTS = r"\(((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))*)\)"  # with calls up to three deep
 _NOT_CRAN = "conda-forge has CRAN's releases, and nothing is built from another repository."
 
 

@@ -19,7 +19,7 @@ from mlperf_harness.host.store import PACKAGES
 from mlperf_harness.registry.readers.agreement import locked_versions
 from mlperf_harness.registry.readers.request import SpecRequest, chosen
 from mlperf_harness.registry.readers.requirements import listed, project_of, read_requirements
-from mlperf_harness.registry.resolve.conda import TORCH, CondaSolution, CondaSolver
+from mlperf_harness.registry.resolve.conda import CondaSolution, CondaSolver
 from mlperf_harness.registry.resolve.conflicts import fits, require_compatible
 from mlperf_harness.registry.resolve.contents import (
     Provided,
@@ -30,7 +30,14 @@ from mlperf_harness.registry.resolve.contents import (
 )
 from mlperf_harness.registry.resolve.frozen import without_machine_packages
 from mlperf_harness.registry.resolve.index import CondaIndex, UnsolvableError
-from mlperf_harness.registry.resolve.pypi import UNKNOWN_SIZE, NoWheelError, Target, solve_pypi
+from mlperf_harness.registry.resolve.pins import TORCH
+from mlperf_harness.registry.resolve.pypi import (
+    UNKNOWN_SIZE,
+    NoReleaseError,
+    NoWheelError,
+    Target,
+    solve_pypi,
+)
 from mlperf_harness.registry.resolve.releases import (
     RELEASED,
     OtherPythonError,
@@ -41,6 +48,7 @@ from mlperf_harness.registry.resolve.sources import BuildError, WheelBuilder
 from mlperf_harness.registry.resolve.torch import CUDA_WHEEL, Wheels, cpu_wheels, with_torch_by_version
 from mlperf_harness.registry.wheels import applies, minor_version, wheel_tags
 
+_DEFAULT_PYTHON = "the default Python"
 _FIRST_USABLE_SETUPTOOLS = date(2021, 1, 1)
 
 
@@ -75,7 +83,8 @@ class Resolver:
                 f"Name that index in {EXTRA_INDEX}.",
             )
         pythons = [self._python] if self._python in spec.pythons else pythons_as_of(spec.pythons, self.as_of)
-        plain, notes = without_machine_packages(spec), []
+        plain = without_machine_packages(spec)
+        notes: list[Substitution] = []
         while True:
             conda = plain.conda
             if pythons:
@@ -90,8 +99,17 @@ class Resolver:
                 if not (others := [python for python in pythons[1:] if python in error.pythons]):
                     raise
                 reason = f"The files name no Python, and {error.release} has no wheel for {pythons[0]}."
-                notes = [Substitution(asked="the default Python", used=f"Python {others[0]}", reason=reason)]
+                notes = [note for note in notes if note.asked != _DEFAULT_PYTHON]
+                notes.append(Substitution(asked=_DEFAULT_PYTHON, used=f"Python {others[0]}", reason=reason))
                 pythons = others
+            except NoReleaseError as error:
+                release = f"{TORCH.get(error.project, error.project)}=={error.version}"
+                builds = self.index.matches([release], platform)[0]
+                if release in plain.conda or not any("python" in build.depends for build in builds):
+                    raise
+                reason = "PyPI does not have that release."
+                notes.append(Substitution(asked=release, used="conda-forge's build of it", reason=reason))
+                plain = plain.replace(conda=(*plain.conda, release))
         self._python = self._python or lock.python
         substitutions = tuple(dict.fromkeys([*notes, *lock.substitutions]))
         return Resolution(lock.replace(spec=spec.digest, substitutions=substitutions), tuple(attempt.unbuilt))
@@ -200,12 +218,19 @@ class _Attempt:
         if self.resolver.dry_run:  # which must go by the names, since it fetches nothing
             names = {conda_name: pypi for pypi, conda_name in TORCH.items()}
             builds = [build for build in conda.builds if "python" in build.depends]
-            provided = {project_of(names.get(b.name, b.name)): Provided(b.version, b.name) for b in builds}
+            provided = {
+                project_of(names.get(b.name, b.name.removesuffix("-base"))): Provided(b.version, b.name)
+                for b in builds
+            }
         else:
             provided = provided_projects([build.package for build in conda.builds])
         for need in parsed_requirements(filter(target.holds, (*self.spec.pypi, *self.spec.pinned))):
             found = provided.get(name := project_of(need.name))
-            if not found or found.package in conda.roots or name != canonicalize_name(found.package):
+            if (
+                not found
+                or found.package in conda.roots
+                or name != canonicalize_name(found.package.removesuffix("-base"))
+            ):
                 continue
             if "==" in str(need.specifier) and not fits(need, found):
                 del provided[name]

@@ -1,6 +1,7 @@
 """conda-forge's index, as the program in solver.py serves it."""
 
 import json
+import re
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
@@ -28,6 +29,27 @@ class CondaSpec(Model):
     version: str
     """Such as `==1.2.3`, `1.2.*` or `>=1`, or empty."""
     build: str
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether it names one build."""
+        return bool(self.build) and "*" not in self.build
+
+    @property
+    def pinned_version(self) -> str:
+        """The version, if it names one and not a range."""
+        found = re.fullmatch(r"==([^*,|]+)|([^*,|<>=!~]+)\.\*", self.version)
+        return (found[1] or found[2]) if found else ""
+
+    @property
+    def by_version(self) -> str:
+        """The spec without its exact build."""
+        return f"{self.name} {self.version}".strip() if self.is_exact else self.text
+
+    @property
+    def shown(self) -> str:
+        version = self.pinned_version or self.version.strip("*")
+        return " ".join(filter(None, [self.name, version, self.build if self.is_exact else ""]))
 
 
 class Build(Model):
@@ -86,15 +108,19 @@ class CondaIndex:
         reply = json.loads(self._answers.readline() or '{"error": "the solver stopped."}')
         if reply.get("unsolvable"):
             where = f" for {question['platform']}" if "platform" in question else ""
-            raise UnsolvableError(
-                f"conda-forge cannot satisfy the spec{where}: {shown_url(reply['error']).strip()}"
-            )
+            raise UnsolvableError(f"conda-forge cannot satisfy the spec{where}: {_abridged(reply['error'])}")
         if "answer" not in reply:
             raise MachineError(
                 f"conda-forge's index cannot be read: {shown_url(reply['error'])}",
                 "Check the network, or set MLPERF_CONDA_CHANNEL.",
             )
         return reply["answer"]
+
+
+def _abridged(explanation: str) -> str:
+    """The solver explains a conflict in up to hundreds of lines, of which the last name its two sides."""
+    lines = shown_url(explanation).strip().splitlines()
+    return "\n".join(lines if len(lines) <= 20 else [*lines[:10], "...", *lines[-8:]])
 
 
 @contextmanager

@@ -39,6 +39,14 @@ class NoWheelError(CheckError):
         self.project = project
 
 
+class NoReleaseError(CheckError):
+    """The index lacks a release that is pinned. Large projects delete their old ones to save space."""
+
+    def __init__(self, message: str, remedy: str = "", project: str = "", version: str = "") -> None:
+        super().__init__(message, remedy)
+        self.project, self.version = project, version
+
+
 @dataclass(frozen=True)
 class Target:
     """What wheels are chosen for."""
@@ -153,6 +161,11 @@ def _failure(printed: str, spec: Spec, target: Target) -> Exception:
         return NoWheelError(message, project=found[1] or found[2])
     if re.search(r"==[\w.]+\+\w|not found in the package registry", reason):
         return CheckError(message, f"If it comes from another index, name that in {EXTRA_INDEX}.")
+    if not target.last_day(spec) and (
+        found := re.search(r"there is no version of ([\w.-]+)==([\w.]*\w)", reason)
+    ):
+        remedy = f"PyPI never had that release, or has deleted it. Pin another, or name its index in {EXTRA_INDEX}."
+        return NoReleaseError(message, remedy, found[1], found[2])
     if spec.versions and spec.lock_file:
         return CheckError(
             message, f"Versions are held to {spec.lock_file}. `ignore_lock_files: true` frees them."

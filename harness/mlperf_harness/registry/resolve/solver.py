@@ -16,8 +16,8 @@ from rattler.exceptions import InvalidMatchSpecError, SolverError
 
 # Images bring their own glibc, and run on any kernel that a container engine supports.
 _SYSTEM = {"__glibc": "2.34", "__unix": "0", "__linux": "4.18"}
-# The baseline of each processor family, so that no package is built for instructions that a reviewer lacks.
-_PROCESSORS = {"linux-64": "x86_64", "linux-aarch64": "aarch64"}
+# Portable numerics need AVX2 already. A later level would give builds that some reviewers cannot run.
+_PROCESSORS = {"linux-64": "x86_64_v3", "linux-aarch64": "aarch64"}
 _CUDA = "12.9"  # more drivers run CUDA 12 than CUDA 13
 
 

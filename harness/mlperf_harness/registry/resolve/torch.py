@@ -15,8 +15,9 @@ from mlperf_harness.formats.errors import CheckError
 from mlperf_harness.formats.lock import Package, Spec, Substitution
 from mlperf_harness.host.console import human_bytes
 from mlperf_harness.registry.readers.requirements import project_of
-from mlperf_harness.registry.resolve.conda import ON_THE_CPU, TORCH, CondaSolver
+from mlperf_harness.registry.resolve.conda import CondaSolver
 from mlperf_harness.registry.resolve.index import UnsolvableError
+from mlperf_harness.registry.resolve.pins import ON_THE_CPU, TORCH
 from mlperf_harness.registry.resolve.pypi import Target
 from mlperf_harness.registry.wheels import minor_version
 
