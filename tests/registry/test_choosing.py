@@ -139,8 +139,8 @@ def test_export_of_another_channel_and_system_keeps_its_versions(choose):
 
 
 def test_conda_conflict_names_both_sides(choose):
-    with pytest.raises(CheckError, match=r"(?s)(?=.*numpy 1\.19)(?=.*python 3\.12)"):
-        choose(["python=3.12", "numpy=1.19"])
+    with pytest.raises(CheckError, match=r"python=3\.12 and numpy=1\.19 cannot be installed together"):
+        choose(["python=3.12", "six", "numpy=1.19"])
 
 
 def test_builds_for_avx2_are_not_passed_over(choose):

@@ -127,7 +127,8 @@ def test_lock_file_beside_a_loose_spec(tmp_path, printed, six, python, name):
     ids=lambda files: next(iter(files)),
 )
 def test_own_package_is_imported_from_the_code_so_an_edit_needs_no_lock(tmp_path, printed, files):
-    script = "import paper, six, importlib.metadata as m; print(paper.WORD, six.__version__, m.metadata('paper')['Name'])"
+    script = "import paper, six, importlib.metadata as m\n"
+    script += "print(paper.WORD, six.__version__, m.metadata('paper')['Name'])"
     code = {"src/paper/__init__.py": "WORD = 'first'", "scripts/main.py": script, ".env": "KEY=secret"}
     folder = registry(tmp_path / "paper", files | code, "python scripts/main.py", extras="old")
     assert printed(folder) == "first 1.15.0 paper"
@@ -142,7 +143,8 @@ def test_cython_extension_is_built_and_found_beside_its_sources(tmp_path, printe
         "setup(name='paper', packages=['paper'], ext_modules=cythonize('paper/fast.pyx'))",
         "paper/__init__.py": "from paper.fast import answer",
         "paper/fast.pyx": "def answer():\n    cdef int six = 6\n    return six * 7",
-        "helper/setup.py": "from setuptools import setup\nsetup(name='tools', packages=['tools'], package_dir={'tools': 'lib'})",
+        "helper/setup.py": "from setuptools import setup\n"
+        "setup(name='tools', packages=['tools'], package_dir={'tools': 'lib'})",
         "helper/lib/__init__.py": "from tools.words import WORD",
         "helper/lib/words.py": "WORD = 'renamed'",
         "main.py": "import paper, tools; print(paper.answer(), tools.WORD, paper.__file__)",

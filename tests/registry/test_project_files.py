@@ -201,7 +201,8 @@ def test_folder_is_stale_only_when_its_wheel_would_change(read, tmp_path, change
 
 
 def test_description_lists_packages_and_suggests_is_an_extra(read):
-    text = "Package: paper\r\nDepends: R (>= 4.1), stats\r\nImports:\r\n  data.table (>= 1.14-2),\r\n\tR6,\r\nSuggests: knitr\r\n"
+    text = "Package: paper\r\nDepends: R (>= 4.1), stats\r\n"
+    text += "Imports:\r\n  data.table (>= 1.14-2),\r\n\tR6,\r\nSuggests: knitr\r\n"
     wanted = ["r-base", "r-base>=4.1", "r-data.table>=1.14_2", "r-r6"]
     assert without_shell(read({"DESCRIPTION": text.encode()})) == [*wanted, "python=3.12"]
     assert "r-knitr" in read({"DESCRIPTION": text.encode()}, extras=("Suggests",)).conda

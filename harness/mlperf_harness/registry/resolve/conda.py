@@ -148,7 +148,7 @@ class CondaSolver:
                 newest[name] = versions
             elif builds and name != "python":
                 raise CheckError(f"conda-forge had no {text} on {day}.", "Choose a later day for --as-of.")
-        builds = self._solve(texts)  # which raises if the day is not to blame
+        builds = self._solve_or_explain(texts)  # which raises if the day is not to blame
         ceilings = [f"{name}<={versions[-1]}" for name, versions in newest.items()]
         for wanted, days in product(([*texts, *ceilings], texts), _LATER_DAYS):
             with suppress(UnsolvableError):
@@ -176,6 +176,33 @@ class CondaSolver:
                 return self.index.solve(list(filter(None, specs)), self._platform, cuda=True, fixed=fixed)
             raise
 
+    def _solve_or_explain(self, specs: Sequence[str]) -> list[Build]:
+        """The solver's own account often names only one side of a conflict."""
+        try:
+            return self._solve(specs)
+        except UnsolvableError as error:
+            if (
+                "No candidates were found" in error.message
+                or len(sides := self._conflict([], list(specs))) < 2
+            ):
+                raise
+            raise UnsolvableError(
+                f"{' and '.join(sides)} cannot be installed together. {error.message}"
+            ) from error
+
+    def _conflict(self, kept: list[str], suspects: list[str]) -> list[str]:
+        """The fewest suspects that cannot be solved beside `kept`, found by halving (Junker's QuickXplain)."""
+        if kept:
+            try:
+                self._solve(kept)
+            except UnsolvableError:
+                return []
+        if len(suspects) < 2:
+            return suspects
+        first, second = suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :]
+        of_second = self._conflict([*kept, *first], second)
+        return [*self._conflict([*kept, *of_second], first), *of_second]
+
     def _best(self, ours: Sequence[str]) -> tuple[list[str | None], list[Build]]:
         """A choice for each pin, and the builds that they give."""
         best = [pin.choices[0] for pin in self._pins]
@@ -185,7 +212,7 @@ class CondaSolver:
             fixed = exact if is_intact else []
             return best, self._solve([*ours, *(text for text in best if text not in fixed)], fixed)
         chosen = [pin.choices[-1] for pin in self._pins]
-        builds = self._solve([*ours, *chosen])
+        builds = self._solve_or_explain([*filter(None, chosen), *ours])
 
         def tighten(changes: Sequence[tuple[int, str]]) -> None:
             """Make as many of some changes as can be solved, halving the list when all of them cannot."""
