@@ -49,7 +49,7 @@ def test_cuda_wheel_of_torch_becomes_the_cpu_build_and_the_other_pins_stay(choos
     assert (versions["pytorch"], versions["torchvision"], versions["numpy"]) == ("2.5.1", "0.20.1", "1.26.4")
     assert len(versions) == len(lock.packages), "a project is there both from conda-forge and as a wheel"
     assert not [name for name in versions if name.startswith(("nvidia", "cuda", "triton")) or name == "torch"]
-    assert notes["torch 2.5.1"] == "conda-forge's CPU build of 2.5.1"
+    assert notes["torch==2.5.1+cu121"] == "conda-forge's CPU build of 2.5.1"
     assert notes["nvidia-cublas-cu12"] is None
 
 

@@ -42,8 +42,8 @@ def _plan_on_device(registry: Registry, name: str, profile: ProfileName, device:
         if not any(_CUDA_PACKAGE.match(package.name) for lock in locks for package in lock.packages):
             raise InputError(
                 f"{name} cannot use a GPU: the lock of {workload.environment} holds no CUDA library.",
-                "Name an environment that has one as `cuda_environment`. If a wheel has CUDA built in,"
-                " name this same one.",
+                "Run `mlperf lock --device cuda`, or name an environment that has one as `cuda_environment`."
+                " If a wheel has CUDA built in, name this same one.",
             )
     return plan
 

@@ -101,7 +101,10 @@ def cpu_wheels(spec: Spec, named: Sequence[str], solve: Solve, conda: CondaSolve
         found = next(filter(None, (way(lean, family, solve, conda, target) for way in ways)), None)
     if found is None:
         return _as_on_pypi(solve(spec, ()), named)
-    notes = list(found.substitutions)
+    as_written = {project_of(text): text for text in named}
+    notes = [
+        note.replace(asked=as_written.get(project_of(note.asked), note.asked)) for note in found.substitutions
+    ]
     if not notes:
         notes = [
             Substitution(asked=text, used="its CPU build", reason=ON_THE_CPU)
