@@ -18,6 +18,7 @@ from mlperf_storage.trees import (
     put,
     statuses,
     write_checkpoint_run,
+    write_checkpointing,
     write_phase,
     write_run,
     write_submission,
@@ -98,6 +99,15 @@ def test_benchmark_that_the_edition_lacks_is_unchecked(tmp_path):
     write_submission(tmp_path, "1.0")
     write_checkpoint_run(tmp_path / "Closed/Acme/results/rack/checkpointing/llama3-8b/20260301_000000", "2.0")
     assert objections(tmp_path, edition="1.0") == {"coverage unchecked"}
+
+
+@pytest.mark.parametrize("named", ["out", "out/results"])
+def test_results_folder_as_the_tool_writes_it_is_no_system(tmp_path, named):
+    write_submission(tmp_path / "tree")
+    write_checkpointing(tmp_path / "tree")
+    shutil.copytree(tmp_path / "tree" / SYSTEM, tmp_path / "out/results")
+    check = check_results(tmp_path / named)
+    assert (objections(tmp_path / named), [row.system for row in check.results]) == (set(), [None, None])
 
 
 def test_preparation_alone_is_no_pass(tmp_path):

@@ -88,7 +88,8 @@ class Listing:
             return shown((*self.root.parts, *parts)[results + step :][:1])
 
         kind = None if benchmark is None else kind_named(names[benchmark])
-        return Place(division, inside(system), inside(workload), kind, named(-1), named(1))
+        submitter_name, system_name = (None, None) if system == results else (named(-1), named(1))
+        return Place(division, inside(system), inside(workload), kind, submitter_name, system_name)
 
     def system(self, parts: Parts) -> Parts | None:
         """The `results/<system>` folder that `parts` is in, if that lies within the tree."""
@@ -96,7 +97,9 @@ class Listing:
         if index is None or not top - 2 <= index < top + len(parts) - 1:
             return None
         # The tool itself writes `results/training/`, which is the content of a system and not a system.
-        is_bare = index < top and kind_named(self.names(parts)[index + 1])
+        names = self.names(parts)
+        is_filed = index >= 2 and names[index - 2] in DIVISIONS
+        is_bare = not is_filed and names[index + 1] in KINDS and not set(names[index + 2 :][:1]) & set(KINDS)
         return None if is_bare else parts[: index + 2 - top]
 
     def _benchmark_index(self, names: list[str], results: int | None, filed: bool) -> int | None:
@@ -105,7 +108,7 @@ class Listing:
         if results is not None:
             first = results + 2 if filed else max(first, results + 1)
         found = [index for index in range(first, len(names) - 1) if kind_named(names[index])]
-        if results is not None and found[:1] == [results + 1] and names[results + 1] != "training":
+        if results is not None and found[:1] == [results + 1] and names[results + 1] not in KINDS:
             found = found[1:]
         return found[-1] if found else None
 
