@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import unquote
 
-from pydantic import BaseModel, BeforeValidator
+from pydantic import BeforeValidator
 
 from mlperf_harness.formats.base import Model
 from mlperf_harness.formats.errors import InputError
@@ -17,6 +17,7 @@ from mlperf_harness.registry.readers.request import (
     PLATFORMS,
     Environment,
     SpecRequest,
+    ToolModel,
     chosen,
     refuse_choices,
     spec_text,
@@ -93,8 +94,12 @@ def _spec(
         channel.rstrip("/").rpartition("/")[2] for channel in (*channels, *(found for found, _ in named))
     }
     reason = "Packages come from conda-forge alone, whose builds of the same versions may differ."
-    notes = [
-        Substitution(asked=f"the channel {channel}", used="conda-forge", reason=reason)
+    notes = [  # a channel's address may end in its host, which no lock holds
+        Substitution(
+            asked="another channel" if "." in channel else f"the channel {channel}",
+            used="conda-forge",
+            reason=reason,
+        )
         for channel in sorted(others - {"", "conda-forge", "nodefaults"})
     ]
     spec = read_requirements(pip, request)
@@ -142,11 +147,11 @@ def read_conda_list(request: SpecRequest) -> Environment:
     return Environment(specs={PLATFORMS[is_arm]: spec.replace(complete=True)})
 
 
-class _LockedSource(BaseModel):
+class _LockedSource(ToolModel):
     url: str = ""
 
 
-class _LockedPackage(BaseModel):
+class _LockedPackage(ToolModel):
     name: str
     version: str
     manager: str
@@ -157,7 +162,7 @@ class _LockedPackage(BaseModel):
     source: _LockedSource | None = None
 
 
-class _CondaLock(BaseModel):
+class _CondaLock(ToolModel):
     package: list[_LockedPackage]
 
 

@@ -6,13 +6,14 @@ from typing import Any
 
 from packaging.markers import default_environment
 from packaging.utils import canonicalize_name
-from pydantic import BaseModel, ConfigDict, RootModel
+from pydantic import ConfigDict, RootModel
 
 from mlperf_harness.formats.base import parse_json
 from mlperf_harness.formats.lock import Spec
 from mlperf_harness.registry.readers.request import (
     Environment,
     SpecRequest,
+    ToolModel,
     allowed_pythons,
     chosen,
     python_environment,
@@ -26,7 +27,7 @@ _NOT_PACKAGES = ("_meta", "source", "requires", "scripts", "pipenv", "pipfile")
 _GROUP_NAMES = {"packages": "default", "dev-packages": "dev", "develop": "dev"}
 
 
-class _Entry(BaseModel):
+class _Entry(ToolModel):
     model_config = ConfigDict(extra="allow")  # a marker may be a key of its own, such as `sys_platform`
 
     version: str = "*"
@@ -41,16 +42,16 @@ class _Entry(BaseModel):
     index: str = ""
 
 
-class _Requires(BaseModel):
+class _Requires(ToolModel):
     python_version: str = ""
     python_full_version: str = ""
 
 
-class _Source(BaseModel):
+class _Source(ToolModel):
     name: str = ""
 
 
-class _Settings(BaseModel):
+class _Settings(ToolModel):
     requires: _Requires = _Requires()
     source: list[_Source] = []
 

@@ -5,21 +5,21 @@ from pathlib import Path
 from typing import Any
 
 from packaging.utils import canonicalize_name
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from mlperf_harness.formats.errors import InputError
-from mlperf_harness.registry.readers.request import allowed_pythons
+from mlperf_harness.registry.readers.request import ToolModel, allowed_pythons
 
 _Constraint = str | dict[str, Any]
 _Dependencies = dict[str, _Constraint | list[_Constraint]]
 
 
-class _Group(BaseModel):
+class _Group(ToolModel):
     optional: bool = False
     dependencies: _Dependencies = {}
 
 
-class PoetryTable(BaseModel):
+class PoetryTable(ToolModel):
     dependencies: _Dependencies = {}
     dev_dependencies: _Dependencies = Field({}, alias="dev-dependencies")
     group: dict[str, _Group] = {}

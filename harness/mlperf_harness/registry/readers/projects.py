@@ -9,7 +9,7 @@ from packaging.dependency_groups import resolve_dependency_groups
 from packaging.errors import ExceptionGroup
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from mlperf_harness.formats.errors import InputError
 from mlperf_harness.formats.lock import Spec
@@ -18,6 +18,7 @@ from mlperf_harness.registry.readers.poetry import PoetryTable, poetry_pythons, 
 from mlperf_harness.registry.readers.request import (
     Environment,
     SpecRequest,
+    ToolModel,
     allowed_pythons,
     chosen,
     python_environment,
@@ -29,7 +30,7 @@ from mlperf_harness.registry.readers.requirements import listed, project_of, rea
 from mlperf_harness.registry.wheels import applies
 
 
-class _Project(BaseModel):
+class _Project(ToolModel):
     name: str = ""
     dependencies: list[str] = []
     extras: dict[str, list[str]] = Field({}, alias="optional-dependencies")
@@ -37,7 +38,7 @@ class _Project(BaseModel):
     python: str = Field("", alias="requires-python")
 
 
-class _UvSource(BaseModel):
+class _UvSource(ToolModel):
     git: str = ""
     rev: str = ""
     tag: str = ""
@@ -49,18 +50,18 @@ class _UvSource(BaseModel):
     marker: str = ""
 
 
-class _Uv(BaseModel):
+class _Uv(ToolModel):
     sources: dict[str, _UvSource | list[_UvSource]] = {}
     constraints: list[str] = Field([], alias="constraint-dependencies")
     package: bool = True
 
 
-class _Tools(BaseModel):
+class _Tools(ToolModel):
     uv: _Uv = _Uv()
     poetry: PoetryTable | None = None
 
 
-class _Pyproject(BaseModel):
+class _Pyproject(ToolModel):
     project: _Project | None = None
     groups: dict[str, list[Any]] = Field({}, alias="dependency-groups")
     build_system: dict[str, Any] | None = Field(None, alias="build-system")

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from packaging.utils import canonicalize_name
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from mlperf_harness.formats.errors import InputError
 from mlperf_harness.formats.lock import Spec, Substitution
@@ -21,6 +21,7 @@ from mlperf_harness.registry.readers.request import (
     PLATFORMS,
     Environment,
     SpecRequest,
+    ToolModel,
     allowed_pythons,
     chosen,
     python_environment,
@@ -42,11 +43,11 @@ def as_pinned(spec: Spec) -> Spec:
     return spec.replace(pypi=(), pinned=spec.pypi, complete=True)
 
 
-class _UvFile(BaseModel):
+class _UvFile(ToolModel):
     hash: str = ""
 
 
-class _UvPackage(BaseModel):
+class _UvPackage(ToolModel):
     name: str
     version: str = ""
     source: dict[str, str] = {}
@@ -54,7 +55,7 @@ class _UvPackage(BaseModel):
     wheels: list[_UvFile] = []
 
 
-class _UvLock(BaseModel):
+class _UvLock(ToolModel):
     package: list[_UvPackage] = []
 
 
@@ -88,30 +89,30 @@ def read_uv_lock(request: SpecRequest) -> Environment:
     return python_environment(spec, path, allowed_pythons(path, requires[1] if requires else ""))
 
 
-class _PoetrySource(BaseModel):
+class _PoetrySource(ToolModel):
     type: str = ""
     url: str = ""
     commit: str = Field("", alias="resolved_reference")
     subdirectory: str = ""
 
 
-class _PoetryFile(BaseModel):
+class _PoetryFile(ToolModel):
     hash: str = ""
 
 
-class _PoetryPackage(BaseModel):
+class _PoetryPackage(ToolModel):
     name: str
     version: str
     source: _PoetrySource = _PoetrySource()
     files: list[_PoetryFile] = []
 
 
-class _PoetryMetadata(BaseModel):
+class _PoetryMetadata(ToolModel):
     files: dict[str, list[_PoetryFile]] = {}
     """Where the hashes were before Poetry 1.3."""
 
 
-class _PoetryLock(BaseModel):
+class _PoetryLock(ToolModel):
     package: list[_PoetryPackage] = []
     metadata: _PoetryMetadata
 

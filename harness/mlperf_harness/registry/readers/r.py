@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from email.parser import HeaderParser
 from pathlib import Path
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from mlperf_harness.formats.base import parse_json
 from mlperf_harness.formats.errors import InputError
@@ -13,6 +13,7 @@ from mlperf_harness.formats.lock import Spec, Substitution
 from mlperf_harness.registry.readers.request import (
     Environment,
     SpecRequest,
+    ToolModel,
     chosen,
     python_environment,
     refuse_choices,
@@ -119,12 +120,12 @@ def _looped_over(arguments: str, text: str, vectors: dict[str, str]) -> list[str
     return _strings(found[1], vectors) if found else []
 
 
-class _RenvPackage(BaseModel):
+class _RenvPackage(ToolModel):
     version: str = Field(alias="Version", pattern=r"^\d[\d.-]*$")
     source: str = Field("Repository", alias="Source")
 
 
-class _RenvLock(BaseModel):
+class _RenvLock(ToolModel):
     r: _RenvPackage = Field(alias="R")
     packages: dict[str, _RenvPackage] = Field({}, alias="Packages")
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
-from pydantic import ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from mlperf_harness.formats import limits
 from mlperf_harness.formats.base import M, Model
@@ -42,6 +42,12 @@ class SpecRequest:
     """Read only what lock format 1 read, to see whether such a lock is still fresh."""
 
 
+class ToolModel(BaseModel):
+    """The part that we read of another tool's document. Any other key is ignored."""
+
+    model_config = ConfigDict(defer_build=True)
+
+
 class Environment(Model):
     specs: dict[Platform, Spec]
     required: tuple[Platform, ...] = ()
@@ -71,7 +77,7 @@ def toml_document(path: Path) -> dict[str, Any]:
 
 
 def validated(model: type[M], document: Any, path: Path) -> M:
-    """Another tool's document, of which `model` describes the part that we read."""
+    """Raises InputError, naming the first field that is wrong."""
     try:
         return model.model_validate(document)
     except ValidationError as error:

@@ -71,7 +71,8 @@ class Resolver:
     as_of: date | None = None
     dry_run: bool = False
     """Fetch and build nothing."""
-    _python: str = ""
+    python: str = ""
+    """That of the other platforms' locks, which an open choice follows."""
     _built: dict[tuple[str, Source, str], Package | BuildError] = field(default_factory=dict)
     _build_locks: dict[str, Lock] = field(default_factory=dict)
 
@@ -82,7 +83,7 @@ class Resolver:
                 f"{self.request.path.name} takes {names[0]} from another index, and PyPI's may be another project.",
                 f"Name that index in {EXTRA_INDEX}.",
             )
-        pythons = [self._python] if self._python in spec.pythons else pythons_as_of(spec.pythons, self.as_of)
+        pythons = [self.python] if self.python in spec.pythons else pythons_as_of(spec.pythons, self.as_of)
         plain = without_machine_packages(spec)
         notes: list[Substitution] = []
         while True:
@@ -110,7 +111,7 @@ class Resolver:
                 reason = "PyPI does not have that release."
                 notes.append(Substitution(asked=release, used="conda-forge's build of it", reason=reason))
                 plain = plain.replace(conda=(*plain.conda, release))
-        self._python = self._python or lock.python
+        self.python = self.python or lock.python
         substitutions = tuple(dict.fromkeys([*notes, *lock.substitutions]))
         return Resolution(lock.replace(spec=spec.digest, substitutions=substitutions), tuple(attempt.unbuilt))
 

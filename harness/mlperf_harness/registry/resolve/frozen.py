@@ -15,11 +15,10 @@ _LEFT_OUT = {
     r"conda|conda-build|conda-libmamba-solver|libmambapy|anaconda-.*|navigator-updater|menuinst"
     r"|mkl-(fft|random|service)": "It is a part of the author's conda.",
 }
-_RENAMED = {"tensorflow-macos": "tensorflow"}
 
 
 def without_machine_packages(spec: Spec) -> Spec:
-    """Only exact pins are touched, since those are what `pip freeze` writes."""
+    """Only exact pins are left out, since those are what `pip freeze` writes."""
     kept, notes = [], list(spec.substitutions)
     for text in spec.pypi:
         name = project_of(text)
@@ -27,11 +26,14 @@ def without_machine_packages(spec: Spec) -> Spec:
         reason = next((why for pattern, why in _LEFT_OUT.items() if re.fullmatch(pattern, name)), None)
         if is_frozen and reason:
             notes.append(Substitution(asked=text, reason=reason))
-        elif is_frozen and (name in _RENAMED or name == "sklearn"):
-            kept.append("scikit-learn" if name == "sklearn" else _RENAMED[name] + text[len(name) :])
+        elif name == "sklearn":
+            kept.append("scikit-learn")
             notes.append(
-                Substitution(asked=text, used=kept[-1], reason="That is its name on Linux and on PyPI.")
+                Substitution(asked=text, used=kept[-1], reason="That is the project's name on PyPI.")
             )
+        elif name == "tensorflow-macos" and ";" not in text:
+            kept.append("tensorflow" + text[len(name) :])
+            notes.append(Substitution(asked=text, used=kept[-1], reason="That is its name on Linux."))
         else:
             kept.append(text)
     return spec.replace(pypi=tuple(kept), substitutions=tuple(notes))

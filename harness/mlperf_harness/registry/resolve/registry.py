@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from datetime import date
 from functools import cache, partial
 from pathlib import Path
+from textwrap import shorten
 
 from mlperf_harness.containers.engine import open_engine
 from mlperf_harness.containers.packages import with_layer
 from mlperf_harness.formats.errors import CheckError, InputError
-from mlperf_harness.formats.lock import Lock
+from mlperf_harness.formats.lock import LAYER_FORMAT, Lock
+from mlperf_harness.formats.recipe import Platform
 from mlperf_harness.formats.workloads import Device
 from mlperf_harness.host.console import say
 from mlperf_harness.host.files import read_model
@@ -28,6 +30,7 @@ from mlperf_harness.registry.locks import (
     unpinned_datasets,
     wheels_dir,
 )
+from mlperf_harness.registry.readers.request import Environment
 from mlperf_harness.registry.resolve.datasets import pin_dataset
 from mlperf_harness.registry.resolve.environment import Resolver
 from mlperf_harness.registry.resolve.index import conda_index
@@ -79,43 +82,59 @@ def _lock_environment(
 ) -> Iterator[LockChange]:
     declared, own = read_environment(environment.request), host_platform()
     platforms = sorted(declared.specs, key=lambda platform: platform != own)
-    fresh, as_of = {}, options.as_of
-    for platform in () if options.upgrade else platforms:
-        with suppress(CheckError, InputError):
-            as_of = as_of or read_model(Lock, environment.lock_path(platform)).as_of
-            lock = fresh_lock(registry, environment, platform, declared.specs[platform]).lock
-            if lock.as_of == as_of:
-                fresh[platform] = lock
-    needed = [platform for platform in platforms if platform == platforms[0] or platform in declared.required]
-    # A recipe has one layer format, so the platforms are locked together. One that could not be locked is
-    # tried again only with the others.
-    expected = {*needed, *(platform for platform in platforms if environment.lock_path(platform).exists())}
-    if expected == fresh.keys() and len({lock.layer_format for lock in fresh.values()}) == 1:
-        yield from (LockChange(environment.lock_path(key), False, lock) for key, lock in fresh.items())
-        return
+    needed = {platforms[0], *declared.required}
+    fresh, as_of = (
+        ({}, options.as_of) if options.upgrade else _kept(registry, environment, declared, options.as_of)
+    )
+    yield from (
+        LockChange(environment.lock_path(key), False, fresh[key]) for key in platforms if key in fresh
+    )
+    stale = [platform for platform in platforms if platform not in fresh]
+    if not any(platform in needed or environment.lock_path(platform).exists() for platform in stale):
+        return  # a platform that could not be locked is tried again only when another is
+    # A recipe has one layer format, so a new lock takes that of the fresh ones.
+    model = next(iter(fresh.values()), None)
+    layer_format = model.layer_format if model else LAYER_FORMAT
     with conda_index() as index:
         engine = cache(lambda: open_engine(options.engine))
-        resolver = Resolver(environment.request, index, engine, as_of, options.dry_run)
-        for platform in platforms:
+        resolver = Resolver(
+            environment.request, index, engine, as_of, options.dry_run, model.python if model else ""
+        )
+        for platform in stale:
             path = environment.lock_path(platform)
             try:
                 found = resolver.resolve(declared.specs[platform], platform, may_take_cuda=platform in needed)
-                lock = found.lock if options.dry_run else _write(registry, found.lock, path)
+                lock = (
+                    found.lock
+                    if options.dry_run
+                    else _write(registry, with_layer(found.lock, layer_format), path)
+                )
                 yield LockChange(path, True, lock, found.unbuilt)
             except CheckError as error:
                 if platform in needed:
                     raise
                 if not options.dry_run:
                     path.unlink(missing_ok=True)
-                cause = " ".join(error.message.split())
-                cause = cause if len(cause) < 300 else f"{cause[:300]}..."
+                cause = shorten(error.message, 300, placeholder=" ...")
                 say(
                     f"{environment.name} is not locked for {platform}, where reviewers will need --platform. {cause}"
                 )
 
 
+def _kept(
+    registry: Registry, environment: WorkloadEnvironment, declared: Environment, as_of: date | None
+) -> tuple[dict[Platform, Lock], date | None]:
+    """The locks that stay as they are, and the date for the others: the one given, or else that of the old locks."""
+    fresh = {}
+    for platform, spec in declared.specs.items():
+        with suppress(CheckError, InputError):
+            as_of = as_of or read_model(Lock, environment.lock_path(platform)).as_of
+            if (lock := fresh_lock(registry, environment, platform, spec).lock).as_of == as_of:
+                fresh[platform] = lock
+    return fresh if len({lock.layer_format for lock in fresh.values()}) == 1 else {}, as_of
+
+
 def _write(registry: Registry, lock: Lock, path: Path) -> Lock:
-    lock = with_layer(lock)
     for package in (package for package in lock.packages if package.origin == "built"):
         with replacing(wheels_dir(registry) / package.file) as draft:
             copy_file(PACKAGES.path(package.sha256), draft)

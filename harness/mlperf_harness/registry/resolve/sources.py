@@ -11,7 +11,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from mlperf_harness.containers.builders import environment_image
 from mlperf_harness.containers.engine import Container, Engine
@@ -26,7 +26,7 @@ from mlperf_harness.host.hashing import copy_file, sha256_file
 from mlperf_harness.host.scratch import scratch
 from mlperf_harness.host.store import PACKAGES
 from mlperf_harness.registry.readers.folders import folder_files
-from mlperf_harness.registry.readers.request import SHELL, SpecRequest, toml_document, validated
+from mlperf_harness.registry.readers.request import SHELL, SpecRequest, ToolModel, toml_document, validated
 from mlperf_harness.registry.readers.requirements import project_of
 from mlperf_harness.registry.resolve.editable import make_editable
 
@@ -67,7 +67,7 @@ class BuildError(CheckError):
     """A project's own build failed."""
 
 
-class _BuildSystem(BaseModel):
+class _BuildSystem(ToolModel):
     requires: list[str] = ["setuptools"]
     backend: str = Field("setuptools.build_meta:__legacy__", alias="build-backend")
     backend_path: list[str] = Field([], alias="backend-path")
