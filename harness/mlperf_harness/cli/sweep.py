@@ -35,6 +35,8 @@ def print_sweeps(sweeps: Sequence["SweepResult"]) -> None:
             print_text(f"Medians on {machine}")
             print_table(*terminal_table(sweep, points))
         print_text(f"Seeds: {', '.join(map(str, sweep.seeds))}.")
+        if sweep.seed_warning:
+            print_text(sweep.seed_warning)
         if sweep.absent:
             print_text(f"Incomplete. {sweep.absent.message}")
         print_text(

@@ -86,6 +86,8 @@ class Point(Model):
     passed: bool
     noisy: bool
     noisy_measures: tuple[str, ...]
+    seeds_changed_nothing: bool = False
+    """Whether it has several seeds, and all gave the same outputs and quality. They then count as one value."""
     summaries: dict[str, Summary]
     """By measure. One for which no run has a value is absent."""
     runs: tuple[SweepRun, ...]
@@ -132,6 +134,21 @@ class SweepResult(Model):
     machine: Machine
     datasets: tuple[DatasetRecord, ...]
     points: tuple[Point, ...]
+
+    @property
+    def seed_warning(self) -> str:
+        """Empty unless the seeds of some point changed nothing."""
+        if not (numbers := sorted({point.number for point in self.points if point.seeds_changed_nothing})):
+            return ""
+        where = (
+            ""
+            if all(p.seeds_changed_nothing for p in self.points)
+            else f" at point {', '.join(map(str, numbers))}"
+        )
+        return (
+            f"The seeds changed nothing{where}: each gave the same outputs and quality, so quality gets no interval"
+            " or spread. If the code draws random numbers, have it take its seed from `{seed}` or MLPERF_SEED."
+        )
 
 
 class SweepReport(Model):

@@ -4,7 +4,7 @@ import io
 
 import pytest
 
-from commands.sweep.trainer import variant
+from commands.sweep.trainer import SCRIPT, call, runs_in, trainer, variant
 from mlperf_harness.commands.sweeps.axes import select_points
 from mlperf_harness.commands.sweeps.export import sweep_csv, sweep_page
 from mlperf_harness.commands.sweeps.summary import sweep_report
@@ -48,7 +48,12 @@ def test_a_rerun_with_other_threads_is_a_point_of_its_own(run, tmp_path):
 
 
 def test_repeating_a_seed_adds_timings_but_no_evidence_on_quality(run, tmp_path):
-    runs = [variant(run, tmp_path, 1, recipe={"seed": seed}) for seed in (0, 1) for _ in range(3)]
+    runs = [
+        variant(
+            run, tmp_path, 1, recipe={"seed": seed}, deterministic_outputs={"weights.bin": str(seed) * 64}
+        )
+        for seed in (0, 1) * 3
+    ]
     summaries = only(runs).points[0].summaries
     assert (summaries[TIME].n, summaries["accuracy"].n, summaries["accuracy"].low) == (6, 2, None)
 
@@ -106,3 +111,18 @@ def test_points_are_selected_by_all_keys_and_any_of_their_values(swept):
     for wrong in ("fused=1", "depth=2"):
         with pytest.raises(InputError, match="No run there has"):
             select_points(swept.runs, [wrong])
+
+
+@pytest.mark.parametrize("declared", [["weights.bin"], []])
+def test_seeds_that_change_nothing_are_said_to_and_give_quality_no_interval(declared, tmp_path):
+    ignoring = SCRIPT.replace("params = job", 'job["seed"] *= job["params"]["fused"]; params = job')
+    registry = trainer(tmp_path / "registry", script=ignoring, deterministic=declared)
+    options = ["--registry", registry, "--output-dir", tmp_path / "out", "--seeds", "0,1,2"]
+    said = call("run", *options, "--sweep", "fused=false,true").ok().out
+    fixed, seeded = only(runs_in(tmp_path / "out")).points
+    assert (fixed.seeds_changed_nothing, seeded.seeds_changed_nothing) == (True, False)
+    quality = fixed.summaries["accuracy"]
+    assert (quality.n, quality.median, quality.low, quality.variation) == (1, 0.5, None, None)
+    assert (fixed.summaries["run time"].n, seeded.summaries["accuracy"].low) == (3, 0.48)
+    for text in (said, next(tmp_path.glob("out/sweep-*/sweep.html")).read_text()):
+        assert "The seeds changed nothing at point 1:" in text

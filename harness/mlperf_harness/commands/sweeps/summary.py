@@ -135,7 +135,12 @@ def _point(
     number: int, axes: Mapping[str, Scalar], sample: Sequence[Run], measures: Sequence[Measure]
 ) -> Point:
     runs = sorted(map(_observed, sample), key=lambda run: (run.seed, run.repetition))
-    summaries = {m.name: summarise(values) for m in measures if (values := list(_values(runs, m)))}
+    is_one_result = _seeds_changed_nothing(sample)
+    summaries = {
+        m.name: summarise(values[:1] if is_one_result and m.kind == "quality" else values)
+        for m in measures
+        if (values := list(_values(runs, m)))
+    }
     noisy = tuple(
         m.name
         for m in measures
@@ -151,9 +156,22 @@ def _point(
         passed=all(run.passed for run in runs),
         noisy=bool(noisy),
         noisy_measures=noisy,
+        seeds_changed_nothing=is_one_result,
         summaries=summaries,
         runs=tuple(runs),
     )
+
+
+def _seeds_changed_nothing(sample: Sequence[Run]) -> bool:
+    """A script that sets a seed of its own gives one result many times, which is no sample."""
+
+    def result(run: Run) -> tuple[object, ...]:
+        outputs = run.report.deterministic_outputs if run.recipe.deterministic else run.outputs
+        quality = ((m.name, m.value) for m in run.report.metrics if m.kind == "quality")
+        return *sorted(outputs.items()), *quality
+
+    results = set(map(result, sample))
+    return len({run.report.seed for run in sample}) > 1 and len(results) == 1 and results != {()}
 
 
 def _values(runs: Sequence[SweepRun], measure: Measure) -> Iterator[float]:
