@@ -26,6 +26,7 @@ workloads:
     environment: ../images/environments/torch.yml
     cuda_environment: ../images/environments/cuda.yml
     code: [../images/runtime, ../images/resnet_fashion_train]
+    only_imported: true
     steps:
       - {name: train, command: python -m resnet_fashion_train.train, reads: [train]}
       - name: evaluate
@@ -113,6 +114,7 @@ workloads:
     environment: ../images/environments/torch.yml
     cuda_environment: ../images/environments/cuda.yml
     code: [../images/runtime, ../images/mobilenet_fashion_train]
+    only_imported: true
     steps:
       - {name: train, command: python -m mobilenet_fashion_train.train, reads: [train]}
       - name: evaluate
@@ -170,6 +172,7 @@ workloads:
     environment: ../images/environments/torch.yml
     cuda_environment: ../images/environments/cuda.yml
     code: [../images/runtime, ../images/resnet_fashion_train, ../images/resnet_cifar100_train]
+    only_imported: true
     steps:
       - {name: train, command: python -m resnet_cifar100_train.train, reads: [train]}
       - name: evaluate
@@ -216,6 +219,7 @@ workloads:
     environment: ../images/environments/torch.yml
     cuda_environment: ../images/environments/cuda.yml
     code: [../images/runtime, ../images/anomaly_ae_train]
+    only_imported: true
     steps:
       - {name: train, command: python -m anomaly_ae_train.train, reads: [train]}
       - name: evaluate
@@ -293,6 +297,7 @@ workloads:
     environment: ../images/environments/torch.yml
     cuda_environment: ../images/environments/cuda.yml
     code: [../images/runtime, ../images/dlrm_movielens_train]
+    only_imported: true
     steps:
       - {name: train, command: python -m dlrm_movielens_train.train, reads: [train]}
       - name: evaluate
@@ -350,6 +355,7 @@ workloads:
       alternates: Portable numerics and other thread counts are other recipes, and are reported as such.
     environment: ../images/environments/torch.yml
     code: [../images/runtime, ../images/resnet_fashion_train, ../images/pruning]
+    only_imported: true
     steps:
       - {name: prune, command: python -m pruning.prune, reads: [train]}
       - name: evaluate
@@ -471,6 +477,7 @@ workloads:
       alternates: The parameter int8_engine picks fbgemm or qnnpack. That is another recipe.
     environment: ../images/environments/torch.yml
     code: [../images/runtime, ../images/resnet_fashion_train, ../images/quantization]
+    only_imported: true
     steps:
       - {name: quantize, command: python -m quantization.quantize, reads: [train]}
       - name: evaluate
@@ -598,6 +605,7 @@ workloads:
       alternates: Other numbers of ranks and native numerics are other recipes, and are reported as such.
     environment: ../images/environments/torch.yml
     code: [../images/runtime, ../images/distributed_training]
+    only_imported: true
     steps:
       - {name: train, command: python -m distributed_training.train, reads: [train]}
       - name: evaluate
@@ -674,6 +682,7 @@ workloads:
       alternates: The parameters precision, onednn and attention_kernel each give another recipe.
     environment: ../images/environments/torch.yml
     code: [../images/runtime, ../images/kernels]
+    only_imported: true
     steps:
       - {name: measure, command: python -m kernels.measure}
     env: *keep-heap
@@ -779,6 +788,7 @@ workloads:
       alternates: The parameters stride_bytes and shuffle each give another recipe.
     environment: ../images/environments/torch.yml
     code: [../images/runtime, ../images/memory_hierarchy]
+    only_imported: true
     steps:
       - {name: measure, command: python -m memory_hierarchy.measure}
     numerics: native
@@ -871,6 +881,7 @@ workloads:
     environment: ../images/environments/torch.yml
     cuda_environment: ../images/environments/cuda.yml
     code: [../images/runtime, ../images/nanogpt_train]
+    only_imported: true
     steps:
       - {name: train, command: python -m nanogpt_train.train, reads: [train]}
       - {name: evaluate, command: python -m nanogpt_train.evaluate, reads: [heldout], evaluation: true}
@@ -951,6 +962,7 @@ workloads:
       alternates: Plain attention and bfloat16 are other recipes, checked against the same float32 model.
     environment: ../images/environments/torch.yml
     code: [../images/runtime, ../images/nanogpt_train, ../images/nanogpt_inference, ../images/nanogpt_prefill]
+    only_imported: true
     steps:
       - {name: prefill, command: python -m nanogpt_prefill.prefill, reads: [heldout]}
       - {name: check, command: python -m nanogpt_prefill.check_logits, reads: [heldout], evaluation: true}
@@ -1012,6 +1024,7 @@ workloads:
     backend_policy: *gpt-inference-backend
     environment: ../images/environments/torch.yml
     code: [../images/runtime, ../images/nanogpt_train, ../images/nanogpt_inference, ../images/nanogpt_decode]
+    only_imported: true
     steps:
       - {name: decode, command: python -m nanogpt_decode.decode, reads: [heldout]}
       - &gpt-check-tokens
@@ -1082,6 +1095,7 @@ workloads:
     backend_policy: *gpt-inference-backend
     environment: ../images/environments/torch.yml
     code: [../images/runtime, ../images/nanogpt_train, ../images/nanogpt_inference, ../images/nanogpt_serve]
+    only_imported: true
     steps:
       - {name: serve, command: python -m nanogpt_serve.serve, reads: [heldout]}
       - *gpt-check-tokens
@@ -1141,6 +1155,7 @@ workloads:
       alternates: Eager attention and bfloat16 are other recipes, held to the same quality bound.
     environment: ../images/environments/language.yml
     code: [../images/runtime, ../images/smollm2_decode]
+    only_imported: true
     steps:
       - {name: decode, command: python -m smollm2_decode.decode, reads: [heldout]}
     env: *keep-heap
@@ -1200,6 +1215,7 @@ workloads:
     environment: ../images/environments/torch.yml
     cuda_environment: ../images/environments/cuda.yml
     code: [../images/runtime, ../images/nanogpt_train, ../images/lora]
+    only_imported: true
     steps:
       - {name: train, command: python -m lora.train, reads: [train]}
       - {name: evaluate, command: python -m lora.evaluate, reads: [heldout], evaluation: true}
@@ -1265,6 +1281,7 @@ workloads:
     backend_policy: *gpt-inference-backend
     environment: ../images/environments/torch.yml
     code: [../images/runtime, ../images/nanogpt_train, ../images/nanogpt_inference, ../images/speculative_decoding]
+    only_imported: true
     steps:
       - {name: train-draft, command: python -m nanogpt_train.train, reads: [train]}
       - {name: decode, command: python -m speculative_decoding.decode, reads: [heldout]}
@@ -1333,6 +1350,7 @@ workloads:
     backend_policy: *smollm2-backend
     environment: ../images/environments/language.yml
     code: [../images/runtime, ../images/smollm2_decode, ../images/agent_orchestration]
+    only_imported: true
     steps:
       - {name: solve, command: python -m agent_orchestration.agent, reads: [heldout]}
     env: *keep-heap
@@ -1401,6 +1419,7 @@ workloads:
       alternates: Direct reads where no limit can be enforced; page_cache_bypassed then reports 1.
     environment: ../images/environments/torch.yml
     code: [../images/runtime, ../images/storage_io]
+    only_imported: true
     numerics: native
     outgrow_memory: true
     steps:

@@ -4,6 +4,8 @@ import pytest
 
 from mlperf_harness.formats.errors import InputError
 from mlperf_harness.registry.imports import unused_modules
+from mlperf_harness.registry.load import load_registry
+from mlperf_harness.registry.plans import plan_workload
 
 PACKAGE = {"tools/__init__.py": "", "tools/a.py": "", "tools/b.py": "", "tools/table.txt": ""}
 
@@ -31,3 +33,15 @@ def test_a_module_that_cannot_be_parsed_is_named(tmp_path):
     (tmp_path / "main.py").write_text("import (")
     with pytest.raises(InputError, match=r"The imports of main\.py cannot be read"):
         unused_modules({"main.py": tmp_path / "main.py"}, [["python", "main.py"]])
+
+
+def test_the_load_generator_is_part_of_the_serving_workloads_alone():
+    registry = load_registry()
+    holds = {
+        name: "runtime/loadgen.py" in plan_workload(registry, name, "min").recipe.code
+        for name in registry.workloads
+    }
+    assert (holds["nanogpt-serve"], any(held for name, held in holds.items() if name.endswith("-train"))) == (
+        True,
+        False,
+    )
