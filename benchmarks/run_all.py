@@ -13,6 +13,7 @@ ALL = (
     "sweeps",
     "image_build",
     "environments",
+    "many_files",
 )
 
 print("What | Measured | Reach | Verdict", flush=True)

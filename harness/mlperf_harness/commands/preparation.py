@@ -26,7 +26,7 @@ from mlperf_harness.formats.image import Image
 from mlperf_harness.formats.recipe import Platform
 from mlperf_harness.formats.report import ImageRecord
 from mlperf_harness.formats.workloads import Device, ProfileName
-from mlperf_harness.host.fetch import Origins, fetch_input
+from mlperf_harness.host.fetch import Origins, cache_input
 from mlperf_harness.registry.load import load_registry
 from mlperf_harness.registry.locks import pinned_input
 from mlperf_harness.registry.plans import needed_datasets, plan_workload
@@ -58,7 +58,7 @@ def fetch(
     found = []
     for pinned in (pinned_input(loaded, name) for name in dict.fromkeys(names)):
         if not dry_run:
-            fetch_input(pinned.input, Origins(places, pinned.local))
+            cache_input(pinned.input, Origins(places, pinned.local))
         found.append(forecast_dataset(pinned.input, Origins(places, pinned.local)))
     download = sum(file.download_bytes for dataset in found for file in dataset.files)
     return FetchedData(dry_run=dry_run, datasets=tuple(found), download_bytes=download)

@@ -285,6 +285,7 @@ class DockerEngine:
         if (container.folder / TRACE).is_dir():
             modes[TRACE] = "rw"
         binds = [f"{container.folder / n}:/{n}:{mode}{relabel}" for n, mode in modes.items()]
+        binds += [f"{path}:/{name}:ro{relabel}" for name, path in container.data_folders.items()]
         binds += self._mounts.get(container.image, ())
         # A rootless engine maps the container's root to the caller.
         user, group = (0, 0) if self._rootless else (os.getuid(), os.getgid())

@@ -6,7 +6,7 @@ belongs to the caller. When `run` returns or raises, nothing of the container is
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -33,6 +33,8 @@ class Container:
     """A live scratch folder that holds job/, inputs/ and out/."""
     limits: Limits
     gpu: bool = False
+    data_folders: Mapping[str, Path] = field(default_factory=dict)
+    """Folders of the cache to mount read-only, by a path such as `inputs/photos`, which `folder` must have."""
 
 
 @dataclass(frozen=True)

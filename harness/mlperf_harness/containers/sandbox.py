@@ -91,6 +91,8 @@ class SandboxEngine:
             yield from (mount, str(container.folder / name), f"/{name}")
         if (container.folder / TRACE).is_dir():
             yield from ("--bind", str(container.folder / TRACE), f"/{TRACE}")
+        for name, source in container.data_folders.items():
+            yield from ("--ro-bind", str(source), f"/{name}")
         if container.gpu:
             yield from _gpu_options()
         yield from _image_options(self._roots[container.image])

@@ -13,23 +13,22 @@ from mlperf_harness.containers.engine import Engine
 from mlperf_harness.containers.outputs import Provided, move_outputs, step_outputs
 from mlperf_harness.containers.step import lay_out, run_container
 from mlperf_harness.execution.build import BuiltImage, build_image, recipe_lock
+from mlperf_harness.execution.data import fetch_dataset, with_copies, with_data_folders
 from mlperf_harness.execution.job import SETUPS, add_hub_references, step_container, step_inputs
 from mlperf_harness.execution.prepare import prepared, run_prepare
 from mlperf_harness.execution.unfinished import salvage_step
 from mlperf_harness.execution.working_copy import fill_working_copy, refuse_old_state, watch_sealed_files
 from mlperf_harness.formats.errors import MachineError
 from mlperf_harness.formats.machine import Host
-from mlperf_harness.formats.recipe import Input, Platform, Recipe
+from mlperf_harness.formats.recipe import Platform, Recipe
 from mlperf_harness.formats.report import (
-    DatasetRecord,
-    FileRecord,
     Observation,
     StepRecord,
 )
 from mlperf_harness.formats.workloads import Device, Step
 from mlperf_harness.host.console import human_bytes
 from mlperf_harness.host.exclusive import measuring_alone
-from mlperf_harness.host.fetch import Origins, fetch_input
+from mlperf_harness.host.fetch import Origins
 from mlperf_harness.host.fingerprint import fingerprint, nvidia_gpus
 from mlperf_harness.host.scratch import remove_tree, scratch
 from mlperf_harness.results.plan import Plan, write_recipe
@@ -73,7 +72,7 @@ def execute(
     )
     write_recipe(plan, run / "recipe")
     lock = None if recipe.image else recipe_lock(recipe, run / "recipe", platform)
-    datasets = tuple(_fetch(item, Origins(setting.mirrors, plan.local_data)) for item in recipe.inputs)
+    datasets = tuple(fetch_dataset(item, Origins(setting.mirrors, plan.local_data)) for item in recipe.inputs)
     built = build_image(plan, run / "recipe", engine, platform)
     parts = {}
     for item in filter(lambda item: item.prepare, recipe.inputs):
@@ -90,6 +89,9 @@ def execute(
             for step in recipe.steps
             if given is None or step.evaluation
         )
+    datasets = tuple(
+        with_copies(record, item, run) for record, item in zip(datasets, recipe.inputs, strict=True)
+    )
     return Observation(
         started=started, host=host, engine=engine.record, image=built.record, steps=steps, datasets=datasets
     )
@@ -105,13 +107,6 @@ def _require_machine(recipe: Recipe, needs_avx2: bool, setting: RunSettings, wor
         )
     if needs_avx2 and "avx2" not in fingerprint(setting.salt).cpu.instruction_sets:
         raise MachineError("Portable numerics need a CPU with AVX2.", "Use --numerics native.")
-
-
-def _fetch(item: Input, origins: Origins) -> DatasetRecord:
-    files = tuple(
-        FileRecord(name=name, **dict(digest)) for name, digest in fetch_input(item, origins).items()
-    )
-    return DatasetRecord(id=item.id, files=files, **dict(item.dossier))
 
 
 def _run_step(
@@ -131,10 +126,12 @@ def _run_step(
         )
         if watched := recipe.writable_code and SETUPS[recipe.version].refuses_old_state:
             watch_sealed_files(recipe, folder)
-        container, label = (
+        container = with_data_folders(
             step_container(recipe, step, built, engine, folder),
-            f"{recipe.workload}: {step.name}",
+            (item for item in recipe.inputs if not item.prepare),
+            in_working_copy=recipe.writable_code,
         )
+        label = f"{recipe.workload}: {step.name}"
         try:
             finished = run_container(
                 engine, container, label, run / "logs", step.name, ScoredText(recipe.metrics)

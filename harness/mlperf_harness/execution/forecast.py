@@ -11,6 +11,7 @@ from mlperf_harness.formats.recipe import Input, Platform
 from mlperf_harness.host.download import shown_url
 from mlperf_harness.host.fetch import Origins, places
 from mlperf_harness.host.fingerprint import host_platform
+from mlperf_harness.host.folders import cached_folder
 from mlperf_harness.host.store import DATA, PACKAGES
 from mlperf_harness.results.plan import Plan
 
@@ -53,8 +54,9 @@ def forecast_dataset(item: Input, origins: Origins) -> DatasetForecast:
 
 
 def _file(dataset: str, file: DataFile, origins: Origins) -> FileForecast:
-    found = [] if DATA.checked(file.sha256) else places(dataset, file, origins)
-    state, download = "cached" if DATA.has(file.sha256) else "unavailable", 0
+    is_cached = (file.folder and cached_folder(file).is_dir()) or DATA.checked(file.sha256)
+    found = [] if is_cached else places(dataset, file, origins)
+    state, download = "cached" if is_cached else "unavailable", 0
     if found and isinstance(found[0].where, Path):
         state = "local"
     elif found:

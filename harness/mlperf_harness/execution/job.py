@@ -175,6 +175,8 @@ def step_inputs(
             )
             found |= {f"{item.id}/{name}": prepared[item.id] / name for name in names}
             continue
+        if item.folder:  # it is mounted whole
+            continue
         homes = [item.id, *([f"{_hub_folder(item.hub)}/snapshots/{item.hub.commit}"] if item.hub else [])]
         found |= {f"{home}/{file.name}": DATA.path(file.sha256) for home in homes for file in item.files}
     for outputs in filter(None, (given, run / "outputs")):

@@ -7,6 +7,7 @@ from mlperf_harness.containers.engine import Engine
 from mlperf_harness.containers.outputs import checked_outputs
 from mlperf_harness.containers.step import lay_out, run_container
 from mlperf_harness.execution.build import BuiltImage
+from mlperf_harness.execution.data import with_data_folders
 from mlperf_harness.execution.job import step_container
 from mlperf_harness.formats.base import value_digest
 from mlperf_harness.formats.errors import CheckError
@@ -59,8 +60,10 @@ def run_prepare(
         inputs=(item,), params=recipe.prepare_params, seed=0, threads=1, numerics="portable", device="cpu"
     )
     with scratch() as folder:
-        lay_out(folder, {f"{item.id}/{file.name}": DATA.path(file.sha256) for file in item.files})
+        files = () if item.folder else item.files
+        lay_out(folder, {f"{item.id}/{file.name}": DATA.path(file.sha256) for file in files})
         container = step_container(fixed, step, built, engine, folder)
+        container = with_data_folders(container, [item], in_working_copy=False)
         run_container(
             engine, container, f"Preparing {item.id}", logs or folder / "logs", f"prepare-{item.id}"
         )

@@ -15,6 +15,7 @@ from mlperf_harness.formats.datasets import how_to_declare
 from mlperf_harness.formats.errors import CheckError, InputError, MachineError
 from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.host.console import say
+from mlperf_harness.host.folders import cached_folder, folder_files
 from mlperf_harness.host.hashing import sha256_file
 from mlperf_harness.trust.rewrites import FileUse, RewrittenFile, read_then_rewritten
 
@@ -27,16 +28,23 @@ _MOST_NOTES = 20 * limits.CODE_FILES
 
 @dataclass
 class _Data:
-    """Where each data file lies below /inputs, by its path in the working copy."""
+    """Where each data file lies, by its path in the working copy: below /inputs, or in a folder of the cache."""
 
     linked: dict[str, str] = field(default_factory=dict)
     copied: dict[str, str] = field(default_factory=dict)
+    mounted: list[str] = field(default_factory=list)
+    """Where a whole folder appears, read-only."""
 
 
 def _data(recipe: Recipe) -> _Data:
     data = _Data()
-    for item in recipe.inputs:
-        for file in item.files if item.at else ():
+    for item in filter(lambda item: item.at, recipe.inputs):
+        if item.folder and item.writable and not item.prepare:
+            root = cached_folder(item.files[0])
+            data.copied |= {f"{item.at}/{name}": f"{root}/{name}" for name in folder_files(root, hidden=True)}
+        elif item.folder:
+            data.mounted.append(str(item.at))
+        for file in () if item.folder else item.files:
             name = str(item.at) if item.single_file else f"{item.at}/{file.name}"
             (data.copied if item.writable else data.linked)[name] = f"{item.id}/{file.name}"
     return data
@@ -55,9 +63,14 @@ def fill_working_copy(recipe: Recipe, code: Path, folder: Path) -> Provided:
         files[name] = (out / name).stat()
 
     links = {name: f"/inputs/{source}" for name, source in data.linked.items()}
+    for place in data.mounted:
+        if hidden := [
+            n for n in (*recipe.code, *data.copied, *links, *data.mounted) if n.startswith(f"{place}/")
+        ]:
+            raise InputError(f"The dataset at {place} would hide {hidden[0]}.", "Give it another `at`.")
     try:
         # Every link comes last, so that nothing is ever made behind one.
-        for name in recipe.folders:
+        for name in (*recipe.folders, *data.mounted):
             (out / name).mkdir(parents=True, exist_ok=True)
         for name in (*recipe.code, *data.copied, *links):
             (out / name).parent.mkdir(parents=True, exist_ok=True)
@@ -71,14 +84,14 @@ def fill_working_copy(recipe: Recipe, code: Path, folder: Path) -> Provided:
         raise InputError(
             f"A dataset's `at` clashes with the code at {Path(error.filename2 or error.filename).name}."
         ) from error
-    return Provided(files, links, len(recipe.folders))
+    return Provided(files, links, len(recipe.folders) + len(data.mounted))
 
 
 def watch_sealed_files(recipe: Recipe, folder: Path) -> None:
     """Give the preloaded library a place for its notes, and tell `make` which files are sealed."""
     (folder / TRACE).mkdir()
     data, listing = _data(recipe), folder / "job/working-copy.json"
-    paths = {"sealed": list(recipe.code), "data": [*data.linked, *data.copied]}
+    paths = {"sealed": list(recipe.code), "data": [*data.linked, *data.copied, *data.mounted]}
     listing.write_text(json.dumps({kind: [f"/out/{n}" for n in names] for kind, names in paths.items()}))
     os.utime(listing, (_DATA_DATE, _DATA_DATE))
 

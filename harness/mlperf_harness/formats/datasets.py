@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
-from mlperf_harness.formats.base import Hex256, Identifier, Model, RelativePath
+from mlperf_harness.formats.base import Hex256, Identifier, Model, RelativePath, Since, optional
 
 ReleaseStatus = Literal[
     "public-ok-bundled",
@@ -96,6 +96,14 @@ class Source(Model):
         return self
 
 
+class FolderSummary(Model):
+    """What a recipe says of a folder whose files are too many to list."""
+
+    files: int = Field(ge=1)
+    models: tuple[RelativePath, ...] = ()
+    """The first few files that look like stored models."""
+
+
 class DataFile(Model):
     """One file as a workload sees it. The hash is of the content: decompressed, or excerpted."""
 
@@ -104,6 +112,8 @@ class DataFile(Model):
     bytes: int = Field(ge=0)
     sources: tuple[Source, ...] = ()
     excerpt: Excerpt | None = None
+    folder: Annotated[FolderSummary | None, Since(2)] = optional(None)
+    """Set by `mlperf lock` if the hash is that of a whole folder's tar. A workload then sees the folder."""
 
 
 class Dataset(Dossier):

@@ -21,7 +21,7 @@ from mlperf_harness.formats.base import (
     value_digest,
     without_later_fields,
 )
-from mlperf_harness.formats.datasets import Commit, DataFile, Dossier, Repository
+from mlperf_harness.formats.datasets import Commit, DataFile, Dossier, FolderSummary, Repository
 from mlperf_harness.formats.limits import CODE_FILES, GIB
 from mlperf_harness.formats.measures import Metric, QualityTarget, Series
 from mlperf_harness.formats.workloads import (
@@ -70,15 +70,27 @@ class Input(Model):
     writable: Annotated[bool, Since(2)] = optional(False)
     """Whether `at` holds a copy that the step may change, and not links to read-only files."""
 
+    @model_validator(mode="after")
+    def _folder_stands_alone(self) -> Self:
+        if any(file.folder for file in self.files) and (self.files[1:] or self.hub or self.single_file):
+            raise ValueError("a folder that is pinned by one hash must be the whole dataset")
+        return self
+
+    @property
+    def folder(self) -> FolderSummary | None:
+        """Set if its one file is the tar of a folder, which a workload sees unpacked."""
+        return self.files[0].folder
+
     def identity(self) -> dict[str, Any]:
         """What a workload can observe of it."""
+        later = {"writable": self.writable, "folder": self.folder and self.folder.model_dump(mode="json")}
         return {
             "id": self.id,
             "files": {file.name: file.sha256 for file in self.files},
             "prepare": self.prepare,
             "at": self.at and [self.at, self.single_file],
             "hub": self.hub and self.hub.model_dump(),
-        } | ({"writable": True} if self.writable else {})
+        } | {name: value for name, value in later.items() if value}
 
 
 class Checkpoint(Model):

@@ -84,6 +84,8 @@ class FileRecord(Model):
 class DatasetRecord(Dossier):
     id: Identifier
     files: tuple[FileRecord, ...]
+    copies: tuple[FileRecord, ...] = optional(())
+    """In a folder that is pinned by one hash, the files that equal one of the run's outputs or sealed files."""
 
 
 class WeightsRecord(Model):

@@ -4,10 +4,11 @@ import bz2
 import gzip
 import io
 import shutil
+import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
@@ -20,9 +21,18 @@ from mlperf_harness.formats.limits import MIB
 from mlperf_harness.formats.recipe import Input
 from mlperf_harness.formats.statement import FileDigest
 from mlperf_harness.host.console import human_bytes, progress, say
+from mlperf_harness.host.folders import (
+    FOLDERS,
+    Member,
+    cached_folder,
+    folder_key,
+    folder_members,
+    pin_members,
+    tar_members,
+)
 from mlperf_harness.host.hashing import hash_stream
 from mlperf_harness.host.home import cache_dir
-from mlperf_harness.host.scratch import cache_lock, scratch, scratch_dir, sweep
+from mlperf_harness.host.scratch import cache_lock, remove_tree, scratch, scratch_dir, sweep
 from mlperf_harness.host.store import DATA, Store
 from mlperf_harness.host.trim import trim_cache
 
@@ -48,6 +58,8 @@ class Place:
 def places(dataset: str, file: DataFile, origins: Origins) -> list[Place]:
     """In the order in which they are tried."""
     found = [Place(origins.local[file.sha256])] if file.sha256 in origins.local else []
+    if file.folder and cached_folder(file).is_dir():
+        found.append(Place(cached_folder(file)))
     names: dict[str, Source | None] = {source.file_name: source for source in file.sources}
     names.setdefault(file.name, None)
     for mirror in origins.mirrors:
@@ -56,6 +68,8 @@ def places(dataset: str, file: DataFile, origins: Origins) -> list[Place]:
                 found.append(Place(f"{mirror.rstrip('/')}/{dataset}/{quote(name)}", source))
             elif (path := Path(mirror.removeprefix("file://")).expanduser() / dataset / name).is_file():
                 found.append(Place(path, source))
+            elif file.folder and path.parent.is_dir():
+                found.append(Place(path.parent))
     return found + [Place(source.url, source) for source in file.sources]
 
 
@@ -68,7 +82,8 @@ def fetch_input(item: Input, origins: Origins) -> dict[str, FileDigest]:
         with progress(f"Fetching {item.id}") as advance:
             for done, file in enumerate(missing):
                 name = file.sources[0].file_name if file.sources else file.name
-                remedy = f"Put a copy at DIR/{item.id}/{name}, and pass --mirror DIR or set MLPERF_MIRROR."
+                place = f"DIR/{item.id}/{'' if file.folder else name}"
+                remedy = f"Put a copy at {place}, and pass --mirror DIR or set MLPERF_MIRROR."
 
                 def on_bytes(count: int, done: int = done, name: str = name) -> None:
                     advance(done, len(missing), f"{name} {human_bytes(count)}")
@@ -76,6 +91,43 @@ def fetch_input(item: Input, origins: Origins) -> dict[str, FileDigest]:
                 digests[file.name] = obtain(DATA, file, places(item.id, file, origins), remedy, on_bytes)
         trim_cache()
     return {name: digest for name, digest in digests.items() if digest}
+
+
+def cache_input(item: Input, origins: Origins) -> None:
+    """Put a dataset in the cache, in the form in which a run uses it."""
+    (fetch_folder if item.folder else fetch_input)(item, origins)
+
+
+def fetch_folder(item: Input, origins: Origins) -> tuple[Path, FileDigest]:
+    """The cache's copy of a folder that is pinned by one hash, and its digests. It was hashed just now."""
+    [file] = item.files
+
+    def copy(members: Iterable[Member], root: Path) -> str | None:
+        remove_tree(root)
+        root.mkdir()
+        pin = pin_members(members, copy=root)
+        is_pinned = (pin.digest.sha256, pin.digest.bytes, pin.summary) == (
+            file.sha256,
+            file.bytes,
+            file.folder,
+        )
+        return pin.digest.blake3 if is_pinned else None
+
+    def make(root: Path) -> str:
+        _require_room(item.id, file.bytes)
+        found = [place.where for place in places(item.id, file, origins)]
+        with progress(f"Copying {item.id} into the cache"):
+            for folder in (where for where in found if isinstance(where, Path) and where.is_dir()):
+                if stamp := copy(folder_members(folder), root):
+                    return stamp
+            fetch_input(item, origins)  # if that fails, it says what was wrong with each place
+            with suppress(tarfile.TarError, FileExistsError, NotADirectoryError):
+                if stamp := copy(tar_members(DATA.path(file.sha256)), root):
+                    return stamp
+        raise CheckError(f"{file.name} does not hold the folder that the recipe describes.")
+
+    root = FOLDERS.get(folder_key(file), f"cached copy of {item.id}", make)
+    return root, FileDigest(sha256=file.sha256, blake3=(root.parent / "stamp").read_text(), bytes=file.bytes)
 
 
 def _require_room(dataset: str, size: int) -> None:
@@ -100,7 +152,10 @@ def obtain(
         for place in candidates:
             try:
                 with _local_copy(file, place, on_bytes) as raw, (work / "draft").open("wb") as draft:
-                    digest = _derive(raw, file, place.source, draft)
+                    if raw.is_dir():
+                        digest = pin_members(folder_members(raw), tar=draft).digest
+                    else:
+                        digest = _derive(raw, file, place.source, draft)
                 if digest.sha256 == file.sha256:
                     for unfinished in _downloads().glob(f"{file.sha256}-*"):
                         unfinished.unlink()
@@ -133,7 +188,7 @@ def _local_copy(file: DataFile, place: Place, on_bytes: Callable[[int], None]) -
     from mlperf_harness.host.download import DownloadError, download
 
     if isinstance(place.where, Path):
-        if not place.where.is_file():
+        if not (place.where.is_file() or (file.folder and place.where.is_dir())):
             raise DownloadError("there is no such file")
         yield place.where
         return

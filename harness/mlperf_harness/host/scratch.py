@@ -159,10 +159,10 @@ class CachedFolders:
         self,
         digest: str,
         what: str,
-        make: Callable[[Path], None],
+        make: Callable[[Path], str | None],
         is_right: Callable[[Path], bool] | None = None,
     ) -> Path:
-        """`make` creates and fills the folder that it is given.
+        """`make` creates and fills the folder that it is given. It may return the stamp, if it knows it.
 
         `is_right` is a thorough check, for folders whose stamp can change while their content does not.
         """
@@ -175,8 +175,8 @@ class CachedFolders:
                         say(f"The {what} is damaged: it changed on disk. Making it again.")
                         entry.rename(work / "damaged")
                     (work / "new").mkdir()
-                    make(work / "new/root")
-                    (work / "new/stamp").write_text(self.stamp(work / "new/root"))
+                    stamp = make(work / "new/root") or self.stamp(work / "new/root")
+                    (work / "new/stamp").write_text(stamp)
                     self.folder.mkdir(exist_ok=True)
                     (work / "new").rename(entry)
         return entry / "root"

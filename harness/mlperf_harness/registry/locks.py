@@ -12,6 +12,7 @@ from mlperf_harness.formats.recipe import HubModel, Input, Platform
 from mlperf_harness.formats.workloads import Device, Workload
 from mlperf_harness.host.addresses import holds_token, shown_url
 from mlperf_harness.host.files import read_model
+from mlperf_harness.host.folders import folder_files, pin_folder
 from mlperf_harness.host.hashing import blake3_file, sha256_file
 from mlperf_harness.registry.load import Registry
 from mlperf_harness.registry.readers.request import PLATFORMS, SpecRequest
@@ -231,18 +232,7 @@ def local_files(path: Path) -> dict[str, Path]:
     """The files of a local dataset. Hidden files are no part of it."""
     if not path.is_dir():
         return {path.name: path}
-    return {file.relative_to(path).as_posix(): file for file in _walk(path, ())}
-
-
-def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
-    """Links are followed, since large splits often lie on another disk."""
-    if folder.resolve() in above:
-        raise InputError(f"{folder} is a link to a folder that holds it.")
-    for path in sorted(path for path in folder.iterdir() if not path.name.startswith(".")):
-        if path.is_dir():
-            yield from _walk(path, (*above, folder.resolve()))
-        elif path.is_file():
-            yield path
+    return {name: path / name for name in folder_files(path)}
 
 
 def pinned_input(registry: Registry, name: str) -> PinnedInput:
@@ -251,7 +241,12 @@ def pinned_input(registry: Registry, name: str) -> PinnedInput:
     lock = None if dataset.files else fresh_data_lock(registry, name)
     files = lock.files if lock else dataset.files
     local = {}
-    if dataset.path and (path := registry.path(dataset.path)).exists():
+    path = registry.path(dataset.path) if dataset.path else None
+    if path and path.exists() and files[0].folder:
+        if not path.is_dir() or pin_folder(path).digest.sha256 != files[0].sha256:
+            raise CheckError(f"The dataset {name} has changed since it was pinned.", RELOCK)
+        local = {files[0].sha256: path}
+    elif path and path.exists():
         found = local_files(path)
         if lock:
             _require_unchanged(name, found, lock)
@@ -265,7 +260,7 @@ def pinned_input(registry: Registry, name: str) -> PinnedInput:
         files=files,
         prepare=dataset.prepare and f"prepare/{Path(dataset.prepare).name}",
         at=dataset.at,
-        single_file=lock.single_file if lock else len(files) == 1,
+        single_file=lock.single_file if lock else len(files) == 1 and not files[0].folder,
         hub=hub,
     )
     return PinnedInput(item, local)
@@ -299,7 +294,10 @@ def lock_findings(registry: Registry, workloads: Sequence[str]) -> Iterator[Find
             yield FRESH.fails(environment.name, error.message, error.remedy)
     for name in unpinned_datasets(registry, workloads):
         try:
-            yield FRESH.passes(name, f"{len(pinned_input(registry, name).input.files)} files are pinned.")
+            item = pinned_input(registry, name).input
+            yield FRESH.passes(
+                name, f"{item.folder.files if item.folder else len(item.files)} files are pinned."
+            )
         except HarnessError as error:
             yield FRESH.fails(name, error.message, error.remedy)
     for name in workloads:

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from mlperf_harness.formats.base import Scalar, as_word
 from mlperf_harness.formats.errors import InputError
-from mlperf_harness.formats.limits import CODE_BYTES, MIB
+from mlperf_harness.formats.limits import CODE_BYTES, CODE_FILES, MIB
 from mlperf_harness.formats.recipe import Input, Recipe
 from mlperf_harness.formats.workloads import Device, Numerics, Profile, ProfileName, Step, Workload
 from mlperf_harness.registry.code import CodeSelection, select_code
@@ -152,6 +152,7 @@ def _placed(registry: Registry, workload: Workload, item: Input) -> Input:
         item = item.replace(at=data.relative_to(root).as_posix()) if root in data.parents else item
     # What is small enough to have been sealed as code can be written to as before, once it is declared.
     is_small = bool(dataset.path) and sum(file.bytes for file in item.files) <= CODE_BYTES
+    is_small &= not item.folder or item.folder.files <= CODE_FILES
     return item.replace(
         writable=bool(item.at) and (is_small if dataset.writable is None else dataset.writable)
     )

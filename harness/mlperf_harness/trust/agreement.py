@@ -2,10 +2,10 @@
 
 import hashlib
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from mlperf_harness.formats.recipe import Platform, Recipe
-from mlperf_harness.formats.report import Report
+from mlperf_harness.formats.report import DatasetRecord, Report
 
 _EMPTY = hashlib.sha256().hexdigest()
 
@@ -46,13 +46,14 @@ def changed_outputs(first: Mapping[str, str], second: Mapping[str, str]) -> list
     return sorted(name for name in {*first, *second} if first.get(name) != second.get(name))
 
 
-def given_files(recipe: Recipe) -> dict[str, str]:
+def given_files(recipe: Recipe, used: Iterable[DatasetRecord] = ()) -> dict[str, str]:
     """What an output with each of these digests would be. Any command can write one, so it proves nothing."""
     weights = recipe.checkpoint.files if recipe.checkpoint else {}
     given = {file.sha256: f"a copy of the sealed file {name}" for name, file in recipe.code.items()}
     given |= {
         file.sha256: f"a copy of the data {i.id}/{file.name}" for i in recipe.inputs for file in i.files
     }
+    given |= {file.sha256: f"a copy of the data {d.id}/{file.name}" for d in used for file in d.copies}
     given |= {sha256: f"a copy of the checkpoint {name}" for name, sha256 in weights.items()}
     return given | {_EMPTY: "empty"}
 

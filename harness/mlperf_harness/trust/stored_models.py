@@ -66,9 +66,9 @@ def stored_models(recipe: Recipe) -> list[str]:
     """The models that a run is given, and so does not have to train."""
     found = [f"{name} (sealed as code)" for name in recipe.code if is_checkpoint(name)]
     for item in recipe.inputs:
+        names = item.folder.models if item.folder else [file.name for file in item.files]
         paths = [
-            item.at if item.at and item.single_file else f"{item.at or item.id}/{file.name}"
-            for file in item.files
+            item.at if item.at and item.single_file else f"{item.at or item.id}/{name}" for name in names
         ]
         if item.hub or item.dossier.kind == "model":
             found.append(item.hub.repository if item.hub else item.id)

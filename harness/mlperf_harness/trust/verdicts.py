@@ -57,7 +57,7 @@ class RunPair:
         )
         patterns = [pattern for source in declared for pattern in source.deterministic]
         theirs, ours = matching(self.original.outputs, patterns), matching(self.rerun.outputs, patterns)
-        given = given_files(self.original.recipe) | given_files(self.rerun.recipe)
+        given = given_files(self.original.recipe) | given_files(self.rerun.recipe, self.rerun.report.datasets)
         return tuple(
             OutputComparison(
                 name=n, original=theirs.get(n), rerun=ours.get(n), no_evidence=given.get(ours.get(n, ""), "")
@@ -279,7 +279,7 @@ def caveats(pair: RunPair) -> Iterator[str]:
         yield "Its recipe is of version 1, which notices neither a crash behind a pipe nor work resumed from old files."
     if idle := [f"{output.name} is {output.no_evidence}" for output in pair.outputs if output.no_evidence]:
         yield f"Not counted as evidence: {_listed(idle)}."
-    given = given_files(pair.rerun.recipe)
+    given = given_files(pair.rerun.recipe, pair.rerun.report.datasets)
     for name, metric in pair.original.recipe.metrics.items():
         if origin := given.get(pair.rerun.outputs.get(metric.file or "", "")):
             yield f"{name} is read from {metric.file}, which is {origin}."

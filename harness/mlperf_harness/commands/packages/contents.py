@@ -17,6 +17,7 @@ from mlperf_harness.formats.image import Image
 from mlperf_harness.formats.recipe import Input
 from mlperf_harness.formats.statement import INPUTS
 from mlperf_harness.host.fetch import Origins, fetch_input
+from mlperf_harness.host.folders import cached_folder, folder_files
 from mlperf_harness.host.store import DATA
 from mlperf_harness.registry.carried import rerun_plan
 from mlperf_harness.registry.load import Registry
@@ -58,6 +59,13 @@ def lineage(run: Run, prefix: str = "") -> Iterator[tuple[str, Run]]:
 
 def at_hand(files: Sequence[DataFile], run: Run, registry: Registry) -> dict[str, Path]:
     """Those of a run's data files that are on this machine, by name. Nothing is downloaded."""
+    if files and files[0].folder:
+        folder = cached_folder(files[0])
+        folder = (
+            folder if folder.is_dir() else rerun_plan(run, registry).local_data.get(files[0].sha256, folder)
+        )
+        if folder.is_dir():
+            return {name: folder / name for name in folder_files(folder)}
     cached = {file.sha256: DATA.path(file.sha256) for file in files if DATA.has(file.sha256)}
     paths = (
         cached

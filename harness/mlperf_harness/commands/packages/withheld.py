@@ -65,6 +65,10 @@ def private_data(runs: Sequence[Run], registry: Registry) -> PrivateData:
         known.digests |= dict.fromkeys((file.sha256 for file in files), item.id)
         sampled = files[:: -(-len(files) // _MOST_FILES) or 1]
         paths = at_hand(sampled, users[item], registry)
+        if item.folder:
+            paths = dict(islice(paths.items(), 0, None, -(-len(paths) // _MOST_FILES) or 1))
+            paths = {name: path for name, path in paths.items() if not _BOILERPLATE.search(name)}
+            known.digests |= dict.fromkeys(_copied_from(item.id, runs), item.id)
         if len(paths) < len(sampled):
             say(f"{item.id} is not on this machine, so only whole copies of its files can be recognised.")
         for starts in (list(_starts(name, path)) for name, path in paths.items()):
@@ -74,6 +78,14 @@ def private_data(runs: Sequence[Run], registry: Registry) -> PrivateData:
                     known.digests[hashlib.sha256(start).hexdigest()] = item.id
                 known.passages |= dict.fromkeys(_passages(name, start, count), item.id)
     return known
+
+
+def _copied_from(dataset: str, runs: Sequence[Run]) -> Iterator[str]:
+    """The digests of an unlisted folder's files that the runs found among their own."""
+    for record in (record for run in runs for _, user in lineage(run) for record in user.report.datasets):
+        for file in record.copies if record.id == dataset else ():
+            if file.bytes >= _SHORTEST and not _BOILERPLATE.search(file.name):
+                yield file.sha256
 
 
 def _starts(name: str, path: Path) -> Iterator[tuple[str, bytes]]:

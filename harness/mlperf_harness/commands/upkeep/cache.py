@@ -15,10 +15,11 @@ from mlperf_harness.containers.parts import is_intact_part, parts_dir
 from mlperf_harness.containers.unpacked import UNPACKED, has_layer_content
 from mlperf_harness.execution.prepare import PREPARED
 from mlperf_harness.formats.base import Model
-from mlperf_harness.formats.datasets import Dossier
+from mlperf_harness.formats.datasets import DataFile, Dossier
 from mlperf_harness.formats.errors import HarnessError, MachineError
 from mlperf_harness.formats.findings import Check, Finding, Rule
 from mlperf_harness.host.console import say
+from mlperf_harness.host.folders import FOLDERS, cached_folder
 from mlperf_harness.host.hashing import sha256_file
 from mlperf_harness.host.home import cache_dir
 from mlperf_harness.host.scratch import PREFIX, discard, is_live, scratch_dir, sweep
@@ -29,7 +30,7 @@ from mlperf_harness.registry.locks import pinned_input
 
 INTACT = Rule("cache.intact", "Each cached file still has its hash.")
 _FOLDERS = {
-    "data": ("data", "prepared", "downloads"),
+    "data": ("data", "folders", "prepared", "downloads"),
     "images": ("packages", "layers", "derived", "unpacked", "listings", "parts", "indexes"),
 }
 
@@ -46,6 +47,11 @@ class CacheContents(Model):
     bytes: dict[str, int]
     limit_bytes: int
     """For what can be downloaded or made again."""
+
+
+def _is_cached(file: DataFile) -> bool:
+    """This does not count as a use of it."""
+    return DATA.path(file.sha256).is_file() or bool(file.folder and cached_folder(file).is_dir())
 
 
 def _size(part: str) -> int:
@@ -71,7 +77,7 @@ def cache_list(*, registry: AnyPath | None = None) -> CacheContents:
         files = dataset.files
         with suppress(HarnessError):  # it is not pinned yet
             files = files or pinned_input(loaded, name).input.files
-        held = [file for file in files if DATA.path(file.sha256).is_file()]
+        held = [file for file in files if _is_cached(file)]
         size = sum(file.bytes for file in held)
         datasets.append(
             CachedDataset(
@@ -103,6 +109,7 @@ def _rehash() -> Iterator[Finding]:
                 store.remove(name)
                 yield INTACT.fails(f"{store.kind}/{name}", f"Damaged: its SHA-256 is {found}.", remedy)
     checks = {
+        FOLDERS.folder: FOLDERS.is_intact,
         PREPARED.folder: PREPARED.is_intact,
         parts_dir(): is_intact_part,
         UNPACKED.folder: has_layer_content,

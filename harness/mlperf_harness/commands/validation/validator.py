@@ -20,7 +20,7 @@ from mlperf_harness.formats.findings import Finding, Rule
 from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.formats.report import Report
 from mlperf_harness.host.console import say
-from mlperf_harness.host.fetch import Origins, fetch_input
+from mlperf_harness.host.fetch import Origins, cache_input
 from mlperf_harness.host.files import read_text
 from mlperf_harness.registry.evidence import verified_baseline
 from mlperf_harness.registry.load import Registry
@@ -174,7 +174,7 @@ def _examine_all(session: Session, preset: Preset, cases: Sequence[Case]) -> Ite
                 say(f"{case[0]} at {case[1]} is taken from the interrupted validation.")
                 yield reused[0].replace(reused=True), reused[1]
                 continue
-            _fetch_inputs(session, plan)
+            _cache_inputs(session, plan)
             plans.append(plan)
         except HarnessError as error:
             yield unfinished(session.registry, case, error)
@@ -189,9 +189,9 @@ def _examine_all(session: Session, preset: Preset, cases: Sequence[Case]) -> Ite
         yield found
 
 
-def _fetch_inputs(session: Session, plan: Plan) -> None:
+def _cache_inputs(session: Session, plan: Plan) -> None:
     """Ahead of the runs, where data that cannot be had would stop them all. Workers fetch their own."""
     ancestors(session.registry, plan.recipe.workload)  # which refuses a circle
     for needed in with_sources(session.registry, [plan]):
         for item in () if session.scheduler else needed.recipe.inputs:
-            fetch_input(item, Origins(session.setting.mirrors, needed.local_data))
+            cache_input(item, Origins(session.setting.mirrors, needed.local_data))

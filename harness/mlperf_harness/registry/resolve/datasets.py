@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from itertools import islice
 from pathlib import Path
 from urllib.parse import quote
 
@@ -10,10 +11,11 @@ import requests
 from mlperf_harness.formats.base import relative_path
 from mlperf_harness.formats.datasets import DataFile, Dataset, Source
 from mlperf_harness.formats.errors import InputError, MachineError
-from mlperf_harness.formats.limits import ARCHIVE_BYTES
+from mlperf_harness.formats.limits import ARCHIVE_BYTES, LISTED_FILES
 from mlperf_harness.formats.lock import DataLock
 from mlperf_harness.host.console import human_bytes, progress
 from mlperf_harness.host.download import DownloadError, download, explain, patience, session, shown_url
+from mlperf_harness.host.folders import folder_files, pin_folder
 from mlperf_harness.host.hashing import hash_file
 from mlperf_harness.host.scratch import scratch
 from mlperf_harness.host.store import DATA
@@ -39,7 +41,7 @@ def pin_dataset(registry: Registry, name: str) -> DataLock:
     refuse_tokens(registry, name)
     dataset, origin = registry.dataset(name), data_origin(registry, name)
     if dataset.path:
-        return _pin_local(registry.path(dataset.path), origin)
+        return _pin_local(registry.path(dataset.path), name, origin)
     if dataset.url:
         source = Source(url=dataset.url)
         return DataLock(
@@ -48,7 +50,13 @@ def pin_dataset(registry: Registry, name: str) -> DataLock:
     return _pin_model(dataset, origin)
 
 
-def _pin_local(path: Path, origin: str) -> DataLock:
+def _pin_local(path: Path, dataset: str, origin: str) -> DataLock:
+    if path.is_dir() and next(islice(folder_files(path), LISTED_FILES, None), None):
+        pin = pin_folder(path)
+        tar = DataFile(
+            name=f"{dataset}.tar", sha256=pin.digest.sha256, bytes=pin.digest.bytes, folder=pin.summary
+        )
+        return DataLock(origin=origin, files=(tar,))
     if not path.exists() or not (found := local_files(path)):
         raise InputError(f"The dataset {path} does not exist, or is empty.")
     try:

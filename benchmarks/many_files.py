@@ -1,0 +1,45 @@
+"""Pinning a dataset of 200,000 small files and running on it, against `cp -r`. A number as argument replaces that."""
+
+import json
+import os
+import random
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from measure import MLPERF, report, report_ratio, seconds_and_heap, seconds_of
+
+COUNT = int(sys.argv[1]) if sys.argv[1:] else 200_000
+SMALL_ENVIRONMENT = Path(__file__).parents[1] / "tests/environment"
+
+with tempfile.TemporaryDirectory() as temporary:
+    work = Path(temporary)
+    os.environ["XDG_CACHE_HOME"] = f"{work}/cache"
+    project = Path(shutil.copytree(SMALL_ENVIRONMENT, work / "project"))
+    workload = {"environment": "environment.yml", "command": "ls photos", "datasets": ["photos"]}
+    (project / "workloads.yaml").write_text(json.dumps({"workloads": {"probe": workload | {"datasets": []}}}))
+    seconds_of([*MLPERF, "build", "--registry", project, "--engine", "sandbox"])
+    (project / "workloads.yaml").write_text(json.dumps({"workloads": {"probe": workload}}))
+    (project / "datasets.yaml").write_text("datasets: {photos: {path: photos}}")
+    chance = random.Random(0)
+    for number in range(COUNT):
+        if number % 1000 == 0:
+            (folder := project / f"photos/class-{number // 1000}").mkdir(parents=True)
+        (folder / f"{number}.png").write_bytes(chance.randbytes(chance.randint(200, 2000)))
+
+    os.sync()
+    baseline = seconds_of(["cp", "-r", project / "photos", work / "copy"])
+    os.sync()
+    run = [*MLPERF, "run", "--registry", project, "--engine", "sandbox", "--output-dir", work / "results"]
+    pin, first, again = map(seconds_and_heap, ([*MLPERF, "lock", "--registry", project], run, run))
+    sizes = [
+        path.stat().st_size
+        for path in (project / "lockfiles/photos.data.json", *work.glob("results/*/report.json"))
+    ]
+
+what, heap = f"{COUNT:,} files", max(pin[1], first[1], again[1]) / 10**6
+report_ratio(f"{what}, `lock` and a whole first run", pin[0] + first[0], baseline, "s", 3)
+report_ratio(f"{what}, a later run", again[0], baseline, "s", 3)
+report(f"{what}, memory", f"{heap:.0f} MB of heap", "under 300 MB", heap < 300)
+report(f"{what}, lock and report", f"{sizes[0]:,} and {sizes[1]:,} bytes", "under 100 kB", max(sizes) < 10**5)
