@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mlperf_harness.formats.report import DatasetRecord, FileRecord
 from mlperf_harness.trust.agreement import (
     changed_outputs,
     given_files,
@@ -92,6 +93,12 @@ def test_whatever_a_run_was_given_and_the_empty_file_prove_nothing():
         sha("source weights"): "a copy of the checkpoint model.safetensors",
         sha(""): "empty",
     }
+
+
+def test_a_copy_of_a_file_from_an_unlisted_folder_proves_nothing():
+    copy = FileRecord(name="cats/1.png", sha256=sha("a cat"), blake3=sha(""), bytes=5)
+    used = [DatasetRecord(id="photos", files=(), copies=(copy,))]
+    assert given_files(RECIPE, used)[sha("a cat")] == "a copy of the data photos/cats/1.png"
 
 
 @pytest.mark.parametrize(

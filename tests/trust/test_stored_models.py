@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mlperf_harness.formats.datasets import Dossier
+from mlperf_harness.formats.datasets import Dossier, FolderSummary
 from mlperf_harness.trust.stored_models import is_checkpoint, is_source, stored_models
 from trust.values import CHECKPOINT, RECIPE, code, dataset
 
@@ -83,6 +83,13 @@ def test_a_source_file_is_never_a_checkpoint_wherever_it_lies(folders, file):
 )
 def test_each_model_that_a_run_was_given_is_named_with_its_origin(changes, models):
     assert stored_models(RECIPE.replace(**changes)) == models
+
+
+def test_the_models_in_an_unlisted_folder_are_named():
+    photos = dataset("photos", files=["photos.tar"])
+    tar = photos.files[0].replace(folder=FolderSummary(files=5000, models=("best.pt",)))
+    recipe = RECIPE.replace(inputs=[photos.replace(files=(tar,))])
+    assert stored_models(recipe) == ["photos/best.pt (dataset photos)"]
 
 
 def test_no_stored_model_hides_another():

@@ -24,7 +24,7 @@ from mlperf_harness.formats.errors import InputError
 from mlperf_harness.host.console import say
 from mlperf_harness.host.hashing import CHUNK
 from mlperf_harness.host.home import cache_dir
-from mlperf_harness.host.leases import hold
+from mlperf_harness.host.leases import GROWN, hold
 from mlperf_harness.host.scratch import cache_lock, discard, scratch
 
 DATE = 946684800
@@ -123,6 +123,7 @@ def _publish(draft: Path, entries: Sequence[Entry], target: Path) -> None:
     if target.exists():
         discard(target)
     draft.rename(target)
+    GROWN.set()
 
 
 def _read_entries(folder: Path) -> list[Entry] | None:

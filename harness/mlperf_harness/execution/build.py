@@ -18,7 +18,7 @@ from mlperf_harness.formats.report import ImageRecord
 from mlperf_harness.host.console import say
 from mlperf_harness.host.files import read_model
 from mlperf_harness.host.scratch import scratch
-from mlperf_harness.host.trim import trim_cache
+from mlperf_harness.host.trim import trim_cache_if_grown
 from mlperf_harness.results.plan import Plan, write_recipe
 
 
@@ -62,7 +62,7 @@ def build_image(plan: Plan, folder: Path, engine: Engine, platform: Platform) ->
         except LayerLostError:  # the damaged layer is now out of the cache, and will be made again
             if (lost := lost + 1) > 2:
                 raise
-    trim_cache()
+    trim_cache_if_grown()
     record = ImageRecord(
         digest=image.digest, platform=platform, layers=layers, origin=origin, emulated=emulated
     )

@@ -8,7 +8,7 @@ from mlperf_harness.execution.execute import RunSettings
 from mlperf_harness.formats.base import Model
 from mlperf_harness.formats.datasets import DataFile, Dossier
 from mlperf_harness.formats.recipe import Input, Platform
-from mlperf_harness.host.download import shown_url
+from mlperf_harness.host.addresses import shown_url
 from mlperf_harness.host.fetch import Origins, places
 from mlperf_harness.host.fingerprint import host_platform
 from mlperf_harness.host.folders import cached_folder

@@ -9,10 +9,13 @@ import fcntl
 import functools
 import os
 import secrets
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+GROWN = threading.Event()
+"""Set whenever this process adds an entry to the cache."""
 _held: set[Path] = set()
 
 

@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 
 from mlperf_harness.host.console import say
 from mlperf_harness.host.home import cache_dir
-from mlperf_harness.host.leases import hold
+from mlperf_harness.host.leases import GROWN, hold
 
 PREFIX = ".mlperf-scratch-"
 
@@ -179,4 +179,5 @@ class CachedFolders:
                     (work / "new/stamp").write_text(stamp)
                     self.folder.mkdir(exist_ok=True)
                     (work / "new").rename(entry)
+                    GROWN.set()
         return entry / "root"

@@ -12,7 +12,7 @@ from mlperf_harness.formats.statement import FileDigest
 from mlperf_harness.host.console import say
 from mlperf_harness.host.hashing import blake3_file
 from mlperf_harness.host.home import cache_dir
-from mlperf_harness.host.leases import hold
+from mlperf_harness.host.leases import GROWN, hold
 from mlperf_harness.host.scratch import write_file
 
 
@@ -51,6 +51,8 @@ class Store:
         """Move in a file from the cache's scratch space."""
         if self.can_be_remade:
             hold(self.path(digest.sha256))
+        if not self.path(digest.sha256).exists():
+            GROWN.set()
         write_file(self._note(digest.sha256), f"{digest.sha256} {digest.blake3}")
         draft.chmod(0o444)
         draft.replace(self.path(digest.sha256))

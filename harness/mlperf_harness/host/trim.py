@@ -17,7 +17,7 @@ from mlperf_harness.formats.limits import GIB
 from mlperf_harness.formats.workloads import Size
 from mlperf_harness.host.console import human_bytes, say
 from mlperf_harness.host.home import cache_dir
-from mlperf_harness.host.leases import entries_in_use
+from mlperf_harness.host.leases import GROWN, entries_in_use
 from mlperf_harness.host.scratch import scratch
 from mlperf_harness.host.store import DATA, LAYERS, PACKAGES, Store
 
@@ -42,6 +42,13 @@ def cache_limit() -> int:
             f"MLPERF_CACHE_LIMIT is {text!r}, which is not a size.", "Write it like 50GiB."
         ) from error
     return limit
+
+
+def trim_cache_if_grown() -> None:
+    """Measuring the cache takes longer than a run should wait, unless it has just added to it."""
+    if GROWN.is_set():
+        GROWN.clear()
+        trim_cache()
 
 
 def trim_cache() -> None:

@@ -83,7 +83,7 @@ def test_source_archives_and_commits_are_built_in_a_container_and_sealed(tmp_pat
     for wheel in built.values():
         PACKAGES.remove(wheel.sha256)
         (folder / "lockfiles/built" / wheel.file).unlink()
-    [note] = (cache_dir() / "derived").glob(f"*{lock.digest.removeprefix('sha256:')}")
+    [note] = (cache_dir() / "derived").glob(f"2-{lock.digest.replace(':', '-')}")
     note.unlink()
     for entry in listing(lock.layer):
         if re.search(r"/(answer|docopt|greeter)-[^/]+/METADATA$", entry.path):
