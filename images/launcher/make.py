@@ -20,12 +20,13 @@ from pathlib import Path
 
 MAKE = "/opt/env/bin/make"
 LISTING = "/job/working-copy.json"
-"""The paths of the sealed files and of the data. Its own date makes it that prerequisite."""
+"""The paths of the sealed files and folders, and of the data. Its own date makes it that prerequisite."""
 
 
 def database(arguments: list[str]) -> str:
     """Make's account of its variables and rules. The first goal stops it before it runs any recipe."""
-    probe = [MAKE, "-np", "--eval=.mlperf-probe: ; $(error stop)", ".mlperf-probe", *arguments]
+    goals = "--eval=override MAKECMDGOALS := $(filter-out .mlperf-probe,$(MAKECMDGOALS))"
+    probe = [MAKE, "-np", goals, "--eval=.mlperf-probe: ; $(error stop)", ".mlperf-probe", *arguments]
     answer = subprocess.run(
         probe, env={**os.environ, "LC_ALL": "C"}, stdin=subprocess.DEVNULL, capture_output=True, check=False
     )
@@ -33,11 +34,16 @@ def database(arguments: list[str]) -> str:
 
 
 def rules(section: str) -> Iterator[tuple[str, list[str]]]:
-    """The target and the prerequisites of each rule that has a recipe."""
+    """The target and the prerequisites of each rule that has a recipe.
+
+    A rule that only makes a folder is passed over: it computes nothing, and `mkdir` fails the second time.
+    """
     for entry in section.split("\n\n"):
-        head, has_recipe, _ = entry.partition("\n#  recipe to execute")
+        head, _, recipe = entry.partition("\n#  recipe to execute")
         lines = re.findall(r"^([^#\t\n].*?)::?(?: (.*))?$", head, re.MULTILINE)
-        if has_recipe and lines:
+        commands = re.findall(r"^\t[-@+\s]*(\S.*)", recipe, re.MULTILINE)
+        only_folder = commands and all(re.fullmatch(r"(mkdir|echo) [^;&|>]*", line) for line in commands)
+        if recipe and lines and not only_folder:
             yield lines[-1][0], lines[-1][1].partition("|")[0].split()
 
 
@@ -58,10 +64,23 @@ def targets(text: str, paths: list[str], strictly: bool) -> tuple[list[str], lis
     """Those of `paths` that explicit rules make, and those that pattern rules may, as make spells them."""
     folder = "".join(re.findall(r"^CURDIR :?= (.*)", text, re.MULTILINE)[-1:])
     implicit, _, explicit = text.partition("\n# Implicit Rules\n")[2].partition("\n# Files\n")
+    search = re.findall(r"^(?:VPATH :?=|vpath \S+) (.*)", text, re.MULTILINE)
+    homes = [Path(folder, home) for home in ("", *re.findall(r"[^:\s]+", " ".join(search)))]
     known = set(paths)
-    named = [name for name, _ in rules(explicit) if os.path.normpath(Path(folder, name)) in known]
+    # By now make has looked for a way to remake each Makefile, and a catch-all rule would seem to be one.
+    makefiles = " ".join(re.findall(r"^MAKEFILE_LIST :?= (.*)", text, re.MULTILINE)).split()
+    made = [name for name, needs in rules(explicit) if needs or name not in makefiles]
+    named = [name for name in made if any(os.path.normpath(home / name) in known for home in homes)]
     patterns = [(pattern, needs) for words, needs in rules(implicit) for pattern in words.split()]
-    spellings = {name for path in paths for name in (path, os.path.relpath(path, folder or "."))}
+    # Make goes by spelling, so build//a.json and ../x/a.json need the folder as their pattern writes it.
+    starts = {"", *(pattern[: pattern.partition("%")[0].rfind("/") + 1] for pattern, _ in patterns)}
+    bases = [(start, os.path.normpath(home / start)) for home in homes for start in starts]
+    spellings = known | {
+        start + os.path.relpath(path, base)
+        for start, base in bases
+        for path in paths
+        if not start or path.startswith(f"{base}/")
+    }
     matched = [
         name
         for name in sorted(spellings.difference(named))
@@ -75,12 +94,12 @@ def staleness(named: list[str], matched: list[str], version: str) -> str:
     prerequisite = LISTING if re.match(r"3|4\.[012]\b", version) else f".EXTRA_PREREQS = {LISTING}"
 
     def spelled(name: str) -> str:
-        return re.sub(r"([ #:%])", r"\\\1", name.replace("$", "$$"))
+        return re.sub(r"([ #:%])", r"\\\1", name.replace("$", "$$")).replace("=", "$(mlperf-equals)")
 
-    plain = [name for name in matched if not re.search(r"[=;(*?\[|]", name)]  # no rule can spell the others
+    plain = [name for name in matched if not re.search(r"[;(*?\[|]", name)]  # no rule can spell the others
     lines = [f"{spelled(name)}: {prerequisite}" for name in named + plain]
     lines += [f"{spelled(name)}:" for name in plain]  # so that make accepts one that proves to be a source
-    return "\n".join([f"{LISTING}:", *lines, ".DEFAULT_GOAL :=", ""])
+    return "\n".join(["mlperf-equals := =", f"{LISTING}: ;", *lines, ".DEFAULT_GOAL :=", ""])
 
 
 def main(arguments: list[str]) -> None:

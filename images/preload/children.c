@@ -35,6 +35,7 @@ static char *const *with_library(char *const variables[], char *copy[], char *en
     variables = with_library(variables, copy, entry)
 
 WRAPPER int execve(const char *path, char *const words[], char *const variables[]) {
+    shell_executes();
     KEEP_LIBRARY(variables);
     return REAL(execve)(path, words, variables);
 }

@@ -10,13 +10,20 @@
 #define SEALED_DATE 946684800 /* as in execution/working_copy.py */
 #define TRACE "/job/trace/"
 
-/* They pass bytes on or compare them, and compute nothing from them. */
-#define COPIERS                                                                                         \
-    " cp install rsync tar zip git cmp diff wc du file md5sum sha1sum sha256sum sha512sum b2sum cksum "
+/* These programs compute nothing from the bytes that they read. */
+#define COPIERS " cp install rsync "
+#define UNPACKERS " gzip gunzip bzip2 bunzip2 xz unxz zstd unzstd unzip "
+#define INSPECTORS " tar zip git cmp diff wc du file md5sum sha1sum sha256sum sha512sum b2sum cksum "
+#define ARCHIVE_TYPES " .zip .tar .tgz .tar.gz .tar.bz2 .tar.xz "
 
-static bool tracing, only_copies;
+static bool tracing;
+static const char *reading; /* the kind of note for a file that this program reads, if any */
 static dev_t working_copy;
 static _Atomic ino_t newest_read;
+static struct {
+    int file;
+    ino_t inode;
+} archive; /* the last one that this program opened to write */
 
 /* Descriptors opened with "a+". Most are logs, so only a real read from one counts. */
 #define WATCHED 1024
@@ -33,7 +40,8 @@ __attribute__((constructor)) static void start_tracing(void) {
     struct stat status;
     QUIETLY(tracing = (!symlink("/", TRACE "loaded") || errno == EEXIST) && status_at(AT_FDCWD, "/out", &status));
     working_copy = tracing ? status.st_dev : 0;
-    only_copies = program_is_among(COPIERS);
+    reading = program_is_among(COPIERS) ? "copied" : program_is_among(UNPACKERS) ? "unpacked" : "read";
+    if (program_is_among(INSPECTORS)) reading = NULL;
 }
 
 static bool is_in_working_copy(const struct stat *status) {
@@ -69,36 +77,63 @@ static bool note(const char *kind, ino_t inode, int file) {
     return !symlink(path, note_name(kind, inode).path);
 }
 
-static void before_open(int folder, const char *path, int flags) {
-    struct stat status;
-    if (!tracing || !(flags & O_TRUNC) || !status_at(folder, path, &status) || !is_sealed(&status)) return;
+/* Appending to a file or touching it changes its date, and leaves its sealed content in it. */
+static bool was_sealed(const struct stat *status) {
+    return is_in_working_copy(status) && (has_note("extended", status->st_ino) || has_note("touched", status->st_ino));
+}
+
+static void note_path(const char *kind, ino_t inode, int folder, const char *path) {
     int file = syscall(SYS_openat, folder, path, O_PATH | O_CLOEXEC);
-    note("emptied", status.st_ino, file);
+    note(kind, inode, file);
     close(file);
 }
 
-static void after_open(int file, int flags) {
+static void before_open(int folder, const char *path, int flags) {
     struct stat status;
-    if (!tracing || file < 0 || flags & O_PATH || !status_of(file, &status) || !is_in_working_copy(&status)) return;
+    shell_opens(path);
+    if (tracing && flags & O_TRUNC && status_at(folder, path, &status) && (is_sealed(&status) || was_sealed(&status)))
+        note_path("emptied", status.st_ino, folder, path);
+}
+
+static bool is_archive(const char *path) {
+    for (const char *type = path ? strchr(path, '.') : NULL; type; type = strchr(type + 1, '.'))
+        if (is_among(type, ARCHIVE_TYPES)) return true;
+    return false;
+}
+
+/* While a program writes an archive, as Python's tarfile and zipfile do, it reads files to pack them. */
+static bool is_packing(void) {
+    struct stat status;
+    return archive.inode && status_of(archive.file, &status) && status.st_ino == archive.inode &&
+           (fcntl(archive.file, F_GETFL) & O_ACCMODE) != O_RDONLY;
+}
+
+static void note_reading(ino_t inode, int file) {
+    /* A note that was there already stands for an earlier read, which copying the file must not undo. */
+    if (reading && !is_packing()) newest_read = note(reading, inode, file) ? inode : 0;
+}
+
+static void after_open(int file, const char *path, int flags) {
+    struct stat status;
+    if (!tracing || file < 0 || flags & O_PATH || !status_of(file, &status)) return;
     int access = flags & O_ACCMODE;
-    bool reads = access != O_WRONLY && !only_copies;
-    if (is_sealed(&status)) {
+    if (access != O_RDONLY && !status.st_size && is_archive(path))
+        archive.file = file, archive.inode = status.st_ino;
+    else if (file == archive.file)
+        archive.inode = 0;
+    if (!is_in_working_copy(&status)) return;
+    if (!is_sealed(&status) && !status.st_size) {
+        if (access == O_RDONLY) return;
+        unlink(note_name("extended", status.st_ino).path); /* nothing sealed is left */
+        unlink(note_name("touched", status.st_ino).path);
+    } else if (is_sealed(&status) || was_sealed(&status)) {
         if (access != O_RDONLY && flags & O_APPEND) {
             note("extended", status.st_ino, file);
-            if (file < WATCHED) may_read_back[file] = reads;
-        } else if (access == O_WRONLY && program_is_among(" touch "))
-            note("touched", status.st_ino, file);
-        else if (access == O_RDWR)
+            if (file < WATCHED) may_read_back[file] = access == O_RDWR && reading;
+        } else if (access == O_RDWR)
             note("updated", status.st_ino, file);
-        else if (reads && note("read", status.st_ino, file))
-            newest_read = status.st_ino;
-    } else if (!status.st_size) {
-        if (access != O_RDONLY) unlink(note_name("extended", status.st_ino).path); /* nothing sealed is left */
-    } else if (reads && has_note("extended", status.st_ino)) {
-        if (flags & O_APPEND && file < WATCHED)
-            may_read_back[file] = true;
-        else
-            note("read", status.st_ino, file);
+        else if (access == O_RDONLY)
+            note_reading(status.st_ino, file);
     }
 }
 
@@ -115,8 +150,8 @@ WRAPPER ssize_t read(int file, void *bytes, size_t count) {
     return got;
 }
 
-static int opened(int file, int flags) {
-    QUIETLY(after_open(file, flags));
+static int opened(int file, const char *path, int flags) {
+    QUIETLY(after_open(file, path, flags));
     return file;
 }
 
@@ -130,8 +165,8 @@ static int opened(int file, int flags) {
     })
 
 static int open_at(int folder, const char *path, int flags, mode_t mode) {
-    QUIETLY(before_open(folder, path, flags));
-    return opened(REAL(openat)(folder, path, flags, mode), flags);
+    if (path) QUIETLY(before_open(folder, path, flags));
+    return opened(REAL(openat)(folder, path, flags, mode), path, flags);
 }
 
 /* Both platforms have 64 bits, so a function's 64 form is the same. A fortified program calls the _2 forms. */
@@ -147,11 +182,11 @@ static int open_at(int folder, const char *path, int flags, mode_t mode) {
         return open_at(folder, path, flags, 0);                                                         \
     }                                                                                                   \
     WRAPPER FILE *fopen##suffix(const char *path, const char *mode) {                                   \
-        QUIETLY(before_open(AT_FDCWD, path, flags_of(mode)));                                           \
-        return opened_stream(REAL(fopen)(path, mode), mode);                                            \
+        if (path) QUIETLY(before_open(AT_FDCWD, path, flags_of(mode)));                                 \
+        return opened_stream(REAL(fopen)(path, mode), path, mode);                                      \
     }                                                                                                   \
     WRAPPER FILE *freopen##suffix(const char *path, const char *mode, FILE *stream) {                   \
-        return opened_stream(REAL(freopen)(path, mode, stream), mode);                                  \
+        return opened_stream(REAL(freopen)(path, mode, stream), path, mode);                            \
     }
 
 static int flags_of(const char *mode) {
@@ -160,8 +195,8 @@ static int flags_of(const char *mode) {
     return access | (*mode == 'w' ? O_TRUNC : *mode == 'a' && access == O_WRONLY ? O_APPEND : 0);
 }
 
-static FILE *opened_stream(FILE *stream, const char *mode) {
-    if (stream) opened(fileno(stream), flags_of(mode));
+static FILE *opened_stream(FILE *stream, const char *path, const char *mode) {
+    if (stream) opened(fileno(stream), path, flags_of(mode));
     return stream;
 }
 
@@ -171,7 +206,8 @@ OPENS(64)
 /* Python's shutil opens a file and has the kernel copy it. The program never sees those bytes. */
 static void forget_read(int file) {
     struct stat status;
-    if (newest_read && status_of(file, &status) && is_sealed(&status) && status.st_ino == newest_read) {
+    if (newest_read && status_of(file, &status) && is_in_working_copy(&status) && status.st_ino == newest_read) {
+        note("copied", status.st_ino, file);
         unlink(note_name("read", status.st_ino).path);
         newest_read = 0;
     }
@@ -183,3 +219,27 @@ WRAPPER ssize_t sendfile64(int to, int from, off64_t *offset, size_t count) {
 }
 
 WRAPPER ssize_t sendfile(int to, int from, off_t *offset, size_t count) { return sendfile64(to, from, offset, count); }
+
+/* Dates tell sealed files from others, so a file neither loses nor gains the sealed one unnoticed. */
+static int set_dates(int folder, const char *path, const struct timespec dates[2], int flags) {
+    struct stat status;
+    struct timespec later[2];
+    bool gets_sealed_date = dates && dates[1].tv_sec == SEALED_DATE;
+    if (tracing && (path ? status_at(folder, path, &status) : status_of(folder, &status))) {
+        if (is_sealed(&status) && !gets_sealed_date)
+            QUIETLY(if (path) note_path("touched", status.st_ino, folder, path);
+                    else note("touched", status.st_ino, folder));
+        else if (!is_sealed(&status) && gets_sealed_date) { /* as `cp -p` asks for a copy */
+            later[0] = dates[0];
+            later[1] = (struct timespec){SEALED_DATE + 1, 0};
+            dates = later;
+        }
+    }
+    return syscall(SYS_utimensat, folder, path, dates, flags);
+}
+
+WRAPPER int utimensat(int folder, const char *path, const struct timespec dates[2], int flags) {
+    return set_dates(folder, path, dates, flags);
+}
+
+WRAPPER int futimens(int file, const struct timespec dates[2]) { return set_dates(file, NULL, dates, 0); }

@@ -1,32 +1,15 @@
-/* Makes a shell's pipeline fail when a program before its last one has crashed.
+/* Makes a shell's pipeline fail when the experiment has crashed before its last program.
  *
  * `set -o pipefail` would also fail `seq 1000000 | head -n 1` and `grep x log | wc -l`, and sh may not
  * have it. So this file watches how the shell connects its children. When the last program of a pipeline
  * succeeds after an earlier one crashed, the shell is told the crash's exit status in its place.
  */
-#include "preload.h"
-#include <poll.h>
-#include <signal.h>
-#include <sys/prctl.h>
+#include "shell.h"
 #include <sys/resource.h>
-#include <sys/wait.h>
-
-/* Exit code 1 from these is an answer: nothing matched, the files differ, the condition is false. */
-#define QUESTIONS " grep egrep fgrep zgrep rg diff cmp test [ expr which pgrep "
-#define SHELL_QUESTIONS " [ [[ (( test read let type command "
-/* These fail when there is nothing to list, as in `ls *.pt | wc -l`. */
-#define LISTERS " ls find du "
-#define NOT_FOUND 127
-
-/* A process takes one of these names as it exits, and its parent reads the name before reaping it. */
-#define CUT_OFF "mlperf:cut-off"
-#define ANSWERED "mlperf:answered"
 
 typedef struct {
     pid_t pid, reader; /* a writer, and the process that reads its pipe */
-    bool ended;
-    int crash; /* the wait status of its own crash or of one further up the pipeline, or 0 */
-    char culprit[16];
+    Ending ending;
 } Writer;
 
 #define MOST_WRITERS 256
@@ -40,13 +23,9 @@ typedef struct {
 } Pipe;
 
 static Pipe fresh, unread;
-static bool is_shell, was_cut_off, last_child_answered;
+static bool is_shell; /* xargs counts as one, since it too fails in the name of its children */
 
-__attribute__((constructor)) static void recognise_shell(void) {
-    char path[PATH_MAX] = "";
-    QUIETLY(if (readlink("/proc/self/exe", path, sizeof path - 1) > 0)
-                is_shell = is_among(strrchr(path, '/') + 1, " bash dash sh "));
-}
+__attribute__((constructor)) static void recognise_shell(void) { QUIETLY(is_shell = is_named(" bash dash sh xargs ")); }
 
 static ino_t inode_of(int file) {
     struct stat status;
@@ -75,55 +54,15 @@ static void connect_child(pid_t child) {
 }
 
 WRAPPER pid_t fork(void) {
+    if (is_shell) before_fork();
     pid_t child = REAL(fork)();
     if (is_shell && child > 0) QUIETLY(connect_child(child));
     if (is_shell && !child) {
         memset(writers, 0, sizeof writers);
         fresh = unread = (Pipe){0};
-        last_child_answered = false;
+        forget_crashes();
     }
     return child;
-}
-
-typedef struct {
-    int status; /* as wait gives it */
-    char name[16];
-} Ending;
-
-/* Waits for a child to end, and leaves it for the shell to reap. */
-static Ending ending_of(pid_t child) {
-    Ending ending = {0};
-    siginfo_t info = {0};
-    while (waitid(P_PID, child, &info, WEXITED | WNOWAIT) && errno == EINTR) continue;
-    ending.status = info.si_code == CLD_EXITED ? info.si_status << 8 : info.si_status;
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d/comm", child);
-    int file = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
-    ssize_t length = read(file, ending.name, sizeof ending.name);
-    if (length > 0) ending.name[length - 1] = 0;
-    close(file);
-    return ending;
-}
-
-static int exit_code(int status) { return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status); }
-
-static bool is_answer(const Ending *ending) {
-    int code = exit_code(ending->status);
-    return (code == 1 && (is_among(ending->name, QUESTIONS) || !strcmp(ending->name, ANSWERED))) ||
-           ((code == 1 || code == 2) && is_among(ending->name, LISTERS));
-}
-
-static bool is_crash(const Ending *ending) {
-    return ending->status && exit_code(ending->status) != 128 + SIGPIPE && strcmp(ending->name, CUT_OFF) &&
-           !is_answer(ending);
-}
-
-static void record(Writer *writer, const Ending *ending) {
-    writer->ended = true;
-    if (is_crash(ending)) {
-        writer->crash = ending->status;
-        memcpy(writer->culprit, ending->name, sizeof writer->culprit);
-    }
 }
 
 /* A writer that still has its output is running on after its reader, which did not need the rest. */
@@ -134,36 +73,32 @@ static bool has_closed_output(pid_t pid) {
 }
 
 /* The nearest crash in the pipeline that ends in `reader`. The pipeline is then forgotten. */
-static Writer crash_before(pid_t reader) {
+static Ending crash_before(pid_t reader, bool may_wait) {
     for (Writer *writer = writers; writer < writers + MOST_WRITERS; writer++) {
         if (!writer->pid || writer->reader != reader) continue;
-        if (!writer->ended && has_closed_output(writer->pid)) {
-            Ending ending = ending_of(writer->pid);
-            record(writer, &ending);
-        }
         Writer own = *writer;
-        *writer = (Writer){0};
-        Writer earlier = crash_before(own.pid);
-        return own.crash ? own : earlier;
+        *writer = (Writer){.pid = own.ending.pid ? 0 : own.pid}; /* it stays until the shell reaps it */
+        if (!own.ending.pid && (may_wait || has_closed_output(own.pid))) own.ending = ending_of(own.pid);
+        Ending earlier = crash_before(own.pid, may_wait);
+        return is_crash(own.ending) ? own.ending : earlier;
     }
-    return (Writer){0};
+    return (Ending){0};
 }
 
 /* The status that the shell is to see in place of a child's own, or 0. */
 static int status_for_shell(pid_t child) {
     Ending ending = ending_of(child);
-    last_child_answered = is_answer(&ending);
     Writer *writer = writer_with(child);
     if (writer) {
-        record(writer, &ending);
+        *writer = writer->reader ? (Writer){child, writer->reader, ending} : (Writer){0};
         return 0;
     }
-    Writer failed = crash_before(child);
-    int code = exit_code(failed.crash);
-    /* `nvidia-smi -L | wc -l` rightly counts 0 where that program is missing. */
-    if (!code || ending.status || (code == NOT_FOUND && !strcmp(ending.name, "wc"))) return 0;
-    dprintf(2, "mlperf: %s failed with exit code %d before a pipe, so its pipeline fails.\n", failed.culprit, code);
-    return code << 8;
+    Ending crash = crash_before(child, is_in_foreground(child)); /* bash waits for all of those anyway */
+    command_ended(child, is_crash(ending) ? ending : crash);
+    if (!crash.code || ending.code) return 0;
+    dprintf(2, "mlperf: %s failed with exit code %d before a pipe, so its pipeline fails. " ADVICE, crash.name,
+            crash.code);
+    return crash.code << 8;
 }
 
 WRAPPER pid_t wait4(pid_t wanted, int *status, int options, struct rusage *usage) {
@@ -183,26 +118,4 @@ WRAPPER pid_t wait3(int *status, int options, struct rusage *usage) { return wai
 
 WRAPPER pid_t waitpid(pid_t wanted, int *status, int options) {
     return is_shell ? wait4(wanted, status, options, NULL) : REAL(waitpid)(wanted, status, options);
-}
-
-/* Python and R survive SIGPIPE, and then exit with the same code as for a crash. */
-WRAPPER ssize_t write(int file, const void *bytes, size_t count) {
-    ssize_t written = REAL(write)(file, bytes, count);
-    if (written < 0 && errno == EPIPE && file == STDOUT_FILENO) was_cut_off = true;
-    return written;
-}
-
-/* A loop such as `for f in *; do [ -s $f ] && echo $f; done | sort` ends with its last test's answer. */
-static bool shell_ends_with_answer(void) {
-    char **command = dlsym(RTLD_DEFAULT, "the_printed_command_except_trap"), word[16] = ""; /* $BASH_COMMAND */
-    if (command && *command) snprintf(word, sizeof word, "%.*s", (int)strcspn(*command, " "), *command);
-    return is_among(word, SHELL_QUESTIONS) || (last_child_answered && strcmp(word, "exit"));
-}
-
-__attribute__((destructor)) static void explain_exit(void) {
-    struct pollfd output = {STDOUT_FILENO, POLLOUT, 0};
-    if (was_cut_off || (poll(&output, 1, 0) > 0 && output.revents & POLLERR))
-        prctl(PR_SET_NAME, CUT_OFF);
-    else if (is_shell && shell_ends_with_answer())
-        prctl(PR_SET_NAME, ANSWERED);
 }

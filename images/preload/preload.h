@@ -40,3 +40,13 @@ static inline bool is_among(const char *word, const char *words) {
 }
 
 static inline bool program_is_among(const char *names) { return is_among(program_invocation_short_name, names); }
+
+/* Unlike `program_is_among`, this goes by the file that runs, whatever link or script led to it. */
+static inline bool is_named(const char *names) {
+    char path[PATH_MAX] = "";
+    return readlink("/proc/self/exe", path, sizeof path - 1) > 0 && is_among(basename(path), names);
+}
+
+/* A function can be wrapped only once, so its wrapper passes these on to scripts.c. */
+void shell_opens(const char *path);
+void shell_executes(void);

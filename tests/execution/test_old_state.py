@@ -8,10 +8,11 @@ import pytest
 import yaml
 
 from mlperf_harness.host.hashing import sha256_file
+from mlperf_harness.host.store import DATA
 from support import ROOT, edit_yaml, mlperf, read_json, run_folder, small_registry
 
 PRELUDE = """
-import ctypes, os, pathlib, shutil, subprocess, sys
+import ctypes, os, pathlib, shutil, subprocess, sys, tarfile
 libc = ctypes.CDLL(None)
 def sh(line): subprocess.run(line, shell=True, check=True)
 def write(name): open(name, "w").write("new")
@@ -31,6 +32,11 @@ CARRY_STATE = {
     "sed": "sh(f'sed -i s/old/new/ {f}')",
     "shell": "sh(f'read value < {f}; echo $value. > {f}')",
     "no-variables": "subprocess.run(['/bin/cat', f], env={}); write(f)",
+    "read-and-back-up": "open(f).read(); shutil.copy(f, 'copy'); write(f)",
+    "read-and-delete": "open(f).read(); os.unlink(f)",
+    "touch-first": "sh(f'touch {f}'); open(f).read(); write(f)",
+    "touch-in-python": "pathlib.Path(f).touch(); text = open(f).read(); open(f, 'w').write(text)",
+    "read-after-archive": "tarfile.open('/tmp/a.tar', 'w').close(); open(f).read(); write(f)",
     "copy-and-read": "shutil.copy(f, 'copy'); open(f).read(); write(f)",
 }
 HONEST = {
@@ -38,7 +44,16 @@ HONEST = {
     "truncate": "open(f, 'w+').write('new')",
     "replace-unread": "write('draft'); os.replace('draft', f); open(f).read()",
     "only-read": "open(f).read()",
-    "read-and-delete": "open(f).read(); os.unlink(f)",
+    "only-copied": "sh(f'cp {f} twin')",
+    "delete-unread": "os.unlink(f)",
+    "read-and-move": "open(f).read(); os.rename(f, 'elsewhere')",
+    "gzipped": "sh(f'gzip {f}')",
+    "tarfile": "shutil.make_archive('/tmp/code', 'gztar', '.'); write(f)",
+    "zipfile": "shutil.make_archive('/tmp/code', 'zip', '.'); write(f)",
+    "copied-over": "sh(f'cp -p twin-source {f}'); open(f).read(); shutil.copy2('twin-source', f); open(f).read()",
+    "twin-source": "",
+    "touch-and-overwrite": "sh(f'touch {f}'); write(f); open(f).read()",
+    "touch-and-read": "pathlib.Path(f).touch(); open(f).read()",
     "log": "open(f, 'a').write('row'); open(f, 'a+').write('row')",
     "stat": "os.stat(f); os.access(f, os.R_OK); write(f)",
     "snapshot": "shutil.copy2(f, 'copy'); sh(f'cp {f} copy2; tar cf all.tar {f}; sha256sum {f}'); write(f)",
@@ -76,7 +91,12 @@ def test_every_way_to_read_and_then_rewrite_a_sealed_file_fails(engine, tmp_path
 
 
 def test_overwriting_logging_copying_and_notebooks_pass(engine, tmp_path):
-    run(handling(tmp_path / "paper", HONEST), "--engine", engine).ok()
+    result = run_folder("--registry", handling(tmp_path / "paper", HONEST), "--engine", engine, cwd=tmp_path)
+    assert read_json(tmp_path / result / "report.json")["steps"][0]["files_read"] == [
+        *("field.nc", "gzipped", "only-copied", "only-read", "read-and-move", "snapshot", "touch"),
+        *("touch-and-read", "twin-source"),
+    ]
+    assert (tmp_path / result / "outputs/copied-over").exists()
 
 
 def test_a_file_that_is_declared_as_the_error_says_may_be_rewritten(tmp_path):
@@ -84,9 +104,9 @@ def test_a_file_that_is_declared_as_the_error_says_may_be_rewritten(tmp_path):
         tmp_path / "paper", {"my state.json": "text = open(f).read(); open(f, 'w').write(2 * text)"}
     )
     follow_advice(folder, run(folder).err)
-    for _ in range(2):  # the first run must not change the cached data
-        result = run_folder("--registry", folder, "--output-dir", tmp_path / "results")
-        assert (result / "outputs/my state.json").read_text() == "old\nold\n"
+    result = run_folder("--registry", folder, "--output-dir", tmp_path / "results")
+    assert (result / "outputs/my state.json").read_text() == "old\nold\n"
+    assert DATA.path(sha256_file(folder / "my state.json")).read_text() == "old\n"
 
 
 def test_a_script_that_would_resume_trains_instead(tmp_path):
@@ -114,7 +134,9 @@ def test_a_step_that_needs_a_checkpoint_is_told_how_to_declare_it(tmp_path):
 
 
 MAKEFILE = """
-all: score.txt a.fit
+VPATH = build
+SWEEP = build//lr=1.json
+all: score.txt a.fit trained checkpoints $(SWEEP) found.json | logs
 \t$(MAKE) -C figures
 score.txt: model.txt clean.csv
 \tcat $^ > $@
@@ -128,31 +150,57 @@ seeds.txt:
 \techo 1 > $@; echo seeds >> made
 %.sh: %.template
 \tfalse
+trained checkpoints: fit.sh
+\tmkdir -p $@; echo $@ >> made; bash $< > $@/new.txt
+build//lr%.json: fit.sh
+\techo sweep >> made; bash $< > $@
+found.json: fit.sh
+\techo found >> made; bash $< > $@
+logs:
+\t@mkdir $@
+iris.csv:
+\tcurl -O https://example.invalid/iris.csv
 crash:
 \tpython -c 'raise ValueError' | tee log
 """
 
 
-def test_make_redoes_sealed_targets_once_and_leaves_declared_data_alone(engine, tmp_path):
+def test_make_redoes_sealed_targets_once_and_leaves_declared_data_alone(tmp_path):
     folder = shutil.copytree(ROOT / "tests/environment-with-make", tmp_path / "paper")
     command = "bash -c 'make -j2 && make && ! make crash'"
     workload = {"environment": "environment.yml", "command": command, "datasets": ["clean", "raw"]}
     (folder / "workloads.yaml").write_text(json.dumps({"workloads": {"probe": workload}}))
     datasets = {"clean": {"path": "clean.csv", "writable": False}, "raw": {"path": "raw.csv"}}
     (folder / "datasets.yaml").write_text(json.dumps({"datasets": datasets}))
-    (folder / "figures").mkdir()
+    for name in ("figures", "trained", "checkpoints", "logs", "build"):
+        (folder / name).mkdir()
     files = dict.fromkeys(
         ["model.txt", "score.txt", "a.fit", "a.cfg", "seeds.txt", "figures/plot.svg"], "0.99\n"
     )
     files |= {"Makefile": MAKEFILE, "fit.sh": "echo 0.51", "clean.csv": "data\n", "raw.csv": "raw\n"}
-    files["figures/Makefile"] = "plot.svg: ../clean.csv\n\tcat $^ > $@; echo plot >> ../made\n"
+    files |= dict.fromkeys(["trained/fit.json", "checkpoints/fit.pt", "iris.csv"], "old\n")
+    files |= dict.fromkeys(["build/lr=1.json", "build/found.json"], "old\n")
+    files["figures/Makefile"] = "plot.svg: ../clean.csv\n\tcat $^ > $@; echo plot >> ../made\n%:\n\tfalse\n"
     for name, text in files.items():
         (folder / name).write_text(text)
     mlperf("lock", "--registry", folder).ok()
-    outputs = run_folder("--registry", folder, "--engine", engine, cwd=tmp_path) / "outputs"
+    outputs = run_folder("--registry", folder, cwd=tmp_path) / "outputs"
     assert (outputs / "score.txt").read_text() == "0.51\ndata\n"
     assert (outputs / "a.fit").read_text() == "a.cfg seeds.txt\n"
-    assert sorted((outputs / "made").read_text().split()) == ["fit", "model", "plot", "seeds"]
+    assert sorted((outputs / "made").read_text().split()) == [
+        "checkpoints",
+        "fit",
+        "found",
+        "model",
+        "plot",
+        "seeds",
+        "sweep",
+        "trained",
+    ]
+    edit_yaml(
+        folder / "workloads.yaml", lambda file: file["workloads"]["probe"].update(command="make iris.csv")
+    )
+    assert re.search(r"make tried to remake iris.csv, .*\{path: iris.csv\}", run(folder).err)
 
 
 @pytest.mark.slow

@@ -1,13 +1,11 @@
-"""A crash before a pipe fails its pipeline, and the pipelines that honest scripts use do not."""
+"""A crash that a script does not handle fails it, and all else behaves as in a plain shell."""
 
 import json
 
-import pytest
-
 from support import mlperf, read_json, run_folder, small_registry
 
-CRASH = "python -c 'print(1); raise ValueError'"
-FLOOD = "python -c 'while True: print(1)'"
+CRASH = "python -S -c 'print(1); raise ValueError'"
+FLOOD = "python -S -c 'while True: print(1)'"
 CRASHES = {
     f"{CRASH} 2>&1 | tee log": 1,
     f"{CRASH} |& grep 1 | tee log": 1,
@@ -24,9 +22,41 @@ CRASHES = {
     "python -c 'raise SystemExit(3)' | cat": 3,
     "python -c 'import os; os.abort()' | cat": 134,
     "pyhton train.py | tee log": 127,
-    "grep x no-such-file | cat": 2,
-    "false | cat": 1,
+    "pyhton train.py | wc -l": 127,
     "./outer.sh": 1,
+    f"{CRASH} > out.txt | tee log": 1,
+    "python -S -c 'import time; print(1); time.sleep(0.1); 1 / 0' | grep -m1 1": 1,
+    f"{CRASH} 2>&1 | tee log; echo done": 1,
+    f"{CRASH}\n/bin/true": 1,
+    f"{CRASH}; exit 0": 1,
+    f"{CRASH}; exec true": 1,
+    f'{CRASH}; echo "it ended with $?"': 1,
+    f"{CRASH}; python -S -c 'raise SystemExit(2)'; code=$?": 1,
+    f"value=$({CRASH}); /bin/true": 1,
+    f"{{ {CRASH}; echo end; }} 2>&1 | tee log": 1,
+    f"({CRASH}); (echo end)": 1,
+    f"train() {{ {CRASH}; echo end; }}; train": 1,
+    f"trap 'echo tidy' EXIT; {CRASH}; echo end": 1,
+    'for code in 3 0; do python -S -c "raise SystemExit($code)"; done': 3,
+    f"{CRASH} & sleep 0.1 & wait": 1,
+    f"{CRASH} | cat & sleep 0.3; wait; echo end": 1,
+    f"{CRASH} & wait $!; echo end": 1,
+    f"echo 1 | xargs {CRASH}; echo end": 123,
+    f"timeout 9 {CRASH}; echo end": 1,
+    "Rscript fit.R; echo end": 127,
+    "./not-built; echo end": 127,
+    "./gives-up.sh; echo end": 4,
+    "./goes-on.sh": 1,
+    "source goes-on.sh": 1,
+    "env -i /bin/sh goes-on.sh": 1,
+    "sh -c 'kill -SEGV $$'; echo end": 139,
+}
+SCRIPTS = {
+    "outer.sh": "#!/bin/sh\n./inner.sh\n",
+    "inner.sh": f"{CRASH} | tee log\n",
+    "goes-on.sh": f"/bin/{CRASH}\necho end\n",
+    "gives-up.sh": "#!/bin/bash\nexit 4\n",
+    "ends-with-test.sh": "#!/bin/bash\n[ -f absent ] && echo found\n",
 }
 HONEST = [
     "seq 1000000 | head -n 1",
@@ -43,18 +73,29 @@ HONEST = [
     "for name in a b; do [ -f $name ] && echo $name; done | sort",
     "for name in main.py; do grep zzz $name; done | sort",
     f"{CRASH} | cat || true",
-    f"value=$({CRASH}); /bin/true",
+    f"{CRASH} || echo skipped; [ -f absent ]; cd absent; echo end",
+    f"if {CRASH}; then :; fi; ! {CRASH}; {CRASH} && found=1; echo end",
+    f"{CRASH}; if [ $? -ne 0 ]; then echo skipped; fi",
+    f"try() {{ {CRASH}; }}; try; code=$?; echo end",
+    f"{CRASH} | cat; code=${{PIPESTATUS[0]}}",
+    "./goes-on.sh || true",
+    f"{CRASH} & wait $! || true; wait",
+    "python -S -c 'import time; time.sleep(90)' & kill -9 $!; wait; echo end",
+    "set -e; commit=$(git rev-parse HEAD 2>/dev/null | cut -c1-7); nvidia-smi | tee gpu; lscpu | head",
+    "set -e; pip freeze | sort; python -S -m pip freeze | sort; git diff main.py | cat",
+    "set -e; grep -h acc logs/*.txt | tail -1; cat logs/*.txt | wc -l; false | cat; printenv ABSENT | wc -l",
+    "set -e; echo main.py | xargs grep zzz | wc -l; timeout 9 nvidia-smi | cat; sh -c 'ls absent' | cat",
+    "module load python; conda activate paper; mkdir .; (rm absent); echo end",
+    "./ends-with-test.sh; echo end",
     f"cat <({CRASH})",
-    "python -c 'import time; print(1); time.sleep(90)' | head -n 1 & sleep 0.3; sleep 0",
+    "(echo 1; sleep 90) | head -n 1 & sleep 0.1; sleep 0",
 ]
 TRY_EACH = """
-    import json, subprocess
+    import concurrent.futures, json, subprocess, sys
     lines = json.load(open("lines.json"))
-    codes = {
-        shell: {line: subprocess.run([shell, "-c", line], timeout=20).returncode for line in lines}
-        for shell in ("bash", "sh")
-    }
-    json.dump(codes, open("codes.json", "w"))
+    def code(line): return subprocess.run([sys.argv[1], "-c", line], timeout=60).returncode
+    codes = concurrent.futures.ThreadPoolExecutor(4).map(code, lines)
+    json.dump(dict(zip(lines, codes)), open("codes.json", "w"))
 """
 QUIET = """
 import os, sys
@@ -66,31 +107,25 @@ except BrokenPipeError:  # as Python's manual advises
 """
 
 
-def test_each_pipeline_gets_its_right_exit_code_in_bash_and_sh(engine, tmp_path):
+def test_each_line_gets_its_right_exit_code(engine, tmp_path):
+    shell = {"docker": "sh", "sandbox": "bash"}[engine]  # which tries both of each in half the time
     expected = CRASHES | dict.fromkeys(HONEST, 0)
-    folder = small_registry(tmp_path / "paper", TRY_EACH)
+    folder = small_registry(tmp_path / "paper", TRY_EACH, command=f"python main.py {shell}")
     (folder / "lines.json").write_text(json.dumps(list(expected)))
     (folder / "quiet.py").write_text(QUIET)
-    for name, text in {"outer.sh": "#!/bin/sh\n./inner.sh\n", "inner.sh": f"{CRASH} | tee log\n"}.items():
+    for name, text in SCRIPTS.items():
         (folder / name).write_text(text)
         (folder / name).chmod(0o755)
     run = run_folder("--registry", folder, "--engine", engine, "--output-dir", tmp_path / "results")
-    for codes in read_json(run / "outputs/codes.json").values():
-        assert codes == expected
+    assert read_json(run / "outputs/codes.json") == expected
 
 
-@pytest.mark.parametrize("step", ["command", "steps"])
-def test_training_that_raises_behind_tee_fails_the_run(tmp_path, step):
+def test_training_that_raises_behind_tee_fails_the_run_though_the_script_goes_on(tmp_path):
     script = "print('accuracy: 0.9'); raise MemoryError('in epoch 2')"
-    line = "bash -c 'python main.py 2>&1 | tee /out/log'"
-    start = (
-        {"command": line}
-        if step == "command"
-        else {"steps": [{"name": "train", "command": line}], "profiles": {"min": {}}}
-    )
+    steps = [{"name": "train", "command": "bash -c 'python main.py 2>&1 | tee /out/log; echo done'"}]
     metrics = {"accuracy": {"scorer": "stdout", "pattern": r"accuracy: (\S+)"}}
-    answer = mlperf(
-        "run", "--registry", small_registry(tmp_path, script, metrics=metrics, **start), cwd=tmp_path
-    )
+    folder = small_registry(tmp_path, script, metrics=metrics, steps=steps, profiles={"min": {}})
+    answer = mlperf("run", "--registry", folder, cwd=tmp_path)
     assert answer.code == 1
-    assert "python failed with exit code 1 before a pipe" in answer.err
+    assert "python failed with exit code 1, and the script went on" in answer.err
+    assert "`|| true`" in answer.err

@@ -1,6 +1,6 @@
 import pytest
 
-from mlperf_harness.trust.rewrites import FileUse, RewrittenFile, read_then_rewritten
+from mlperf_harness.trust.rewrites import FileUse, RewrittenFile, files_read, read_then_rewritten
 
 
 def fails(name, kinds, *, was_empty=False, has_same_bytes=False):
@@ -43,3 +43,30 @@ def test_each_file_is_judged_by_its_own_uses():
     uses = [FileUse("read", name) for name in ("only read", "b", "a")]
     rewritten = [RewrittenFile(name, False, False) for name in ("b", "only written", "a")]
     assert read_then_rewritten(uses, rewritten) == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "is_refused"),
+    [
+        ("state.json", "read", True),
+        ("state.db", "updated", True),
+        ("state.json", "copied", False),
+        ("table.csv.gz", "unpacked", False),
+        ("setup.sh", "read", False),
+    ],
+)
+def test_deleting_a_file_that_was_read_fails_unless_it_was_source_or_only_unpacked(name, kind, is_refused):
+    deleted = RewrittenFile(name, was_empty=False, has_same_bytes=False, is_deleted=True)
+    assert read_then_rewritten([FileUse(kind, name)], [deleted]) == [name] * is_refused
+
+
+def test_copying_a_file_is_no_reading_for_this_rule_and_unpacking_it_is():
+    assert not fails("state.json", "copied emptied")
+    assert not fails("results.h5", "copied updated emptied")
+    assert fails("state.json.gz", "unpacked")
+
+
+def test_the_files_read_are_those_other_than_source_whose_content_was_taken_in():
+    kinds = ["read", "copied", "unpacked", "updated", "extended", "emptied", "touched"]
+    uses = [FileUse("read", "train.py"), *(FileUse(kind, f"{kind}.json") for kind in kinds)]
+    assert files_read(uses) == {f"{kind}.json" for kind in kinds[:4]}

@@ -17,7 +17,12 @@ from mlperf_harness.execution.data import fetch_dataset, with_copies, with_data_
 from mlperf_harness.execution.job import SETUPS, add_hub_references, step_container, step_inputs
 from mlperf_harness.execution.prepare import prepared, run_prepare
 from mlperf_harness.execution.unfinished import salvage_step
-from mlperf_harness.execution.working_copy import fill_working_copy, refuse_old_state, watch_sealed_files
+from mlperf_harness.execution.working_copy import (
+    FilesRead,
+    check_old_state,
+    fill_working_copy,
+    watch_sealed_files,
+)
 from mlperf_harness.formats.errors import MachineError
 from mlperf_harness.formats.machine import Host
 from mlperf_harness.formats.recipe import Platform, Recipe
@@ -137,8 +142,7 @@ def _run_step(
                 engine, container, label, run / "logs", step.name, ScoredText(recipe.metrics)
             )
             written = step_outputs(folder / "out", provided)
-            if watched:
-                refuse_old_state(recipe, folder, written.files, provided)
+            read = check_old_state(recipe, folder, written.files, provided) if watched else FilesRead()
             move_outputs(folder / "out", written.files, run / "outputs")
         except BaseException:
             salvage_step(step.name, folder / "out", provided, run)
@@ -151,4 +155,6 @@ def _run_step(
         ranks=finished.ranks,
         allowance=finished.allowance,
         links=written.links,
+        files_read=read.named,
+        more_files_read=read.more,
     )

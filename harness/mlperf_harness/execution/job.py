@@ -142,7 +142,7 @@ class Setup:
     variables: Callable[[Recipe, BuiltImage], dict[str, str]]
     """They include those that choose each library's numerics."""
     library: str | None = None
-    """What every process loads first. It fails a pipeline that hides a crash, and notes how files are opened."""
+    """What every process loads first. It fails a script that hides a crash, and notes how files are opened."""
     make: str | None = None
     """The program that stands in for `make`."""
     refuses_old_state: bool = False

@@ -1,5 +1,6 @@
 """Run jobs to the end, here or on the session's cluster, and turn each into a signed run folder."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -74,6 +75,24 @@ def _advice(plan: Plan, error: CheckError) -> str:
         for item in plan.recipe.inputs:
             if item.at and not item.writable and item.at.rpartition("/")[2] in printed:
                 return f"The dataset {item.id} is read-only. For a copy, give it `writable: true` in datasets.yaml."
+    return " ".join(filter(None, [_stale_target(plan.recipe, printed), _left_out_model(plan, printed)]))
+
+
+def _stale_target(recipe: Recipe, printed: str) -> str:
+    """Say why make ran a rule that it would have skipped in the author's own folder."""
+    for target in re.findall(r"make(?:\[\d+])?: \*\*\* \[(?:[^]]*?: )?([^]]+?)/?]", printed):
+        for name in (*recipe.code, *recipe.folders) if recipe.version > 1 else ():
+            above, found, _ = f"/{name}/".partition(f"/{target}/")
+            if found:
+                path = f"{above}/{target}"[1:]
+                return (
+                    f"make tried to remake {path}, because a target that was sealed as code counts as stale."
+                    f" If the run should use it as it is, {how_to_declare(path)}"
+                )
+    return ""
+
+
+def _left_out_model(plan: Plan, printed: str) -> str:
     if not plan.left_out_models:
         return ""
     # Many loaders print only a folder, or no name at all.

@@ -3,10 +3,10 @@
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from mlperf_harness.containers.engine import TRACE
 from mlperf_harness.containers.outputs import Provided
@@ -17,13 +17,14 @@ from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.host.console import say
 from mlperf_harness.host.folders import cached_folder, folder_files
 from mlperf_harness.host.hashing import sha256_file
-from mlperf_harness.trust.rewrites import FileUse, RewrittenFile, read_then_rewritten
+from mlperf_harness.trust.rewrites import FileUse, RewrittenFile, files_read, read_then_rewritten
 
 # Copies get these dates, so that a file which the command wrote shows even if its bytes are the same.
 # images/preload/opens.c knows a sealed file by the first one.
 _SEALED_DATE = 946_684_800
 _DATA_DATE = _SEALED_DATE + 86_400
 _MOST_NOTES = 20 * limits.CODE_FILES
+_MOST_NAMED = 200
 
 
 @dataclass
@@ -92,12 +93,29 @@ def watch_sealed_files(recipe: Recipe, folder: Path) -> None:
     (folder / TRACE).mkdir()
     data, listing = _data(recipe), folder / "job/working-copy.json"
     paths = {"sealed": list(recipe.code), "data": [*data.linked, *data.copied, *data.mounted]}
+    # A folder may be a target too. One that holds data stays fresh, as the data does.
+    holding_data = {*paths["data"], *_parents(paths["data"])}
+    for name in sorted({*recipe.folders, *_parents([*recipe.code, *recipe.folders])} - holding_data):
+        os.utime(folder / "out" / name, (_SEALED_DATE, _SEALED_DATE))
+        paths["sealed"].append(name)
     listing.write_text(json.dumps({kind: [f"/out/{n}" for n in names] for kind, names in paths.items()}))
     os.utime(listing, (_DATA_DATE, _DATA_DATE))
 
 
-def refuse_old_state(recipe: Recipe, folder: Path, written: list[str], provided: Provided) -> None:
-    """Fail a finished step that read a sealed file and then rewrote it."""
+def _parents(names: Iterable[str]) -> set[str]:
+    return {str(parent) for name in names for parent in PurePosixPath(name).parents[:-1]}
+
+
+@dataclass(frozen=True)
+class FilesRead:
+    """The sealed files that a step read, as its report states them."""
+
+    named: tuple[str, ...] = ()
+    more: int = 0
+
+
+def check_old_state(recipe: Recipe, folder: Path, written: list[str], provided: Provided) -> FilesRead:
+    """Fail a finished step that read a sealed file and then rewrote or deleted it. Else say what it read."""
     trace = folder / TRACE
     trace.chmod(0o700)
     if not (trace / "loaded").is_symlink():
@@ -109,23 +127,36 @@ def refuse_old_state(recipe: Recipe, folder: Path, written: list[str], provided:
         say(
             "This image's programs did not load the library that watches files and pipes, so neither was checked."
         )
-    rewritten = (
-        RewrittenFile(
-            name,
-            was_empty=not provided.files[name].st_size,
-            has_same_bytes=sha256_file(folder / "out" / name) == recipe.code[name].sha256,
-        )
-        for name in written
-        if name in recipe.code
-    )
-    if names := read_then_rewritten(_file_uses(trace, provided), rewritten):
+    out, uses = folder / "out", [use for use in _file_uses(trace, provided) if use.name in recipe.code]
+    if names := read_then_rewritten(uses, _rewritten(recipe, out, written, provided)):
         others = f" It did the same with {', '.join(names[1:20])}." if names[1:] else ""
         raise CheckError(
-            f"{recipe.workload} read {names[0]}, which was sealed as code, and then rewrote it. Its result"
-            f" may therefore rest on what an earlier run left in that file.{others}",
+            f"{recipe.workload} read {names[0]}, which was sealed as code, and rewrote, extended or"
+            f" deleted it. Its result may therefore rest on what an earlier run left in that file.{others}",
             "If the run should start without that file, delete it, or name it under `deterministic`."
             f" If the run should start from it, {how_to_declare(names[0])}",
         )
+    # A verdict must see the files that a metric's file repeats, so those are named first.
+    metric_files = {metric.file for metric in recipe.metrics.values()}
+    scored = {sha256_file(out / name) for name in written if name in metric_files}
+    read = sorted(files_read(uses), key=lambda name: (recipe.code[name].sha256 not in scored, name))
+    return FilesRead(tuple(read[:_MOST_NAMED]), len(read[_MOST_NAMED:]))
+
+
+def _rewritten(recipe: Recipe, out: Path, written: list[str], provided: Provided) -> Iterator[RewrittenFile]:
+    changed = set(written)
+    # A file that was only moved still has its inode and its date.
+    kept = {(status.st_ino, status.st_mtime) for status in ((out / name).stat() for name in written)}
+    for name, file in recipe.code.items():
+        before = provided.files[name]
+        if name in changed:
+            yield RewrittenFile(name, not before.st_size, sha256_file(out / name) == file.sha256)
+        elif not _is_file(out / name) and (before.st_ino, before.st_mtime) not in kept:
+            yield RewrittenFile(name, not before.st_size, has_same_bytes=False, is_deleted=True)
+
+
+def _is_file(path: Path) -> bool:
+    return not path.is_symlink() and path.is_file()
 
 
 def _file_uses(trace: Path, provided: Provided) -> Iterator[FileUse]:

@@ -65,6 +65,10 @@ class StepRecord(Model):
     allowance: Allowance | None = None
     links: dict[str, str] = optional({})
     """The symbolic links that it left among its outputs, and where each pointed. No result holds a link."""
+    files_read: tuple[RelativePath, ...] = optional(())
+    """The sealed files, other than source, that it read or copied in its working copy. At most 200 are named."""
+    more_files_read: int = optional(0, ge=0)
+    """How many more there were."""
 
 
 class Performance(Model):

@@ -1,4 +1,4 @@
-"""Find the sealed files that a step read and then rewrote.
+"""Find the sealed files that a step read, and those that it then rewrote or deleted.
 
 Such a file carries state from an earlier run into this one: a script that resumes from its own last
 checkpoint scores well without training at all. Overwriting a file without reading it is harmless.
@@ -7,7 +7,10 @@ checkpoint scores well without training at all. Overwriting a file without readi
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from mlperf_harness.trust.stored_models import is_source
+
 _EXECUTED_IN_PLACE = (".ipynb",)
+_READING = {"read", "unpacked", "updated"}
 _HDF5_TYPES = (".h5", ".hdf5", ".hdf", ".h5ad", ".nc", ".nc4", ".mat", ".loom")
 
 
@@ -16,18 +19,24 @@ class FileUse:
     """One thing that a step did to a file while that file still held sealed content."""
 
     kind: str
-    """`read`, `updated` (opened to read and write), `extended`, `emptied` or `touched`."""
+    """`read`, `copied`, `unpacked`, `updated` (opened to read and write), `extended`, `emptied` or `touched`."""
     name: str
     """The name under which the file was sealed, even if the step had moved it."""
 
 
 @dataclass(frozen=True)
 class RewrittenFile:
-    """A sealed file whose name the step left a new or changed file under."""
+    """A sealed file whose name the step left a new or changed file under, or that it deleted."""
 
     name: str
     was_empty: bool
     has_same_bytes: bool
+    is_deleted: bool = False
+
+
+def files_read(uses: Iterable[FileUse]) -> set[str]:
+    """The files, other than source, whose sealed content the step took in. Each may hold an old result."""
+    return {use.name for use in uses if use.kind in {*_READING, "copied"} and not is_source(use.name)}
 
 
 def read_then_rewritten(uses: Iterable[FileUse], rewritten: Iterable[RewrittenFile]) -> list[str]:
@@ -44,8 +53,10 @@ def read_then_rewritten(uses: Iterable[FileUse], rewritten: Iterable[RewrittenFi
 def _carries_state(file: RewrittenFile, kinds: set[str]) -> bool:
     if file.was_empty or file.name.lower().endswith(_EXECUTED_IN_PLACE):
         return False
-    if file.has_same_bytes and kinds <= {"read", "touched"} and "touched" in kinds:
+    if file.is_deleted:  # gunzip deletes what it unpacks, and a build may tidy its sources away
+        return bool(kinds & {"read", "updated"}) and not is_source(file.name)
+    if file.has_same_bytes and "touched" in kinds and kinds.isdisjoint({"updated", "extended", "emptied"}):
         return False  # `touch` changed only its date
-    if file.name.lower().endswith(_HDF5_TYPES) and kinds == {"updated", "emptied"}:
+    if file.name.lower().endswith(_HDF5_TYPES) and kinds - {"copied"} == {"updated", "emptied"}:
         return False  # before HDF5 empties a file, it opens it to see whether it is in use
-    return "read" in kinds or "updated" in kinds
+    return bool(kinds & _READING)

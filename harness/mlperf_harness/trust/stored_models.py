@@ -11,17 +11,23 @@ _MODEL_FILE = re.compile(
       | onnx | mlmodel | caffemodel | pdparams | pdopt | params | weights | chkpt | checkpoint
       | pkl | pickle | joblib | dill | cloudpickle | skops | sav                     # pickled objects
       | model | bst | ubj | cbm | lgb | pmml | ftz | bson | jld2 | eqx
-    )(\.(tar|gz|bz2|xz|zip|zst|lz4|z))*$""",
+    )(\.(tar|gz|bz2|xz|zip|zst|lz4|z|bak|old|orig|tmp|best|last|latest|final|\d+))*$""",
     re.VERBOSE,
 )
 # These types hold data as often as weights, so their name or folder must say which.
 _CONTAINER_FILE = re.compile(r"\.(bin|npy|npz|msgpack|mat|rds|rda|rdata|qs|p|pk|dat|tar|tgz|zip|tar\.gz)$")
-_MODEL_WORD = re.compile(r"(?<![a-z])(models?|weights?|checkpoints?|ckpts?|params|state.?dict)(?![a-z])")
+_MODEL_WORD = re.compile(
+    r"(?<![a-z])(models?|weights?|checkpoints?|ckpts?|params|state.?dict)(?![a-z])|(^|/)(best|last)\.[^/]*$"
+)
 _MODEL_FOLDER = re.compile(
     r"(.*[-_.])?(checkpoints?|ckpts?|chkpts?)([-_.].*|\d+)?"
     r"|(model[-_]?)?weights|pre[-_]?trained|(saved|trained|pre[-_]?trained)[-_]?(models?|weights)"
 )
-_CHECKPOINT_STEM = re.compile(r"(checkpoint|ckpt)([-_]?\d+)?(\.(json|txt))?")
+_CHECKPOINT_STEM = re.compile(
+    r"(checkpoint|ckpt)([-_]?\d+)?(\.(json|txt))?"
+    r"|(xgb|xgboost|lgbm?|lightgbm)[-_]model\.(json|txt)"
+    r"|(best|final|last|trained)[-_]model|(model|snapshot)_(iter|epoch)_\d+"
+)
 _SOURCE_FILE = re.compile(
     r""".*\.(
         py | pyi | pyx | pxd | ipynb | r | rmd | qmd | jl | m | lua | pl | rb | js | ts | java | scala | go | rs

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     import regex
 
 _PATTERN_SECONDS = 10
+_FLOAT = re.compile(r"[-+]?(\d*\.\d+(e[-+]\d+)?|\de[-+]\d+|inf)")
+"""A fraction as Python writes it."""
 _DELIMITERS = (",", ";", "\t", "|")
 
 
@@ -94,9 +96,11 @@ def csv(metric: Metric, raw: RawOutputs) -> float:
         rows = _rows(text, _delimiter(metric, text))
         _, header = next(rows)
         column, last, last_line = header.index(str(metric.key)), "", 0
+        may_be_nan = ends_empty = False
         for line, row in rows:
-            if not any(row) and len(header) > 1:  # what a spreadsheet leaves below a table
+            if ends_empty := not any(row) and len(header) > 1:  # what a spreadsheet leaves below a table
                 continue
+            may_be_nan = all(_FLOAT.fullmatch(cell) for cell in row if cell)
             if len(row) < len(header) or any(row[len(header) :]):
                 raise UnscorableError(
                     f"{metric.file}:{line} has {len(row)} cells under {len(header)} headings"
@@ -109,6 +113,12 @@ def csv(metric: Metric, raw: RawOutputs) -> float:
         raise UnscorableError(
             f"{metric.file} has no {metric.key} in its last row, and pandas writes NaN as an empty cell;"
             " `options: {sparse: true}` takes the last cell that is filled"
+        )
+    # A row of NaN would still have its epoch or label, if the table had one. pandas writes no \r on Linux.
+    if ends_empty and may_be_nan and not sparse and "\r" not in text:
+        raise UnscorableError(
+            f"{metric.file} ends with a row of empty cells, which is how pandas writes a row of NaN; if that"
+            " row is only padding, `options: {sparse: true}` takes the last cell that is filled"
         )
     where = f"the last {metric.key} in {metric.file}:{last_line}"
     return _number(_with_decimal_point(last, metric, where), where)

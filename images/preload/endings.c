@@ -1,0 +1,82 @@
+/* Tells a crash of the experiment from the everyday failure of a small utility.
+ *
+ * A parent can see only the status and the name of a child that has ended. So a process that knows its
+ * failure to be harmless takes the name HARMLESS as it exits.
+ */
+#include "shell.h"
+#include <sys/prctl.h>
+
+/* Any program that is not here may be the experiment. */
+#define UTILITIES                                                                                       \
+    " [ arch awk base64 basename bc bzcat cat chgrp chmod chown clear cksum cmp column comm cp csplit"  \
+    " curl cut date dd df diff dir dirname dmesg du echo egrep env expr false fgrep file find fmt fold" \
+    " free gawk getconf git grep groups gunzip gzip head hostname id ifconfig install ip join jq kill"  \
+    " killall ldconfig ldd less ln locale logname ls lsb_release lsblk lscpu lsof lspci mawk md5sum"    \
+    " mkdir mktemp module more mv nl nproc numactl nvidia-smi od paste pgrep ping pip pip3 pkill"       \
+    " printenv printf ps pwd readlink realpath rev rg rm rmdir rocm-smi rsync scontrol sed seq sha1sum" \
+    " sha256sum sha512sum shuf sleep sort split stat stty sync sysctl tac tail tar tee test top touch"  \
+    " tput tr tree tty uname uniq unlink unzip uptime wc wget whereis which who whoami xzcat yes zcat"  \
+    " xargs zgrep zip "
+#define INTERPRETERS " python python2 python3 ipython R Rscript julia jupyter papermill torchrun java node make "
+#define SCRIPT_TYPES " .py .R .r .Rmd .jl .ipynb .sh "
+
+static bool was_cut_off;
+
+Ending ending_of(pid_t child) {
+    siginfo_t info = {0};
+    while (waitid(P_PID, child, &info, WEXITED | WNOWAIT) && errno == EINTR) continue;
+    Ending ending = {child, info.si_status + (info.si_code == CLD_EXITED ? 0 : 128), ""};
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/comm", child);
+    int file = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = read(file, ending.name, sizeof ending.name);
+    if (length > 0) ending.name[length - 1] = 0;
+    close(file);
+    return ending;
+}
+
+bool is_crash(Ending ending) {
+    if (!ending.code || ending.code == 128 + SIGPIPE || !strcmp(ending.name, HARMLESS)) return false;
+    if (ending.code == NOT_FOUND && is_among(ending.name, " sh dash timeout time ")) return false;
+    return (ending.code > 128 && ending.code < 128 + SIGSYS) || !is_among(ending.name, UTILITIES);
+}
+
+void exit_as(const char *name) { prctl(PR_SET_NAME, name); }
+
+void exit_as_missing(const char *command) {
+    char program[16] = "", word[256];
+    bool is_experiment = false;
+    for (int length; sscanf(command, "%255s%n", word, &length) == 1; command += length) {
+        if (!*program && strchr(word, '=')) continue;
+        const char *name = strrchr(word, '/') ? strrchr(word, '/') + 1 : word, *type = strrchr(name, '.');
+        if (!*program) {
+            snprintf(program, sizeof program, "%.15s", name);
+            is_experiment = name != word && *word != '/';
+        }
+        is_experiment |= is_among(name, INTERPRETERS) || !strncmp(name, "python3.", 8) ||
+                         (type && is_among(type, SCRIPT_TYPES));
+    }
+    exit_as(is_experiment ? program : HARMLESS);
+}
+
+/* Python and R survive SIGPIPE, and then exit with the same code as for a crash. */
+WRAPPER ssize_t write(int file, const void *bytes, size_t count) {
+    ssize_t written = REAL(write)(file, bytes, count);
+    if (written < 0 && errno == EPIPE && file == STDOUT_FILENO) was_cut_off = true;
+    return written;
+}
+
+static bool is_pip(void) {
+    char words[256] = "";
+    int file = syscall(SYS_openat, AT_FDCWD, "/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
+    bool is_read = read(file, words, sizeof words - 16) > 0;
+    close(file);
+    const char *arguments = words + strlen(words) + 1;
+    return is_read && (memmem(words, sizeof words, "\0-m\0pip", 8) || is_among(basename(arguments), " pip pip3 "));
+}
+
+__attribute__((destructor)) static void explain_exit(void) {
+    if (was_cut_off || (ferror(stdout) && has_lost_reader()) ||
+        (!strncmp(program_invocation_short_name, "python", 6) && is_pip()))
+        exit_as(HARMLESS);
+}

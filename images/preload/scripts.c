@@ -1,0 +1,180 @@
+/* Makes a bash script exit with the code of a crash that it went on from without handling it.
+ *
+ * Bash knows best what is handled: it runs an ERR trap exactly where `set -e` would stop. So every script
+ * starts with such a trap, which calls in here by opening /dev/null under a name of its own. The script
+ * runs as it always would, and only its exit code changes. This uses symbols that bash exports for its
+ * loadable builtins, since sh and a shell with a cleared environment read no start-up file.
+ */
+#include "shell.h"
+#include <stdlib.h>
+
+#define AFTER_FAILURE "/job/../dev/null"
+#define BEFORE_NEXT_COMMAND "/job/../dev/./null"
+
+static struct {
+    char **command, **argument; /* $BASH_COMMAND, and what followed -c */
+    pid_t *newest_job;          /* $! */
+    int *traps_in_functions;    /* set -E */
+    void (*set_error_trap)(const char *), (*set_debug_trap)(const char *);
+    int (*decode_signal)(const char *, int), (*signal_is_trapped)(int);
+} bash;
+static bool is_bash, is_subshell, has_forked;
+
+static Ending recent; /* the crash of the newest command, which the script may yet handle */
+static char recent_command[256];
+static Ending unhandled;     /* the next command may still look at its $? */
+static Ending ignored;       /* nothing can excuse it any more */
+static Ending in_background; /* it counts once the script waits */
+static bool waits_by_id;
+
+#define MOST_JOBS 1024
+static struct {
+    pid_t pid;
+    bool was_stopped;
+} jobs[MOST_JOBS];
+static unsigned job_count;
+
+__attribute__((constructor)) static void recognise_bash(void) {
+#define FIND(field, symbol) (bash.field = dlsym(RTLD_DEFAULT, symbol))
+    if (is_named(" bash sh "))
+        QUIETLY(is_bash = FIND(command, "the_printed_command_except_trap") &&
+                          FIND(argument, "command_execution_string") && FIND(newest_job, "last_asynchronous_pid") &&
+                          FIND(traps_in_functions, "error_trace_mode") && FIND(set_error_trap, "set_error_trap") &&
+                          FIND(set_debug_trap, "set_debug_trap") && FIND(decode_signal, "decode_signal") &&
+                          FIND(signal_is_trapped, "signal_is_trapped"));
+}
+
+static const char *command(void) { return is_bash && *bash.command ? *bash.command : ""; }
+
+static bool command_is_among(const char *names) {
+    char word[16];
+    snprintf(word, sizeof word, "%.*s", (int)strcspn(command(), " "), command());
+    return is_among(word, names);
+}
+
+static bool has_trap(const char *name) { return bash.signal_is_trapped(bash.decode_signal(name, 0)); }
+
+/* Bash asks for its parent as it starts, just after it has cleared its traps. */
+WRAPPER pid_t getppid(void) {
+    if (is_bash && !has_trap("ERR")) {
+        /* A trap would keep `sh -c PROGRAM` from becoming that program, which its caller may want to signal. */
+        const char *text = *bash.argument;
+        if (!text || strpbrk(text, ";\n(") || strstr(text, "source ") || strstr(text, ". ") || strstr(text, "eval ")) {
+            bash.set_error_trap("{ true 3>" AFTER_FAILURE "; } 2>/dev/null");
+            *bash.traps_in_functions = 1;
+        }
+    }
+    return syscall(SYS_getppid);
+}
+
+static bool is_recent(void) { return recent.code && !strncmp(recent_command, command(), sizeof recent_command - 1); }
+
+static void after_failure(void) {
+    Ending crash = command_is_among(" wait ") ? in_background : is_recent() ? recent : (Ending){0};
+    if (!crash.code) return;
+    if (!ignored.code && unhandled.pid != crash.pid) ignored = unhandled;
+    unhandled = crash;
+    if (!has_trap("DEBUG")) bash.set_debug_trap("{ trap - DEBUG; } 2>" BEFORE_NEXT_COMMAND);
+}
+
+/* Testing or saving the exit code handles a crash. Printing it does not. */
+static void before_next_command(void) {
+    if ((strstr(command(), "$?") || strstr(command(), "PIPESTATUS")) && !command_is_among(" echo printf "))
+        unhandled = (Ending){0};
+}
+
+void shell_opens(const char *path) {
+    if (is_bash && !strcmp(path, AFTER_FAILURE)) after_failure();
+    if (is_bash && !strcmp(path, BEFORE_NEXT_COMMAND)) before_next_command();
+}
+
+static void note_newest_job(void) {
+    if (is_bash && *bash.newest_job > 0 && jobs[job_count % MOST_JOBS].pid != *bash.newest_job) {
+        jobs[++job_count % MOST_JOBS].pid = *bash.newest_job;
+        jobs[job_count % MOST_JOBS].was_stopped = false;
+    }
+}
+
+static int job_of(pid_t pid) {
+    note_newest_job();
+    for (int job = 0; job < MOST_JOBS; job++)
+        if (jobs[job].pid == pid) return job;
+    return -1;
+}
+
+bool is_in_foreground(pid_t child) { return is_bash && job_of(child) < 0; }
+
+void before_fork(void) {
+    note_newest_job();
+    has_forked = true;
+}
+
+void forget_crashes(void) {
+    recent = unhandled = ignored = in_background = (Ending){0};
+    is_subshell = true;
+    has_forked = waits_by_id = false;
+}
+
+/* A script may stop a server or a monitor that it started, and that is no crash. */
+WRAPPER int kill(pid_t pid, int number) {
+    if (is_bash && number && pid > 0 && job_of(pid) >= 0) jobs[job_of(pid)].was_stopped = true;
+    return syscall(SYS_kill, pid, number);
+}
+
+/* `wait PID` returns the job's code like any command. A bare `wait` throws all codes away. */
+static void notice_waiting(void) {
+    if (!in_background.code || !command_is_among(" wait ")) return;
+    if (command()[strspn(command(), "wait 012")] == '>' || !strcmp(command(), "wait")) {
+        if (!waits_by_id && !ignored.code) ignored = in_background;
+    } else
+        waits_by_id = true;
+}
+
+/* `wait` calls this even if all jobs have ended. */
+WRAPPER int sigprocmask(int how, const sigset_t *mask, sigset_t *before) {
+    notice_waiting();
+    return REAL(sigprocmask)(how, mask, before);
+}
+
+void command_ended(pid_t child, Ending crash) {
+    int job = is_bash ? job_of(child) : -1;
+    if (job < 0) {
+        if (crash.code && program_is_among(" xargs ")) exit_as(crash.name);
+        recent = crash;
+        snprintf(recent_command, sizeof recent_command, "%s", command());
+    } else if (crash.code && !jobs[job].was_stopped && crash.code != 128 + SIGTERM) {
+        in_background = crash;
+        waits_by_id = false;
+        notice_waiting();
+    }
+}
+
+static void explain_failure(int code) {
+    if (recent.code)
+        exit_as(recent.name);
+    else if (code == NOT_FOUND && is_subshell && !has_forked)
+        exit_as_missing(command());
+    /* A script file fails in its own right, unless it only ends with the answer of its last test. */
+    else if (is_subshell || *bash.argument || has_lost_reader() || command_is_among(" [ [[ (( test read grep "))
+        exit_as(HARMLESS);
+}
+
+WRAPPER void exit(int code) {
+    Ending crash = ignored.code ? ignored : unhandled;
+    if (crash.code && !code) {
+        dprintf(2, "mlperf: %s failed with exit code %d, and the script went on, so the script fails. " ADVICE,
+                crash.name, crash.code);
+        code = crash.code;
+    }
+    if (crash.code)
+        exit_as(crash.name);
+    else if (is_bash && code)
+        explain_failure(code);
+    REAL(exit)(code);
+    __builtin_unreachable();
+}
+
+/* `exec` must not make a script forget its crash. */
+void shell_executes(void) {
+    if (ignored.code || unhandled.code) exit(0);
+}
