@@ -59,6 +59,13 @@ def test_authors_own_torch_wheel_can_be_kept_and_a_dry_run_gives_its_size(choose
     assert sum(package.bytes for package in lock.packages) > 2 * 2**30
 
 
+def test_gpu_gets_a_second_lock_with_the_wheel_of_torch(tmp_path):
+    registry(tmp_path, {"environment.yml": "platforms: {linux-64: [pip: [torch==2.5.1]]}"})
+    locks = mlperf_harness.lock(registry=tmp_path, dry_run=True, device="cuda").locks
+    found = {lock.path.name: {p.name for p in lock.packages} & {"torch", "pytorch"} for lock in locks}
+    assert found == {"environment.linux-64.json": {"pytorch"}, "environment.gpu.linux-64.json": {"torch"}}
+
+
 def test_torch_without_a_cpu_build_says_its_size(choose):
     _, versions, notes = choose([], ["torch==2.2.2+cu118"])
     assert versions["torch"] == "2.2.2"
@@ -136,6 +143,11 @@ def test_export_of_another_channel_and_system_keeps_its_versions(choose):
     assert [versions[name] for name in ("python", "numpy", "six")] == ["3.11.9", "1.26.4", "1.13.0"]
     assert notes["libcxx 14.0.6 h848a8c0_0"] is notes["numpy-base 1.26.4 py311hfbfe69c_0"] is None
     assert notes["libffi 3.2.1 hd88cf55_4"] == f"libffi {versions['libffi']}"
+
+
+def test_release_that_pypi_has_deleted_comes_from_conda_forge(choose):
+    _, versions, notes = choose(["python=3.10"], ["jaxlib==0.4.12"])
+    assert (versions["jaxlib"], notes) == ("0.4.12", {"jaxlib==0.4.12": "conda-forge's build of it"})
 
 
 def test_conda_conflict_names_both_sides(choose):

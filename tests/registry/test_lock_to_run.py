@@ -1,6 +1,7 @@
 """Each kind of dependency file, from `lock` to a run. Most ask for one small environment, which they share."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -180,11 +181,12 @@ def test_newest_python(tmp_path, printed):
 
 
 def test_conflict_between_conda_and_pip_names_both_sides(tmp_path):
-    text = "dependencies: [python=3.12, six=1.11, pip: [virtualenv==20.0.0]]"
+    text = "dependencies: [python=3.12, attrs=21.4, pip: [nbformat==5.9.2]]"
     answer = mlperf("lock", "--registry", registry(tmp_path, {"environment.yml": text}))
     assert answer.code == 1
-    assert (
-        "virtualenv 20.0.0 needs six<2,>=1.12.0, and the conda dependency six=1.11 gives 1.11.0" in answer.err
+    assert re.search(
+        r"jsonschema [\d.]+, which nbformat requires, needs attrs>=.*conda dependency attrs=21\.4 gives 21\.4\.0",
+        answer.err,
     )
 
 
