@@ -139,11 +139,14 @@ def test_own_package_is_imported_from_the_code_so_an_edit_needs_no_lock(tmp_path
 
 def test_cython_extension_is_built_and_found_beside_its_sources(tmp_path, printed):
     files = {
-        "requirements.txt": "-e .\n./helper\nsix==1.15.0",
+        "requirements.txt": "-e .\n./helper\nnumpy",
+        "pyproject.toml": "build-system.requires = ['setuptools', 'numpy<2']",
         "setup.py": "from setuptools import setup\nfrom Cython.Build import cythonize\n"
-        "setup(name='paper', packages=['paper'], ext_modules=cythonize('paper/fast.pyx'))",
+        "import numpy; setup(name='paper', packages=['paper'], ext_modules=cythonize('paper/fast.pyx'),"
+        " include_dirs=[numpy.get_include()])",
         "paper/__init__.py": "from paper.fast import answer",
-        "paper/fast.pyx": "def answer():\n    cdef int six = 6\n    return six * 7",
+        "paper/fast.pyx": "cimport numpy\nnumpy.import_array()\n"
+        "def answer():\n    cdef int six = 6\n    return six * 7",
         "helper/setup.py": "from setuptools import setup\n"
         "setup(name='tools', packages=['tools'], package_dir={'tools': 'lib'})",
         "helper/lib/__init__.py": "from tools.words import WORD",
@@ -153,7 +156,7 @@ def test_cython_extension_is_built_and_found_beside_its_sources(tmp_path, printe
     folder = registry(tmp_path / "paper", files)
     assert printed(folder) == "42 renamed /out/paper/__init__.py"
     assert not list(folder.rglob("*.c")), "the build wrote into the author's folder"
-    lock_of(folder)
+    assert [note.used for note in lock_of(folder).substitutions] == ["numpy<2"]
     write(folder, {"paper/fast.pyx": "def answer(): return 1"})
     assert "is stale" in mlperf("lock", "--check", "--registry", folder).out
 
@@ -202,5 +205,7 @@ R_FILES = {
 @pytest.mark.parametrize("name", R_FILES)
 def test_r(tmp_path, printed, name):
     script = 'cat(format(packageVersion("R6")), R.version$minor, stats::median(1:3))'
+    if name == "renv.lock":  # what stops renv's own start-up script from downloading
+        script = f'stopifnot(Sys.getenv("RENV_ACTIVATE_PROJECT") == "FALSE"); {script}'
     files = {name: R_FILES[name], "runtime.txt": "r-4.4-2025-01-01", "main.R": script}
     assert printed(registry(tmp_path / "paper", files, "Rscript main.R")) == "2.5.1 4.3 2"

@@ -16,10 +16,17 @@ from mlperf_harness.formats.workloads import Device, Numerics, Profile, ProfileN
 from mlperf_harness.registry.code import CodeSelection, select_code
 from mlperf_harness.registry.imports import unused_modules
 from mlperf_harness.registry.load import Registry
-from mlperf_harness.registry.locks import environment_of, fresh_locks, pinned_input, wheels_dir
+from mlperf_harness.registry.locks import (
+    REGISTRY_FILES,
+    environment_of,
+    fresh_locks,
+    pinned_input,
+    wheels_dir,
+)
 from mlperf_harness.results.plan import Plan
 
-_REGISTRY_FILES = ("workloads.yaml", "datasets.yaml", "evidence", "allowed_signers")
+_WITHOUT_RENV = {"RENV_ACTIVATE_PROJECT": "FALSE"}
+"""The image holds an renv.lock's packages. The project's .Rprofile would hide them, and try to download renv."""
 
 
 def profile_of(registry: Registry, name: str, profile: ProfileName) -> Profile:
@@ -37,7 +44,7 @@ def dataset_names(workload: Workload, profile: Profile) -> tuple[str, ...]:
 
 def workload_code(registry: Registry, name: str, datasets: Sequence[str]) -> CodeSelection:
     workload, entries = registry.workload(name), [registry.dataset(dataset) for dataset in datasets]
-    excluded = {registry.lockfiles, *(registry.root / file for file in _REGISTRY_FILES)}
+    excluded = {registry.lockfiles, *(registry.root / file for file in REGISTRY_FILES)}
     excluded |= {registry.path(entry.path) for entry in registry.datasets.values() if entry.path}
     # The author's own download of a dataset often lies just where the script expects it.
     roots = [registry.path(path) for path in workload.code]
@@ -75,6 +82,7 @@ def plan_workload(registry: Registry, name: str, profile_name: ProfileName, devi
             for p in found.lock.packages
             if p.origin == "built"
         }
+    variables = _WITHOUT_RENV if any(found.lock.lock_file == "renv.lock" for found in locks.values()) else {}
     target = workload.quality_target
     if target and profile_name != "max":  # no reference run stands behind another profile's target
         target = target.replace(value=profile.target, target_basis="functional")
@@ -90,7 +98,7 @@ def plan_workload(registry: Registry, name: str, profile_name: ProfileName, devi
             folders=code.empty_folders(item.at for item in inputs if item.at) if workload.command else (),
             steps=workload.steps or (Step(name="run", command=(*(workload.command or ()), *profile.args)),),
             writable_code=bool(workload.command),
-            env={variable: as_word(value) for variable, value in workload.env.items()},
+            env=variables | {variable: as_word(value) for variable, value in workload.env.items()},
             params=profile.params,
             prepare_params=workload.prepare_params,
             inputs=inputs,

@@ -35,7 +35,9 @@ def require_compatible(
     if not provided:
         return
     needs = wheel_requirements(wheels)
-    askers: list[tuple[Package | None, Sequence[str]]] = [(None, (*spec.pypi, *spec.pinned, *spec.constraints))]
+    askers: list[tuple[Package | None, Sequence[str]]] = [
+        (None, (*spec.pypi, *spec.pinned, *spec.constraints))
+    ]
     askers += [(wheel, needs[wheel.name]) for wheel in wheels if not spec.complete]
     for asker, texts in askers:
         for need in parsed_requirements(text for text in texts if project_of(text) in provided):

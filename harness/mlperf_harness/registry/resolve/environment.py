@@ -73,6 +73,8 @@ class Resolver:
     """Fetch and build nothing."""
     python: str = ""
     """That of the other platforms' locks, which an open choice follows."""
+    for_numpy_1: set[Package] = field(default_factory=set)
+    """The built wheels that were compiled against numpy 1, and so do not load under numpy 2."""
     _built: dict[tuple[str, Source, str], Package | BuildError] = field(default_factory=dict)
     _build_locks: dict[str, Lock] = field(default_factory=dict)
 
@@ -119,9 +121,18 @@ class Resolver:
         """Built once, so that every platform that can use a wheel gets the same one."""
         python = minor_version(target.python)
         if (key := (address, source, python)) not in self._built:
-            builder = WheelBuilder(self.request, self.engine, partial(self._build_lock, python))
+            tools: list[Package] = []
+
+            def lock_for(spec: Spec) -> Lock:
+                tools.extend((lock := self._build_lock(python, spec)).packages)
+                return lock
+
             try:
-                self._built[key] = builder.wheel(address, source, python, numpy)
+                made = WheelBuilder(self.request, self.engine, lock_for).wheel(address, source, python, numpy)
+                self._built[key] = made
+                had_numpy_1 = any(tool.name == "numpy" and tool.version.startswith("1.") for tool in tools)
+                if had_numpy_1 and not made.file.endswith("-any.whl"):
+                    self.for_numpy_1.add(made)
             except BuildError as error:
                 self._built[key] = error
         if isinstance(wheel := self._built[key], BuildError):
@@ -311,7 +322,7 @@ class _Attempt:
         while True:
             try:
                 left_out = {*excluded, *self._provided, *self._folders, *map(project_of, self.unbuilt)} - {""}
-                return solve_pypi(spec, self._built, sorted(left_out), target)
+                return solve_pypi(self._for_built_wheels(spec, target), self._built, sorted(left_out), target)
             except NoWheelError as error:
                 if error.project in (*self._built, *self.unbuilt):
                     raise
@@ -323,6 +334,16 @@ class _Attempt:
                     self._built[error.project] = self.resolver.wheel(
                         file.url, source, target, self._numpy(target)
                     )
+
+    def _for_built_wheels(self, spec: Spec, target: Target) -> Spec:
+        """Hold numpy below 2 if a wheel was compiled against numpy 1, unless the files already choose."""
+        wheels = self.resolver.for_numpy_1.intersection((*self._built.values(), *self._folders.values()))
+        needs = list(parsed_requirements(self._numpy(target)))
+        if not wheels or not all(need.specifier.contains(v) for need in needs for v in ("1.26.4", "2.0.0")):
+            return spec
+        reason = f"{min(wheel.name for wheel in wheels)} is compiled against numpy 1, and does not load under numpy 2."
+        self._notes.append(Substitution(asked="numpy", used="numpy<2", reason=reason))
+        return spec.replace(constraints=(*spec.constraints, "numpy<2"))
 
     def _fetched(self, found: Wheels) -> list[Package]:
         if self.resolver.dry_run:
