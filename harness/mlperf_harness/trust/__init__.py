@@ -41,8 +41,8 @@ verdict is `outside-tolerance`:
 16. Every quality metric is within the signed tolerance, or within a registry's if that is tighter. In a run of a
     registry's workload, a metric that the registry lacks has no tolerance.  [reproduce.tolerance]
 17. What the original claims follows from its own outputs and logs. `compare` cannot check this.  [reproduce.claims]
-18. Where equal bits are promised, equal deterministic outputs come with equal quality metrics.
-    [reproduce.same-score]
+18. Where equal bits are promised, equal deterministic outputs come with equal quality metrics. The files that
+    metrics are read from do not count as a difference here.  [reproduce.same-score]
 19. The rerun passes every check that the original passed.  [reproduce.checks]
 20. Where the recipe fixes how much work is timed, both runs counted the same.  [reproduce.counts]
 

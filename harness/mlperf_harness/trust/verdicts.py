@@ -16,9 +16,10 @@ from mlperf_harness.trust.agreement import (
     why_bits_may_differ,
     within,
 )
+from mlperf_harness.trust.bounds import headline_metric
 from mlperf_harness.trust.registered import RegistryMatch
 from mlperf_harness.trust.runs import InspectedRun, claims, contradictions, false_page, matching, unwritten
-from mlperf_harness.trust.stored_models import stored_models
+from mlperf_harness.trust.stored_models import is_checkpoint, stored_models
 from mlperf_harness.trust.timings import clock_marks, counted_spans, span_counts, timing_problems
 
 PAIR = Rule("reproduce.pair", "They are two different runs of one workload and profile.")
@@ -126,9 +127,19 @@ def _no_pair(pair: RunPair) -> Iterator[str]:
 
 
 def _other_score(pair: RunPair) -> str:
-    if pair.evidence and (found := "; ".join(_against(m) for m in pair.metrics if not m.equal)):
-        return f"The deterministic outputs are the same bit for bit, and yet {found}."
-    return ""
+    """Says so if the deterministic outputs are equal and a quality metric is not.
+
+    The files that metrics are read from are left aside, since whoever raises a claim must edit those too.
+    """
+    scored = {
+        file for metric in pair.original.recipe.metrics.values() for file in (metric.file, metric.against)
+    }
+    found = "; ".join(_against(metric) for metric in pair.metrics if not metric.equal)
+    shows = any(output.original == output.rerun and not output.no_evidence for output in pair.outputs)
+    if not (found and shows and scored.issuperset(pair.changed)):
+        return ""
+    which = f"Apart from {_listed(pair.changed)}, the" if pair.changed else "The"
+    return f"{which} deterministic outputs are the same bit for bit, and yet {found}."
 
 
 def _promised_other_score(pair: RunPair) -> Iterator[str]:
@@ -217,8 +228,13 @@ def _miscounted(pair: RunPair) -> Iterator[str]:
 
 def _contradictions(pair: RunPair) -> Iterator[str]:
     for label, run in (("original", pair.original), ("rerun", pair.rerun)):
-        if found := list(filter(None, [*contradictions(run), false_page(run)])):
+        if found := list(filter(None, [*contradictions(run), false_page(run), _false_headline(run)])):
             yield f"The {label} contradicts itself: {'; '.join(found[:3])}."
+
+
+def _false_headline(run: InspectedRun) -> str:
+    headline = headline_metric(run.recipe.metrics, run.recipe.quality_target)
+    return "" if run.report.quality.metric == headline else "the report's headline metric is not the recipe's"
 
 
 def _unwritten(pair: RunPair) -> Iterator[str]:
@@ -277,6 +293,16 @@ def caveats(pair: RunPair) -> Iterator[str]:
         yield f"The run started from stored models, which the rerun did not train: {_listed(models)}."
     if pair.original.recipe.version == 1 and pair.original.recipe.writable_code:
         yield "Its recipe is of version 1, which notices neither a crash behind a pipe nor work resumed from old files."
+    headline = pair.original.report.quality
+    if headline.metric and all(metric.name != headline.metric for metric in pair.metrics):
+        yield (
+            f"Its headline, {headline.metric}, was NOT CHECKED, since the author calls it performance. It is"
+            f" {_shown(pair.rerun.report.quality.value)} against the claimed {_shown(headline.value)}."
+        )
+    if not _other_score(pair) and not all(metric.equal for metric in pair.metrics):
+        alike = pair.original.outputs.items() & pair.rerun.outputs.items()
+        if models := sorted(name for name, _ in alike if is_checkpoint(name)):
+            yield f"A quality metric differs, although both runs wrote the same {_listed(models)}."
     if idle := [f"{output.name} is {output.no_evidence}" for output in pair.outputs if output.no_evidence]:
         yield f"Not counted as evidence: {_listed(idle)}."
     given = given_files(pair.rerun.recipe, pair.rerun.report.datasets)
