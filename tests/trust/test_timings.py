@@ -80,7 +80,7 @@ def test_no_choice_of_names_lets_spans_of_almost_a_second_claim_a_millisecond(na
 def test_a_span_may_last_as_long_as_its_step_and_no_longer():
     assert problems(span(seen=5), step_seconds=5) == []
     assert problems(span(seen=5, claims=6), step_seconds=5) == [
-        "The span 'epoch' claims 6.000 s, in a step of 5.000 s."
+        "The spans named 'epoch' claim 6.000 s, in a step of 5.000 s."
     ]
 
 
@@ -178,8 +178,10 @@ def test_a_copy_under_another_name_and_date_keeps_its_step_times():
     assert shared_marks(run(), copy) == {"step times"}
 
 
-def test_one_equal_step_time_may_be_chance_but_two_are_not():
-    assert shared_marks(with_peak(run(), 1), with_peak(run(), 2)) == set()
+def test_one_short_step_time_may_be_equal_by_chance_but_a_long_one_or_two_are_not():
+    for seconds, marks in ((9.9, set()), (10.0, {"step times"})):
+        later = edited(with_peak(run(seconds=seconds), 2), started="2030-01-01T00:00:00Z")
+        assert shared_marks(with_peak(run(seconds=seconds), 1), later) == marks
     assert shared_marks(with_peak(run(TWO_STEPS), 1), with_peak(run(TWO_STEPS), 2)) == {"step times"}
 
 

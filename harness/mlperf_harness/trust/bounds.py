@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from mlperf_harness.formats.measures import Bound, Metric, QualityTarget
+from mlperf_harness.formats.measures import Bound, Direction, Metric, QualityTarget
 from mlperf_harness.formats.report import Report
 from mlperf_harness.formats.scores import Measurement, Quality, Score
 
@@ -28,6 +28,12 @@ def score(measured: Mapping[str, Measurement], target: QualityTarget | None, tim
     return Score(quality=quality, metrics=tuple(measured.values()), problems=(*problems, *timing))
 
 
+def meets_target(value: float | None, target: float | None, better: Direction) -> bool:
+    return value is not None and (
+        target is None or (value >= target if better == "higher" else value <= target)
+    )
+
+
 def headline_metric(metrics: Mapping[str, Metric | Measurement], target: QualityTarget | None) -> str | None:
     """The metric that the target names, or else the first quality metric."""
     first = next((name for name, metric in metrics.items() if metric.kind == "quality"), None)
@@ -44,7 +50,7 @@ def _quality(measured: Mapping[str, Measurement], target: QualityTarget) -> Qual
         wanted = headline.at_least if higher else headline.at_most
     passed = None if headline.passed else False
     if wanted is not None and headline.value is not None:
-        passed = headline.value >= wanted if higher else headline.value <= wanted
+        passed = meets_target(headline.value, wanted, headline.better)
     return Quality(metric=name, value=headline.value, target=wanted, passed=passed, better=headline.better)
 
 

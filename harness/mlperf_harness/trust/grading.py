@@ -11,6 +11,7 @@ from mlperf_harness.formats.scores import Score
 from mlperf_harness.formats.workloads import PUBLIC_SCENARIOS, PUBLIC_STATUSES, SharedCheckpoint
 from mlperf_harness.trust.agreement import changed_outputs, same_value, why_bits_may_differ, within
 from mlperf_harness.trust.runs import InspectedRun, SignedRun, claims, contradictions, false_page, matching
+from mlperf_harness.trust.timings import adds_up
 
 GRADABLE = Rule("grade.gradable", "The submission holds a run, which could be read and scored.")
 SIGNER = Rule("grade.signer", "The signer is known or, with a roster, is on it.")
@@ -148,8 +149,12 @@ def score(run: SignedRun, actual: Score) -> Finding:
     }
     if report.quality.metric != actual.quality.metric:
         wrong.add(f"its headline metric is {report.quality.metric}, and should be {actual.quality.metric}")
-    if not same_value(report.performance.seconds, sum(step.seconds for step in report.steps)):
+    if not adds_up(report):
         wrong.add("its total time is not the sum of its steps")
+    hidden = {m.name for m in actual.metrics if m.self_reported} - {
+        m.name for m in report.metrics if m.self_reported
+    }
+    wrong |= {f"it does not mark {name} as self-reported" for name in hidden}
     if wrong:
         return SCORE.fails(run.path, f"{'; '.join(sorted(wrong))}.", value=actual.quality.value)
     stated = (

@@ -1,6 +1,6 @@
 """What a registry of the checker's own says about a stranger's recipe that bears one of its workloads' names."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from mlperf_harness.formats.measures import Metric
@@ -61,8 +61,17 @@ class RegistryMatch:
     """Why it cannot pass for the workload whose code it runs."""
 
 
+def entries_for(recipe: Recipe, workloads: Mapping[str, Workload]) -> list[str]:
+    """The names of a registry's entries that a recipe may be a run of. A new name hides no public workload."""
+    if recipe.workload in workloads:
+        return [recipe.workload]
+    if recipe.public.status not in PUBLIC_STATUSES:
+        return []
+    return [name for name, entry in workloads.items() if entry.steps == recipe.steps]
+
+
 def match(recipe: Recipe, namesakes: Iterable[tuple[Workload, Registered | None]]) -> RegistryMatch:
-    """Hold a recipe to each entry of its name. None stands for an entry that has no recipe at its profile."""
+    """Hold a recipe to each of its `entries_for`. None stands for an entry that has no recipe at its profile."""
     entries, notes, objection = [], [], ""
     for entry, registered in namesakes:
         if not _is_run_of(recipe, entry, registered):
@@ -77,6 +86,7 @@ def match(recipe: Recipe, namesakes: Iterable[tuple[Workload, Registered | None]
         if redefined and not {"code", "steps"} & set(changed):
             objection = f"It runs the registry's code, but computes {', '.join(redefined)} in another way."
         same = {
+            "name": recipe.workload == expected.workload,
             "metrics": recipe.metrics.keys() == expected.metrics.keys() and not redefined,
             "target": _target(recipe) == _target(expected),
             "data label": recipe.data_mode == expected.data_mode,
@@ -84,8 +94,10 @@ def match(recipe: Recipe, namesakes: Iterable[tuple[Workload, Registered | None]
         }
         if changed := [*changed, *(name for name, holds in same.items() if not holds)]:
             notes.append(
-                f"Its recipe is not the registry's {recipe.workload}: it differs in {', '.join(changed)}."
+                f"Its recipe is not the registry's {expected.workload}: it differs in {', '.join(changed)}."
             )
+    if recipe.public.status in PUBLIC_STATUSES and not entries:
+        notes.append(f"It calls itself {recipe.public.status}, on its author's word alone.")
     return RegistryMatch(tuple(entries), tuple(notes), objection)
 
 

@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from mlperf_harness.formats.events import Event
+from mlperf_harness.formats.events import Event, Point
 from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.formats.report import Report
+from mlperf_harness.trust.bounds import meets_target
 
 _STATED_TWICE = (
     *("workload", "profile", "scenario", "seed", "threads", "numerics", "device", "data_mode", "params"),
@@ -109,14 +110,24 @@ def contradictions(run: SignedRun) -> Iterator[str]:
             yield f"{name} is not the file that the recipe names"
     if report.deterministic_outputs != matching(run.outputs, recipe.deterministic):
         yield "the outputs are not those that the report lists"
+    quality = report.quality
+    if quality.passed and not meets_target(quality.value, quality.target, quality.better):
+        yield f"the report says that {quality.value} meets the target of {quality.target}"
 
 
 def false_page(run: InspectedRun) -> str:
-    """Another version may draw a page differently, so only a score that disagrees counts as false."""
+    """Another version may draw a page differently, so only a score or a curve that disagrees counts as false."""
     if not run.pages.same_scores:
         return "report.csv states other scores than report.json"
     if not run.pages.shows_headline:
         return f"report.html does not show the {run.report.quality.metric} of report.json"
+    events = (event for step in run.events.values() for event in step if isinstance(event, Point))
+    logged = {(event.series, event.group, event.x, event.y) for event in events}
+    for plot in run.report.plots:
+        if (series := run.recipe.series.get(plot.name)) is None or not series.file:
+            drawn = {(plot.name, line.label, x, y) for line in plot.lines for x, y in line.points}
+            if not drawn <= logged:
+                return f"the plot {plot.name} shows points that the run did not log"
     return ""
 
 

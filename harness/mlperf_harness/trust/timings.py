@@ -2,11 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 
 from mlperf_harness.formats.base import value_digest
 from mlperf_harness.formats.events import Begin, End, Event
 from mlperf_harness.formats.measures import Direction, Metric
+from mlperf_harness.formats.report import Report
 from mlperf_harness.formats.reproduction import Speed
+from mlperf_harness.trust.agreement import same_value
 from mlperf_harness.trust.runs import InspectedRun
 
 # A line can reach a busy host late. So a span may claim a tenth less than the host saw, and all the spans of
@@ -18,35 +21,58 @@ FAR = 1.5
 """A performance metric is flagged if one run's is more than this many times the other's."""
 
 # With less than this, two honest runs of a large class could have equal clock readings by chance.
-_FEWEST_DIGITS, _FEWEST_ARRIVALS = 14, 20
+_FEWEST_DIGITS, _FEWEST_ARRIVALS, _TELLING_SECONDS = 14, 20, 10
 
 
 def timing_problems(step_seconds: float, events: Iterable[Event]) -> Iterator[str]:
-    """A span may not outlast its step, and a step's spans may not be much shorter than the host saw them."""
-    opened: dict[str, float] = {}
-    # Summed by name, as the scorers sum them, so that a line which came late cancels out against the next.
-    claimed: dict[str, float] = defaultdict(float)
-    seen: dict[str, float] = defaultdict(float)
-    worst: dict[str, float] = defaultdict(float)
+    """Spans of one name may not outlast their step, and a step's spans may not be much shorter than the host saw."""
+    totals: dict[str, _SpanTotals] = defaultdict(_SpanTotals)
     for event in events:
         if isinstance(event, Begin):
-            opened[event.span] = event.at
-        elif isinstance(event, End) and event.span not in opened:
-            yield f"The span {event.span!r} ended without beginning."
+            totals[event.span].begin(event.at)
+        elif isinstance(event, End) and totals[event.span].open:
+            totals[event.span].end(event.at, event.seconds)
         elif isinstance(event, End):
-            took = event.at - opened.pop(event.span) - _TICK
-            claimed[event.span] += event.seconds
-            seen[event.span] += took
-            worst[event.span] = max(worst[event.span], took * (1 - _SLACK_SHARE) - event.seconds)
-            if event.seconds > step_seconds:
-                yield f"The span {event.span!r} claims {event.seconds:.3f} s, in a step of {step_seconds:.3f} s."
-    short = {name: max(worst[name], seen[name] * (1 - _SLACK_SHARE) - claimed[name]) for name in claimed}
-    if sum(short.values()) > _SLACK_SECONDS:
-        name = max(short, key=short.__getitem__)
+            yield f"The span {event.span!r} ended without beginning."
+    for name, spans in totals.items():
+        if spans.claimed > step_seconds * spans.at_once:
+            yield f"The spans named {name!r} claim {spans.claimed:.3f} s, in a step of {step_seconds:.3f} s."
+    if (short := sum(spans.shortfall for spans in totals.values())) > _SLACK_SECONDS:
+        name = max(totals, key=lambda name: totals[name].shortfall)
         yield (
-            f"The step's spans claim {sum(short.values()):.3f} s less than the host's clock allows. Those named"
-            f" {name!r} claim {claimed[name]:.3f} s, but the host saw {seen[name]:.3f} s."
+            f"The step's spans claim {short:.3f} s less than the host's clock allows. Those named"
+            f" {name!r} claim {totals[name].claimed:.3f} s, but the host saw {totals[name].seen:.3f} s."
         )
+
+
+@dataclass
+class _SpanTotals:
+    """The spans of one name, summed as the scorers sum them. A line that came late then cancels against the next."""
+
+    open: list[float] = field(default_factory=list)
+    at_once: int = 0
+    """The most that were open together, as when several workers time the same thing."""
+    latest: float = 0
+    claimed: float = 0
+    seen: float = 0
+    worst: float = 0
+
+    def begin(self, at: float) -> None:
+        self.open.append(at)
+        self.latest, self.at_once = at, max(self.at_once, len(self.open))
+
+    def end(self, at: float, seconds: float) -> None:
+        self.claimed += seconds
+        self.seen += at - self.open.pop() - _TICK
+        self.worst = max(self.worst, (at - self.latest - _TICK) * (1 - _SLACK_SHARE) - seconds)
+
+    @property
+    def shortfall(self) -> float:
+        return max(self.worst, self.seen * (1 - _SLACK_SHARE) - self.claimed)
+
+
+def adds_up(report: Report) -> bool:
+    return same_value(report.performance.seconds, sum(step.seconds for step in report.steps))
 
 
 def counted_spans(metric: Metric) -> list[str]:
@@ -95,9 +121,12 @@ def clock_marks(run: InspectedRun) -> frozenset[tuple[str, str]]:
     """
     steps = run.report.steps
     times: list[float | None] = [step.seconds for step in steps]
-    readings: dict[str, list[float | None]] = {
-        "step times": times if len(times) > 1 else [*times, *(s.peak_memory_bytes for s in steps)]
-    }
+    readings: dict[str, list[float | None]] = {"step times": times}
+    if len(times) == 1 and steps[0].seconds < _TELLING_SECONDS:  # one short time is not enough by itself
+        readings = {
+            "step time and memory": [*times, steps[0].peak_memory_bytes],
+            "step time and start": [*times, run.report.started.timestamp()],
+        }
     spans = [end.seconds for end in _ends(run)]
     arrivals = [event.at for events in run.events.values() for event in events]
     digits = sum(len(f"{span:.9f}".replace(".", "").strip("0")) for span in set(spans))

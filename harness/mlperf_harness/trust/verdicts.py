@@ -20,7 +20,7 @@ from mlperf_harness.trust.bounds import headline_metric
 from mlperf_harness.trust.registered import RegistryMatch
 from mlperf_harness.trust.runs import InspectedRun, claims, contradictions, false_page, matching, unwritten
 from mlperf_harness.trust.stored_models import is_checkpoint, stored_models
-from mlperf_harness.trust.timings import clock_marks, counted_spans, span_counts, timing_problems
+from mlperf_harness.trust.timings import adds_up, clock_marks, counted_spans, span_counts, timing_problems
 
 PAIR = Rule("reproduce.pair", "They are two different runs of one workload and profile.")
 SAME_SCORE = Rule(
@@ -122,7 +122,8 @@ def _no_pair(pair: RunPair) -> Iterator[str]:
     names = [f"{run.recipe.workload} at {run.recipe.profile}" for run in (pair.original, pair.rerun)]
     if names[0] != names[1]:
         yield f"One is {names[0]}, and the other {names[1]}."
-    if clock_marks(pair.original) & clock_marks(pair.rerun):
+    theirs, ours = ([step.seconds for step in run.report.steps] for run in (pair.original, pair.rerun))
+    if theirs == ours or clock_marks(pair.original) & clock_marks(pair.rerun):
         yield "They are one run, whoever signed each copy: their clock readings are equal to the last digit."
 
 
@@ -162,6 +163,9 @@ def _refuted(pair: RunPair) -> Iterator[str]:
         del values[name]
         if all(run.outputs.get(file) == pair.rerun.outputs.get(file) for file in files):
             values |= {m.name: m for m in pair.rerun.report.metrics if m.name == name}
+    for stated in run.report.metrics:
+        if stated.name in values and values[stated.name].self_reported > stated.self_reported:
+            yield f"The report hides that {stated.name} is a number which the workload itself states."
     for name, claim in claims(run.report):
         if name in values and not same_value(claim, values[name].value):
             yield (
@@ -228,13 +232,17 @@ def _miscounted(pair: RunPair) -> Iterator[str]:
 
 def _contradictions(pair: RunPair) -> Iterator[str]:
     for label, run in (("original", pair.original), ("rerun", pair.rerun)):
-        if found := list(filter(None, [*contradictions(run), false_page(run), _false_headline(run)])):
+        if found := list(filter(None, [*contradictions(run), false_page(run), *_misstatements(run)])):
             yield f"The {label} contradicts itself: {'; '.join(found[:3])}."
 
 
-def _false_headline(run: InspectedRun) -> str:
-    headline = headline_metric(run.recipe.metrics, run.recipe.quality_target)
-    return "" if run.report.quality.metric == headline else "the report's headline metric is not the recipe's"
+def _misstatements(run: InspectedRun) -> Iterator[str]:
+    """`grade` holds these to its registry's recipe, and here there is only the run's own."""
+    report = run.report
+    if report.quality.metric != headline_metric(run.recipe.metrics, run.recipe.quality_target):
+        yield "the report's headline metric is not the recipe's"
+    if not adds_up(report):
+        yield "its total time is not the sum of its steps"
 
 
 def _unwritten(pair: RunPair) -> Iterator[str]:

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 
 from mlperf_harness.formats.errors import HarnessError
 from mlperf_harness.formats.recipe import Recipe
+from mlperf_harness.formats.workloads import ProfileName
 from mlperf_harness.host.home import bundled_dir
 from mlperf_harness.registry.evidence import registered
 from mlperf_harness.registry.load import Registry, load_registry
 from mlperf_harness.registry.locks import environment_of, fresh_locks
 from mlperf_harness.registry.plans import plan_workload
-from mlperf_harness.trust.registered import Registered, RegistryMatch, match
+from mlperf_harness.trust.registered import Registered, RegistryMatch, entries_for, match
 
 
 @dataclass
@@ -27,17 +28,17 @@ class Registries:
 
     def match(self, recipe: Recipe) -> RegistryMatch:
         namesakes = (
-            (registry.workloads[recipe.workload], self._registered(index, recipe))
+            (registry.workloads[name], self._registered(index, name, recipe.profile))
             for index, registry in enumerate(self._all)
-            if recipe.workload in registry.workloads
+            for name in entries_for(recipe, registry.workloads)
         )
         return match(recipe, namesakes)
 
-    def _registered(self, index: int, recipe: Recipe) -> Registered | None:
-        if (key := (index, recipe.workload, recipe.profile)) not in self._recipes:
+    def _registered(self, index: int, name: str, profile: ProfileName) -> Registered | None:
+        if (key := (index, name, profile)) not in self._recipes:
             self._recipes[key] = None
             with suppress(HarnessError):
-                plan = plan_workload(self._all[index], recipe.workload, recipe.profile)
+                plan = plan_workload(self._all[index], name, profile)
                 self._recipes[key] = registered(self._all[index], plan)
         return self._recipes[key]
 
