@@ -12,7 +12,6 @@ from mlperf_harness.cli import options as o
 from mlperf_harness.cli.forecast import finish_dry_run
 from mlperf_harness.cli.output import print_json, print_table, print_text
 from mlperf_harness.cli.sweep import Points
-from mlperf_harness.host.console import human_bytes
 
 if TYPE_CHECKING:
     from mlperf_harness.commands.reproduction.command import ReproductionDryRun, ReproductionOutcome
@@ -138,14 +137,14 @@ def compare(
 
 
 def _print_planned(forecast: "ReproductionDryRun") -> None:
-    from mlperf_harness.results.render.numbers import seconds
+    from mlperf_harness.results.render.numbers import seconds, size
 
     rows = [
         [
             rerun.path,
             seconds(rerun.seconds),
             rerun.machine_class,
-            human_bytes(rerun.limits.memory),
+            size(rerun.limits.memory),
             seconds(rerun.limits.seconds),
             rerun.device,
         ]
