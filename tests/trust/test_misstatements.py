@@ -10,8 +10,8 @@ from mlperf_harness.trust import grading
 from mlperf_harness.trust.registered import Registered, RegistryMatch, entries_for, match
 from mlperf_harness.trust.runs import contradictions, false_page
 from mlperf_harness.trust.timings import clock_marks, timing_problems
-from mlperf_harness.trust.verdicts import RunPair, decide
-from trust.values import ENTRY, RECIPE, edited, run, scored, span
+from mlperf_harness.trust.verdicts import RunPair, caveats, decide
+from trust.values import ACCURACY, BASELINE, ENTRY, OUTPUTS, RECIPE, edited, run, scored, span, with_metrics
 
 CURVE = Series(title="Curve", x="step", y="loss")
 RENAMED = RECIPE.replace(workload="another-name", public=Public(status="score-bearing"))
@@ -88,3 +88,46 @@ def test_a_new_name_does_not_lift_a_public_workloads_ceiling():
 
 def test_a_public_status_that_no_registry_grants_is_pointed_out():
     assert "It calls itself score-bearing" in match(RENAMED, []).notes[0]
+
+
+def test_a_line_that_a_pipe_held_back_cancels_against_the_next():
+    held_back = [*span(seen=3, claims=1), *span(at=3, seen=0, claims=1), *span(at=3, seen=0, claims=1)]
+    assert list(timing_problems(4, held_back)) == []
+
+
+@pytest.mark.parametrize("report", [{"public": Public(status="systems-only")}, {"problems": ("It failed.",)}])
+def test_a_report_states_the_recipes_status_and_passes_only_without_problems(report):
+    assert rule(edited(run(), **report)) == "reproduce.consistent"
+
+
+def test_easier_bounds_than_the_registrys_are_pointed_out():
+    ours = with_metrics(accuracy=ACCURACY.replace(at_least=0.95))
+    assert match(RECIPE, [(ENTRY, Registered(ours))]).notes[0].endswith("it differs in bounds.")
+
+
+def test_other_threads_or_numerics_do_not_escape_the_baseline():
+    entry = Registered(RECIPE, baseline=BASELINE, reference=RECIPE)
+    assert entry.baseline_for(RECIPE.replace(profile="pro", threads=7, numerics="native")) == BASELINE
+
+
+@pytest.mark.parametrize(
+    ("basis", "baseline", "warned"),
+    [("reference_runs", None, 1), ("reference_runs", BASELINE, 0), ("provisional", None, 0)],
+)
+def test_a_grade_says_when_it_lacked_the_reference_runs(basis, baseline, warned):
+    expected = RECIPE.replace(quality_target=RECIPE.quality_target.replace(target_basis=basis))
+    assert [found.status for found in grading.without_baseline(run(), expected, baseline)] == [
+        "warn"
+    ] * warned
+
+
+def test_a_score_whose_file_no_evaluation_step_writes_is_not_called_recomputed():
+    found = grading.recomputed(run(), RECIPE, scored(), scored(), {"other.txt": "0" * 64}, exact=True)
+    assert (found.status, "was not computed again" in found.message) == ("warn", True)
+
+
+@pytest.mark.parametrize(("predictions", "said"), [("predictions", False), ("other predictions", True)])
+def test_a_claim_that_rests_on_a_withheld_output_is_said_to_be_unchecked(predictions, said):
+    original = run(outputs=OUTPUTS | {"predictions.npy": predictions}, withheld=["predictions.npy"])
+    notes = " ".join(caveats(RunPair(original, run(seconds=11.0), RegistryMatch())))
+    assert ("The claim for accuracy could not be held" in notes) is said

@@ -53,7 +53,6 @@ def test_timings_that_a_busy_host_explains_pass(events):
         pytest.param([("a", 0.9, 0.001)] * 2, id="the second of slack taken twice"),
         pytest.param([("a", 0.9, 0.001), ("b", 0.8, 0.001)], id="under two names"),
         pytest.param([("b", 1, 50), ("a", 10, 1)], id="padded by a span of another name"),
-        pytest.param([("a", 10, 1), ("a", 1, 50)], id="padded by a span of the same name"),
     ],
 )
 def test_the_slack_is_for_the_whole_step_and_the_worst_span_is_named(spans):

@@ -248,7 +248,7 @@ def test_a_claim_that_the_originals_own_outputs_refute_has_no_tolerance(values):
         (RECIPE, {"accuracy": 0.79}, "accuracy misses its target."),
         (BOUNDED, {"rate": 49}, "rate: 49 is below the bound of 50."),
         (RECIPE, {"rate": None}, "rate: it was not written."),
-        (RECIPE, {"events": span(seen=9, claims=1)}, "but the host saw 9.000 s."),
+        (RECIPE, {"events": span(seen=9, claims=1)}, "`grep` without --line-buffered."),
         (RECIPE, {"events": span(claims=10.5)}, "in a step of 10.000 s."),
     ],
 )

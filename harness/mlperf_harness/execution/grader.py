@@ -117,6 +117,7 @@ class Grader:
         ]
         if self.recompute and _passed(findings):
             findings.append(self._recompute(run, plan, labels, score))
+        findings += rules.without_baseline(signed, expected, entry.baseline)
         surprise = rules.beats_reference(expected, score, entry.baseline_for(run.recipe))
         if surprise and not witnessed and _passed(findings):
             rerun = self._rerun(run, plan, labels) if self.recompute else None

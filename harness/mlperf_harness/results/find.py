@@ -13,7 +13,7 @@ from mlperf_harness.host.scratch import PREFIX, scratch
 from mlperf_harness.results.run import Run
 from mlperf_harness.results.signed_folder import SignedFolder, check_seal
 from mlperf_harness.results.unzip import unzip_package
-from mlperf_harness.trust.signatures import READABLE
+from mlperf_harness.trust.signatures import FILES, READABLE
 
 _SIGNS = (ENVELOPE, SIGNER, "report.json", RECIPE)
 
@@ -135,6 +135,9 @@ def distinct_runs(results: list[OpenedResult]) -> list[Run]:
 
 def _check(path: str, folder: Path) -> OpenedResult:
     sealed, findings = check_seal(folder, path)
+    if sealed is None and folder.absolute().parent.match(RUNS):
+        message = "It lies in a package, which may withhold outputs. Name the package's top folder instead."
+        findings.append(FILES.fails(path, message))
     if sealed is None or sealed.kind != "package":
         runs = (Run(path, sealed),) if sealed and sealed.kind == "run" else ()
         return OpenedResult(path, sealed, tuple(findings), runs)

@@ -251,6 +251,15 @@ def beats_reference(expected: Recipe, actual: Score, baseline: Baseline | None) 
     return f"{baseline.metric} is {value:.6g}, and the best reference run gave {best(baseline.values):.6g}."
 
 
+def without_baseline(run: SignedRun, expected: Recipe, baseline: Baseline | None) -> Iterator[Finding]:
+    target = expected.quality_target
+    if baseline is None and target and target.target_basis == "reference_runs":
+        message = (
+            "Its score was not held to the reference runs, since the registry's evidence is absent or stale."
+        )
+        yield PLAUSIBLE.warns(run.path, message, "Run `mlperf reference --stale`.")
+
+
 def confirmed(run: SignedRun, surprise: str, actual: Score, rerun: Report | None) -> Finding:
     """`surprise` comes from `beats_reference`, and `rerun` is the grader's own run of the recipe at this seed."""
     if rerun is None:
@@ -304,6 +313,11 @@ def recomputed(
             " The metrics agree only within their tolerances."
         )
         return RECOMPUTE.warns(run.path, message, value=again.quality.value)
+    name = submitted.quality.metric
+    sources = {expected.metrics[name].file, expected.metrics[name].against} - {None} if name else set()
+    if sources and sources.isdisjoint(written):
+        message = f"No evaluation step writes what {name} is read from, so it was not computed again."
+        return RECOMPUTE.warns(run.path, message, "Use `mlperf reproduce`.")
     message = "Evaluating the checkpoint again gives the same outputs."
     return RECOMPUTE.passes(run.path, message, value=again.quality.value)
 

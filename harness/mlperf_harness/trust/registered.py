@@ -44,6 +44,10 @@ class Registered:
         """The baseline, if the run did the work of the reference runs. A point of `pro` may do just that."""
         if self.reference is None:
             return None
+        # These change the last bits of a score, and not the work.
+        claimed = claimed.replace(
+            **{name: getattr(self.reference, name) for name in ("threads", "numerics", "device")}
+        )
         expected = replace(self, recipe=self.reference).expected(
             claimed.replace(profile=self.reference.profile)
         )
@@ -89,6 +93,9 @@ def match(recipe: Recipe, namesakes: Iterable[tuple[Workload, Registered | None]
             "name": recipe.workload == expected.workload,
             "metrics": recipe.metrics.keys() == expected.metrics.keys() and not redefined,
             "target": _target(recipe) == _target(expected),
+            "bounds": all(
+                _bounds(recipe).get(name, ours) == ours for name, ours in _bounds(expected).items()
+            ),
             "data label": recipe.data_mode == expected.data_mode,
             "status": recipe.public.status == expected.public.status,
         }
@@ -133,6 +140,10 @@ def _redefined(recipe: Recipe, expected: Recipe) -> list[str]:
         if (name == headline or name in recipe.metrics)
         and not _same_definition(metric, recipe.metrics.get(name))
     ]
+
+
+def _bounds(recipe: Recipe) -> dict[str, tuple[float | None, float | None]]:
+    return {name: (metric.at_least, metric.at_most) for name, metric in recipe.metrics.items()}
 
 
 def _target(recipe: Recipe) -> float | None:

@@ -41,7 +41,8 @@ def timing_problems(step_seconds: float, events: Iterable[Event]) -> Iterator[st
         name = max(totals, key=lambda name: totals[name].shortfall)
         yield (
             f"The step's spans claim {short:.3f} s less than the host's clock allows. Those named"
-            f" {name!r} claim {totals[name].claimed:.3f} s, but the host saw {totals[name].seen:.3f} s."
+            f" {name!r} claim {totals[name].claimed:.3f} s, but the host saw {totals[name].seen:.3f} s. If the"
+            " times are true, something held the lines back, such as `grep` without --line-buffered."
         )
 
 
@@ -52,23 +53,20 @@ class _SpanTotals:
     open: list[float] = field(default_factory=list)
     at_once: int = 0
     """The most that were open together, as when several workers time the same thing."""
-    latest: float = 0
     claimed: float = 0
     seen: float = 0
-    worst: float = 0
 
     def begin(self, at: float) -> None:
         self.open.append(at)
-        self.latest, self.at_once = at, max(self.at_once, len(self.open))
+        self.at_once = max(self.at_once, len(self.open))
 
     def end(self, at: float, seconds: float) -> None:
         self.claimed += seconds
         self.seen += at - self.open.pop() - _TICK
-        self.worst = max(self.worst, (at - self.latest - _TICK) * (1 - _SLACK_SHARE) - seconds)
 
     @property
     def shortfall(self) -> float:
-        return max(self.worst, self.seen * (1 - _SLACK_SHARE) - self.claimed)
+        return max(0, self.seen * (1 - _SLACK_SHARE) - self.claimed)
 
 
 def adds_up(report: Report) -> bool:

@@ -161,7 +161,7 @@ def _refuted(pair: RunPair) -> Iterator[str]:
     values = {metric.name: metric for metric in earned.metrics}
     for name, files in _scored_from_withheld(run).items():
         del values[name]
-        if all(run.outputs.get(file) == pair.rerun.outputs.get(file) for file in files):
+        if _rewritten(pair, files):
             values |= {m.name: m for m in pair.rerun.report.metrics if m.name == name}
     for stated in run.report.metrics:
         if stated.name in values and values[stated.name].self_reported > stated.self_reported:
@@ -185,6 +185,10 @@ def _scored_from_withheld(run: InspectedRun) -> dict[str, list[str]]:
     """The files of each metric that reads a withheld output. Only a rerun that writes the same can score it."""
     files = {name: list(filter(None, (m.file, m.against))) for name, m in run.recipe.metrics.items()}
     return {name: read for name, read in files.items() if set(read) & set(run.withheld)}
+
+
+def _rewritten(pair: RunPair, files: list[str]) -> bool:
+    return all(pair.original.outputs.get(file) == pair.rerun.outputs.get(file) for file in files)
 
 
 def _broken_checks(pair: RunPair) -> Iterator[str]:
@@ -241,6 +245,10 @@ def _misstatements(run: InspectedRun) -> Iterator[str]:
     report = run.report
     if report.quality.metric != headline_metric(run.recipe.metrics, run.recipe.quality_target):
         yield "the report's headline metric is not the recipe's"
+    if report.public.status != run.recipe.public.status:
+        yield "the report's public status is not the recipe's"
+    if report.passed and report.problems:
+        yield "the report says that it passed, and lists problems"
     if not adds_up(report):
         yield "its total time is not the sum of its steps"
 
@@ -278,7 +286,7 @@ _RULES: tuple[tuple[Rule, Verdict, Callable[[RunPair], Iterator[str]]], ...] = (
 def decide(pair: RunPair) -> tuple[Verdict, Rule, str]:
     """The verdict, the rule that decided it, and the reason."""
     for rule, verdict, faults in _RULES:
-        if found := list(faults(pair))[:3]:
+        if found := list(dict.fromkeys(faults(pair)))[:3]:
             first = "" if rule is PAIR else _other_score(pair)
             return verdict, rule, " ".join(filter(None, [first, *found]))
     if pair.evidence and all(metric.equal for metric in pair.metrics):
@@ -321,6 +329,9 @@ def caveats(pair: RunPair) -> Iterator[str]:
         yield f"{len(others):,} other output{'s differ' if others[1:] else ' differs'}: {_listed(others)}."
     if pair.original.withheld:
         yield f"The package has only the digests of: {_listed(sorted(pair.original.withheld))}."
+    for name, files in _scored_from_withheld(pair.original).items():
+        if not _rewritten(pair, files):
+            yield f"The claim for {name} could not be held to the original's own {_listed(files)}, which is withheld."
     for m in pair.metrics:
         if m.signed_tolerance > m.tolerance:
             yield (
