@@ -126,7 +126,7 @@ def test_a_missing_artifact_fails(grade, probe, name):
 
 def test_a_min_run_that_takes_the_whole_max_recipe_still_misses_its_target(grade, honest, probe, tmp_path):
     shutil.copytree(honest["probe", "min"] / "outputs", probe / "outputs", dirs_exist_ok=True)
-    assert grade(forge(probe, score(0.797))).failures == {"grade.target"}
+    assert grade(forge(probe, score(0.797))).failures == {"grade.target", "grade.consistent"}
 
 
 def test_predictions_that_are_not_numbers_never_pass(grade, probe):
