@@ -7,6 +7,7 @@ belongs to the caller. When `run` returns or raises, nothing of the container is
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -14,7 +15,7 @@ from mlperf_harness.formats.errors import MachineError
 from mlperf_harness.formats.image import ExistingImage, Image
 from mlperf_harness.formats.recipe import Platform
 from mlperf_harness.formats.report import EngineRecord
-from mlperf_harness.formats.workloads import Limits
+from mlperf_harness.formats.workloads import EngineKind, Limits
 
 Ending = Literal["exited", "timed out", "out of memory", "too many processes", "stopped"]
 HOSTNAME = "mlperf"
@@ -67,23 +68,24 @@ class Engine(Protocol):
     def run(self, container: Container, listener: Listener) -> ContainerOutcome: ...
 
 
-def open_engine(name: str) -> Engine:
-    """`auto` takes Docker where a daemon answers, and else the sandbox."""
-    reasons = []
-    if name in ("auto", "docker"):
-        from mlperf_harness.containers.docker import DockerEngine
+ENGINES: Mapping[EngineKind, str] = {"docker": "DockerEngine", "sandbox": "SandboxEngine"}
+"""Each engine's class, in the module of its name. `auto` tries them in this order."""
 
+
+def engine_names(wanted: str) -> list[EngineKind]:
+    return [name for name in ENGINES if wanted in ("auto", name)]
+
+
+def open_engine(wanted: str) -> Engine:
+    """Open the named engine or, for `auto`, the first that works here."""
+    reasons = []
+    for name in engine_names(wanted):
         try:
-            return DockerEngine()
+            engine: Engine = getattr(import_module(f"mlperf_harness.containers.{name}"), ENGINES[name])()
         except MachineError as error:
-            if name == "docker":
+            if wanted == name:
                 raise
             reasons.append(str(error))
-    from mlperf_harness.containers.sandbox import SandboxEngine
-
-    try:
-        return SandboxEngine()
-    except MachineError as error:
-        if name == "sandbox":
-            raise
-        raise MachineError("\n  ".join(["No engine works here.", *reasons, str(error)])) from error
+        else:
+            return engine
+    raise MachineError("\n  ".join(["No engine works here.", *reasons]))

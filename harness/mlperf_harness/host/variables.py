@@ -6,8 +6,9 @@ from typing import Literal, get_args
 from urllib.parse import urlsplit
 
 from mlperf_harness.formats.errors import InputError
+from mlperf_harness.formats.workloads import EngineKind
 
-EngineName = Literal["auto", "docker", "sandbox"]
+EngineName = Literal["auto", EngineKind]
 
 _DURATION = re.compile(r"([0-9]{1,9}(?:\.[0-9]*)?|\.[0-9]+) ?(s|m|h|)")
 _SECONDS_IN = {"": 1, "s": 1, "m": 60, "h": 3600}

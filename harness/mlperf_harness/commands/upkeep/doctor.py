@@ -14,7 +14,7 @@ from mlperf_harness.commands.arguments import (
     optional_path,
     verb,
 )
-from mlperf_harness.containers.engine import open_engine
+from mlperf_harness.containers.engine import engine_names, open_engine
 from mlperf_harness.formats.errors import HarnessError
 from mlperf_harness.formats.findings import Check, Finding, Rule
 from mlperf_harness.formats.limits import GIB
@@ -54,7 +54,7 @@ def doctor(
 
 def _engines(wanted: str) -> Iterator[Finding]:
     problems = {}
-    names = ("docker", "sandbox") if wanted == "auto" else (wanted,)
+    names = engine_names(wanted)
     for name in names:
         try:
             record = open_engine(name).record
