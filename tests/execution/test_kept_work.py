@@ -14,6 +14,8 @@ import pytest
 from mlperf_harness.cli.main import invoke
 from mlperf_harness.execution import jobs, unfinished
 from mlperf_harness.formats import limits
+from mlperf_harness.host.home import cache_dir
+from mlperf_harness.host.scratch import scratch
 from support import COMMAND, environment, mlperf, processes_with, read_json, run_folder, small_registry
 
 TRAINED = (
@@ -31,15 +33,17 @@ def files(folder):
 
 
 @pytest.mark.parametrize(
-    ("ending", "stated"),
+    ("name", "ending", "stated"),
     [
-        ("os.symlink('/etc/passwd', 'latest'); raise ValueError", {}),
-        ("time.sleep(60)", {"seconds": 2}),
-        ("os.mkfifo('queue')", {}),
+        ("docker", "os.symlink('/etc/passwd', 'latest'); raise ValueError", {}),
+        ("docker", "time.sleep(60)", {"seconds": 2}),
+        ("sandbox", "time.sleep(60)", {"seconds": 2}),
+        ("sandbox", "os.mkfifo('queue')", {}),
     ],
-    ids=["crash", "time-out", "fifo"],
+    ids=["crash", "time-out-docker", "time-out-sandbox", "fifo"],
 )
-def test_a_failed_step_keeps_what_it_wrote_and_nothing_else(engine, tmp_path, ending, stated):
+def test_a_failed_step_keeps_what_it_wrote_and_nothing_else(need_engine, name, tmp_path, ending, stated):
+    engine = need_engine(name)
     folder = small_registry(tmp_path / "paper", TRAINED + ending, limits=stated)
     answer = mlperf("run", "--registry", folder, "--engine", engine, "--output-dir", tmp_path / "results")
     place = kept(tmp_path / "results")
@@ -63,15 +67,14 @@ def test_one_file_too_many_keeps_them_all_with_those_of_earlier_steps(tmp_path):
     assert ((outputs / "early").exists(), len(list(second.iterdir()))) == (True, limits.OUTPUT_FILES + 1)
 
 
-@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGHUP])
-def test_a_stopped_command_keeps_the_outputs(engine, tmp_path, stop):
+def stop_while_running(engine, tmp_path, stop, **variables):
     token = f"token-{tmp_path.name}-{os.getpid()}"
     folder = small_registry(
         tmp_path / "paper", TRAINED + f"os.execvp('bash', [{token!r}, '-c', 'sleep 60; :'])"
     )
     with subprocess.Popen(
         [*COMMAND, "run", "--registry", folder, "--engine", engine],
-        env=environment(),
+        env=environment(**variables),
         cwd=tmp_path,
         preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),
     ) as command:
@@ -79,8 +82,24 @@ def test_a_stopped_command_keeps_the_outputs(engine, tmp_path, stop):
             assert command.poll() is None
             time.sleep(0.1)
         command.send_signal(stop)
-    assert command.returncode == 130
+    return command.returncode
+
+
+def test_a_stopped_command_keeps_the_outputs(engine, tmp_path):
+    stop = {"docker": signal.SIGTERM, "sandbox": signal.SIGHUP}[engine]  # one handler serves both
+    assert stop_while_running(engine, tmp_path, stop) == 130
     assert files(kept(tmp_path / "results") / "outputs") == ["nets/final.pt"]
+
+
+def test_after_kill_9_the_next_command_moves_the_work_to_the_cache(need_engine, tmp_path):
+    before = set(cache_dir().glob("unfinished/*"))
+    assert stop_while_running(need_engine("sandbox"), tmp_path, signal.SIGKILL) == -signal.SIGKILL
+    with scratch():  # as every command does
+        pass
+    places = set(cache_dir().glob("unfinished/*")) - before
+    (place,) = (place for place in places if (place / "out/nets/final.pt").exists())
+    assert ((place / "out/nets/final.pt").read_text(), (place / "logs").is_dir()) == ("trained", True)
+    shutil.rmtree(place)
 
 
 def fail_with(number):
@@ -135,7 +154,7 @@ def test_what_lies_in_unfinished_is_never_taken_for_a_result_or_for_code(tmp_pat
     assert len(mlperf("package", "results", "--format", "json", cwd=folder).ok().json["runs"]) == 1
 
 
-def test_a_long_log_keeps_its_start_its_end_and_what_is_scored(engine, tmp_path):
+def test_a_long_log_keeps_its_start_its_end_and_what_is_scored(tmp_path):
     script = r"""
         import os
         def bars(mib):
@@ -146,15 +165,17 @@ def test_a_long_log_keeps_its_start_its_end_and_what_is_scored(engine, tmp_path)
         bars(5)
         print("\nloss nan")
         bars(45)
+        print('\r50%|##  |{"mlperf": "weights", "step": 7, "digest": "after a bar"}')
         print("\nend")
     """
     patterns = {"accuracy": r"accuracy: (\S+)", "loss": r"loss ([\d.]+)"}
     metrics = {name: {"scorer": "stdout", "pattern": pattern} for name, pattern in patterns.items()}
     folder = small_registry(tmp_path / "paper", script, metrics=metrics)
-    answer = mlperf("run", "--registry", folder, "--engine", engine, "--format", "json", cwd=tmp_path)
+    answer = mlperf("run", "--registry", folder, "--format", "json", cwd=tmp_path)
     run = tmp_path / answer.json["runs"][0]["path"]
     accuracy, loss = read_json(run / "report.json")["metrics"]
     assert (accuracy["value"], loss["value"], "loss nan" in loss["problem"]) == (0.9, None, True)
+    assert read_json(run / "report.json")["weights"] == [{"step": 7, "digest": "after a bar"}]
     log = (run / "logs/run.stdout.log").read_bytes()
     assert (log[:6], log[-4:], b"left out here" in log) == (b"start\n", b"end\n", True)
     assert len(log) < limits.LOG_BYTES

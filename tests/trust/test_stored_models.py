@@ -108,3 +108,10 @@ def test_no_stored_model_hides_another():
     assert (
         len(stored_models(RECIPE.replace(code=code({"a.pt": ""}), inputs=inputs, checkpoint=CHECKPOINT))) == 4
     )
+
+
+def test_a_dataset_of_many_pickles_is_named_once():
+    def named(count):
+        return stored_models(RECIPE.replace(inputs=[dataset(files=[f"{n}.pkl" for n in range(count)])]))
+
+    assert (len(named(3)), named(4)) == (3, ["digits/0.pkl and others like it (dataset digits)"])

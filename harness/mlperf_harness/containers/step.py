@@ -158,9 +158,14 @@ class _Log:
             with suppress(ValueError, ValidationError):
                 self.allowance = Allowance.model_validate(json.loads(line)["allowance"])
                 return
-        if (event := parse_event(line)) is None:
+        # A progress bar leaves its line unfinished, so an event may follow on the same one.
+        bar = line[: max(line.rfind(MARKER), 0)]
+        bar = bar if b"\r" in bar else b""
+        if (event := parse_event(line[len(bar) :])) is None:
             self._text(line + b"\n")
-        elif isinstance(event, Progress):
+            return
+        self._text(bar)
+        if isinstance(event, Progress):
             self._advance(event.done, event.total, event.remark[:80])
         else:
             self._event_count += 1

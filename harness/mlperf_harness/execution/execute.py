@@ -35,7 +35,8 @@ from mlperf_harness.host.console import human_bytes
 from mlperf_harness.host.exclusive import measuring_alone
 from mlperf_harness.host.fetch import Origins
 from mlperf_harness.host.fingerprint import fingerprint, nvidia_gpus
-from mlperf_harness.host.scratch import remove_tree, scratch
+from mlperf_harness.host.scratch import keep_if_killed, remove_tree, scratch
+from mlperf_harness.results.output_dir import fresh_name
 from mlperf_harness.results.plan import Plan, write_recipe
 from mlperf_harness.results.scoring.reported import ScoredText
 from mlperf_harness.trust.agreement import is_portable
@@ -87,10 +88,14 @@ def execute(
             shutil.copytree(parts[item.id] / "labels", work / "labels" / item.id)
     remove_tree(run / "logs")  # those of `prepare` would tell only whether the cache was warm
     (run / "outputs").mkdir()
+    name = fresh_name(recipe.workload, recipe.profile)
+    keep_if_killed(work, name, "run/logs", "run/outputs")
     with measuring_alone() if setting.exclusive else nullcontext():
         host, started = fingerprint(setting.salt), datetime.datetime.now(datetime.UTC).replace(microsecond=0)
         steps = tuple(
-            _run_step(recipe, step, built, engine, host, run, step_inputs(recipe, step, parts, run, given))
+            _run_step(
+                recipe, step, built, engine, host, run, name, step_inputs(recipe, step, parts, run, given)
+            )
             for step in recipe.steps
             if given is None or step.evaluation
         )
@@ -121,6 +126,7 @@ def _run_step(
     engine: Engine,
     host: Host,
     run: Path,
+    name: str,
     inputs: Mapping[str, Path],
 ) -> StepRecord:
     with scratch() as folder:
@@ -137,6 +143,7 @@ def _run_step(
             in_working_copy=recipe.writable_code,
         )
         label = f"{recipe.workload}: {step.name}"
+        keep_if_killed(folder, name, "out")
         try:
             finished = run_container(
                 engine, container, label, run / "logs", step.name, ScoredText(recipe.metrics)

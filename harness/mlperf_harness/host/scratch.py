@@ -20,6 +20,7 @@ from mlperf_harness.host.home import cache_dir
 from mlperf_harness.host.leases import GROWN, hold
 
 PREFIX = ".mlperf-scratch-"
+_KEEP = "keep-if-killed"
 
 
 def scratch_dir() -> Path:
@@ -58,8 +59,28 @@ def is_live(folder: Path) -> bool:
 def sweep(parent: Path) -> None:
     """Remove what dead commands left in `parent`."""
     for lock_file in parent.glob(f"{PREFIX}*.lock"):
-        with suppress(Timeout, PermissionError), FileLock(lock_file, blocking=False):
+        with suppress(Timeout, OSError), FileLock(lock_file, blocking=False):
+            if parent == scratch_dir():  # a results folder may be a stranger's
+                _rescue(lock_file.with_suffix(""))
             _discard(lock_file.with_suffix(""))
+
+
+def keep_if_killed(folder: Path, name: str, *parts: str) -> None:
+    """Have the next command move these parts of a scratch folder to `unfinished/NAME`, if this one is killed."""
+    (folder / _KEEP).write_text("\n".join([name, *parts]), "utf-8")
+
+
+def _rescue(folder: Path) -> None:
+    from mlperf_harness.formats.statement import UNFINISHED  # late, since it brings pydantic along
+
+    name, *parts = (folder / _KEEP).read_text("utf-8").split("\n") if (folder / _KEEP).exists() else [""]
+    kept = cache_dir() / UNFINISHED / name
+    for part in (folder / part for part in parts):
+        if part.is_dir():
+            part.chmod(0o700)
+        if part.is_dir() and any(part.iterdir()):
+            kept.mkdir(0o700, parents=True, exist_ok=True)  # private, since nothing in it has been checked
+            say(f"A command was killed during a run. Its files are kept in {part.rename(kept / part.name)}.")
 
 
 def _lock_file(folder: Path) -> Path:

@@ -41,6 +41,8 @@ _SOURCE_FILE = re.compile(
 )
 _DOCUMENT = re.compile(r"(readme|licen[cs]e|notice|requirements|cmakelists)([-_.].*)?")
 _TOKENIZERS = {"tokenizer.model", "spiece.model", "sentencepiece.bpe.model"}
+_MOST_NAMED = 3
+"""Of one dataset. Thousands of pickled samples must not crowd out the one real model."""
 _CONFIG_FOLDERS = {"conf", "config", "configs", "cfg"}
 
 
@@ -78,8 +80,10 @@ def stored_models(recipe: Recipe) -> list[str]:
         ]
         if item.hub or item.dossier.kind == "model":
             found.append(item.hub.repository if item.hub else item.id)
+        elif len(models := [path for path in paths if is_checkpoint(path)]) > _MOST_NAMED:
+            found.append(f"{models[0]} and others like it (dataset {item.id})")
         else:
-            found += [f"{path} (dataset {item.id})" for path in paths if is_checkpoint(path)]
+            found += [f"{path} (dataset {item.id})" for path in models]
     if recipe.checkpoint:
         found += [f"{name} (from {recipe.checkpoint.workload})" for name in recipe.checkpoint.files]
     return found
