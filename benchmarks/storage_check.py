@@ -79,6 +79,7 @@ def write_result(submitter: Path, system: str, chance: random.Random) -> None:
     write(folder / "datagen" / "20250601_000000" / "dlio_config", hydra)
     for index in range(RUNS_A_RESULT):
         start = datetime(2025, 6, 2, tzinfo=UTC) + timedelta(seconds=1000 * index + chance.randrange(60))
+        utilisation = [chance.uniform(91, 99) for _ in range(5)]
         summary = {
             "start": start.isoformat(),
             "end": (start + timedelta(seconds=900)).isoformat(),
@@ -87,8 +88,8 @@ def write_result(submitter: Path, system: str, chance: random.Random) -> None:
             "num_files_train": files,
             "num_samples_per_file": 1,
             "metric": {
-                "train_au_percentage": [chance.uniform(91, 99) for _ in range(5)],
-                "train_au_mean_percentage": chance.uniform(91, 99),
+                "train_au_percentage": utilisation,
+                "train_au_mean_percentage": sum(utilisation) / 5,
                 "train_au_meet_expectation": "success",
                 "train_io_mean_MB_per_second": accelerators * chance.uniform(2800, 2900),
             },

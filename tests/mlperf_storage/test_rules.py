@@ -75,6 +75,7 @@ TRAINING = [
     ({f"{DATAGEN}/dlio_config/hydra.yaml": REMOVED}, "2.1.15 regime"),
     ({f"{RUNS}/results.json": REMOVED}, "2.1.16 regime"),
     ({RUN: REMOVED}, "2.1.17 fail, result unchecked"),
+    ({f"{RUNS}/20260301_000003": REMOVED}, "2.1.17 fail, 2.1.18 fail, result unchecked"),
     ({RUN: ("run6",)}, "2.1.17 fail"),
     ({f"{RUNS}/2026*": REMOVED}, "2.1.17 fail"),
     ({f"{RUNS}/plots/x.png": ""}, "2.1.17 fail"),
@@ -127,9 +128,9 @@ TRAINING = [
     (
         {
             f"{RUN}/fs_separation.json": {"same_filesystem": True},
-            METADATA: {"args.skip_fs_separation_gate": True},
+            DESCRIPTION: {f"{ARCHITECTURE}.benchmark_API": "object"},
         },
-        "3.4.2 regime",
+        "3.4.2 fail",
     ),
     ({f"{RUN}/fs_separation.json": REMOVED}, "3.4.2 regime"),
     ({f"{RUN}/fs_separation.json": REMOVED, f"{RUN}/training_run.stdout.log": DF.format("/data")}, ""),
@@ -141,7 +142,25 @@ TRAINING = [
     ({METADATA: {"override_parameters": {"reader.preprocess_time": "1"}}}, "3.6.2 fail"),
     ({METADATA: {"override_parameters": {"dataset.total_disk_bytes": 1, "workflow.checkpoint": "True"}}}, ""),
     ({CONFIG: {"workload.train.computation_time": 1.62}}, "3.6.2 fail, EDN-02 fail"),
-    ({CONFIG: {"workload.dataset.compression": "gzip"}}, "EDN-02 warn"),
+    ({CONFIG: {"workload.dataset.compression": "gzip"}}, "3.6.2 fail, EDN-02 fail"),
+    ({CONFIG: {"workload.reader.preprocess_time": 1.5}}, "3.6.2 fail, EDN-02 fail"),
+    ({CONFIG: {"workload.train.seed_change_epoch": False}}, "3.6.2 fail, EDN-02 fail"),
+    ({CONFIG: {"workload.reader.pin_memory": False}}, "EDN-02 warn"),
+    (
+        {CONFIG: {"workload.dataset.record_length_bytes": 1000}},
+        "3.1.2 fail, 3.6.2 fail, EDN-02 fail, figures-agree fail",
+    ),
+    # Four accelerators take 7 samples of 139.8 MiB in 0.162 s, which is 24,165 MiB/s.
+    ({SUMMARY: {"metric.train_io_mean_MB_per_second": 24_165}}, ""),
+    ({SUMMARY: {"metric.train_io_mean_MB_per_second": 24_500}}, "figures-agree fail"),
+    ({SUMMARY: {"metric.train_throughput_samples_per_second": [14.6, 14.7]}}, ""),
+    ({SUMMARY: {"metric.train_throughput_samples_per_second": [14, 14]}}, "figures-agree fail"),
+    ({SUMMARY: {"metric.train_au_percentage": [94, 96]}}, ""),
+    ({SUMMARY: {"metric.train_au_percentage": [84, 86]}}, "figures-agree fail"),
+    ({SUMMARY: {"metric.train_au_mean_percentage": 900}}, "figures-agree fail"),
+    ({METADATA: {"accelerator": "b200", "args.accelerator_type": "h100"}}, "run-identity fail"),
+    ({METADATA: {"args.num_accelerators": 8}}, "run-identity warn"),
+    ({f"{RUN}/old_metadata.json": {"verification": "INVALID"}}, "run-identity warn"),
     (
         {
             CONFIG: {"workload.train.epochs": 1},
@@ -155,7 +174,7 @@ TRAINING = [
         {f"{RUNS}/*/training_metadata.json": {"accelerator": "h100"}},
         "run-identity fail, 3.6.2 fail, EDN-02 fail",
     ),
-    ({f"{RUNS}/*/training_metadata.json": {"accelerator": "mi355"}}, "EDN-02 unchecked"),
+    ({f"{RUNS}/*/training_metadata.json": {"args.accelerator_type": "mi355"}}, "EDN-02 unchecked"),
     ({METADATA: {"verification": "INVALID"}}, "verification fail"),
     ({METADATA: {"verification": "OPEN"}}, "verification warn"),
     (
@@ -225,7 +244,7 @@ CHECKPOINTING = [
     ({RECORDS: {"args.checkpoint_folder": "/results"}}, "4.4.1 fail"),
     ({f"{WRITER}/fs_separation.json": {"same_filesystem": "True"}}, "4.4.2 fail"),
     ({RECORDS: {"args.num_processes": 16}}, "4.6.1 fail"),
-    ({SUMMARIES: {"num_hosts": 2}}, "4.6.2 fail"),
+    ({SUMMARIES: {"num_hosts": 2}}, "4.6.2 regime"),
     ({RECORDS: {"parameters.checkpoint.time_between_checkpoints": 60}}, "4.6.3 fail, EDN-02 fail"),
     ({SUMMARIES: {"num_accelerators": 12}, RECORDS: {"args.num_processes": 12}, "closed": ("open",)}, ""),
     ({f"{READER}/summary.json": {"num_accelerators": 12}, "closed": ("open",)}, "runs-agree fail"),
@@ -300,6 +319,7 @@ VECTOR_DATABASE = [
         "",
     ),
     ({ALL_SUMMARIES: {"database.database": "other"}, "closed": ("open",)}, "5.6.5 fail"),
+    ({f"{SYSTEM}/vector_database/other/figures.json": "{}"}, "coverage warn"),
     ({f"{QUERIES}/copy_metadata.json": {"benchmark_type": "vector_database"}}, "LEAF-01 fail"),
 ]
 
@@ -366,6 +386,14 @@ CASES = {
         ({LARGE: {"num_accelerators": 68}, "closed": ("open",)}, "4.6.4 fail"),
     ],
     write_resnet: [
+        ({"closed/Acme/systems/rack.pdf": ("all-racks.pdf",)}, "2.1.7 warn"),
+        ({DESCRIPTION: ("other-rack.json",)}, "2.1.7 warn"),
+        ({"closed/Acme/systems/rack.pdf": REMOVED}, "2.1.7 fail"),
+        ({"closed/Acme/systems/rack.pdf": ("other.pdf",), DESCRIPTION: ("other.yaml",)}, "2.1.7 fail"),
+        ({f"{SYSTEM}/systems/rack.json": "{}"}, ""),
+        ({f"{SYSTEM}/search/queries.csv": ""}, "coverage warn"),
+        ({f"{SYSTEM}/search/run1/summary.json.gz": ""}, "coverage warn"),
+        ({f"{SYSTEM}/search/a/run/20250601_000000/summary.json": {"speed": 1}}, "coverage unchecked"),
         (ODIRECT, "odirect warn"),
         (ODIRECT | {f"{RUNS}/*/*metadata.json": {"verification": None}}, "odirect fail"),
     ],
@@ -398,6 +426,32 @@ def test_fault_is_found_by_its_rules_and_shown_as_one_cause(valid, tmp_path, wri
         blocking = [f.message for f in check.for_reading() if f.blocking]
         assert len(blocking) == (not check.passed) or "CHECK-03" in expected, blocking
         assert str(tmp_path) not in check.model_dump_json()
+
+
+def test_results_on_the_datas_file_system_fail_unless_the_reviewer_states_the_round(tmp_path):
+    trees.write_submission(tmp_path)
+    shared = {f"{RUN}/fs_separation.json": {"same_filesystem": True}}
+    damage(tmp_path, shared | {METADATA: {"args.skip_fs_separation_gate": True}})
+    assert check_results(tmp_path).regime == "round"
+    assert trees.objections(tmp_path) == {"3.4.2 fail"}
+    assert trees.objections(tmp_path, regime="round") == {"3.4.2 warn"}
+
+
+@pytest.mark.parametrize(
+    "late",
+    [{RUN: ("20261001_000005",)}, {METADATA: {"invocation_start_time": "2026-10-01T00:00:05Z"}}],
+    ids=["folder", "metadata"],
+)
+def test_backdated_summary_does_not_bring_a_run_into_the_round(tmp_path, late):
+    trees.write_submission(tmp_path)
+    damage(tmp_path, {f"{RUN}/fs_separation.json": REMOVED} | late)
+    assert "3.4.2 fail" in trees.objections(tmp_path)
+
+
+def test_unknown_benchmark_is_not_judged_as_training(tmp_path):
+    trees.write_submission(tmp_path)
+    damage(tmp_path, {f"{SYSTEM}/graph/run/20260301_000000/summary.json": {"edges_per_second": 1}})
+    assert trees.objections(tmp_path) == {"2.1.10 fail", "coverage unchecked", "CHECK-01 warn"}
 
 
 def test_every_rule_has_a_case_that_breaks_it():

@@ -110,7 +110,7 @@ def write_run(
     settings=None,
     overrides=(),
     division="closed",
-    rate=2048,
+    rate=None,
     start=START,
 ):
     accelerator = accelerator or ("b200" if edition == "3.0" else "h100")
@@ -130,7 +130,7 @@ def write_run(
         "metric": {
             "train_au_mean_percentage": 95.0,
             "train_au_meet_expectation": "success",
-            "train_io_mean_MB_per_second": rate,
+            "train_io_mean_MB_per_second": rate or (2048 if model == "unet3d" else 128),
         },
     }
     old = edition == "1.0"

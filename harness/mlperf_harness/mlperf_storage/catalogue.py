@@ -129,6 +129,7 @@ SCOPES = (
         memory.dataset_size,
         memory.memory_evidence,
         training.utilisation,
+        training.figures_agree,
         training.one_client,
         training.even_spread,
         training.similar_hosts,

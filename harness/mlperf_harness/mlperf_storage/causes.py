@@ -6,9 +6,10 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from mlperf_harness.formats.findings import Finding
-from mlperf_harness.mlperf_storage.values import listed
+from mlperf_harness.mlperf_storage.values import items, listed
 
 _NUMBERS = re.compile(r"\b[0-9a-f]{8,32}\b|[0-9][0-9,._]*")
+_SIZING_KEYS = ("dataset.record_length", "dataset.record_length_bytes", "reader.batch_size")
 
 # In both tables a rule explains only rules that do not, directly or through others, explain it.
 _LEAVES_UNCHECKED = {
@@ -35,10 +36,11 @@ _LEAVES_UNCHECKED = {
 _ALSO_BREAKS = {
     "run-identity": "2.1.11 3.6.2 3.6.3 EDN-02",
     "2.1.5": "CHECK-04",
+    "2.1.17": "2.1.18",
     "3.1.2": "3.3.1",
     "3.2.1": "3.3.1",
-    "3.6.2": "EDN-02",
-    "3.6.3": "EDN-02",
+    "3.6.2": "EDN-02 figures-agree",
+    "3.6.3": "EDN-02 figures-agree",
     "4.3.2": "4.6.3 EDN-02",
     "4.3.3": "4.6.3 EDN-02",
     "4.3.5": "4.6.1",
@@ -106,6 +108,8 @@ def _explains(root: _Cause, cause: _Cause) -> bool:
         return fault.message in effect.message or (effect.status == "unchecked" and _covers(root, cause))
     if (fault.rule, effect.rule) == ("2.1.5", "2.1.7"):
         return bool(fault.values.get("missing"))
+    if fault.rule in ("3.6.2", "3.6.3") and effect.rule == "3.1.2" and effect.status == "fail":
+        return any(key in _SIZING_KEYS for key in items(fault.values.get("refused")))
     if effect.status == "unchecked" or (effect.rule == "3.3.1" and effect.values.get("missing")):
         return effect.rule in _LEAVES_UNCHECKED.get(fault.rule, "").split() and _covers(root, cause)
     restates = effect.rule in _ALSO_BREAKS.get(fault.rule, "").split() and (

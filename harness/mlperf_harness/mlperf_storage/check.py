@@ -159,6 +159,8 @@ def _unseen(tree: Tree, wanted: set[str]) -> Iterator[Finding]:
         return
     for reason, paths in tree.results.skipped.items():
         for path in () if reason in _HARMLESS_TO_SKIP else paths:
+            if reason == folders.NO_RUNS and tree.edition.has_checker and _has_fixed_names(path):
+                continue  # a layout rule refuses it
             message = f"This was not checked, as it is {reason}."
             if reason == folders.OUTER_LINKS:
                 yield run.COVERAGE.unchecked(path, message, "Put a copy of the folder in the link's place.")
@@ -171,6 +173,11 @@ def _unseen(tree: Tree, wanted: set[str]) -> Iterator[Finding]:
     for workload in tree.results.workloads.values():
         if workload.kind != "training" and not workload.runs:
             yield run.COVERAGE.unchecked(workload.path, "The workload has no finished run to check.")
+
+
+def _has_fixed_names(path: str) -> bool:
+    """Whether the layout of 3.0 says what the folder that holds `path` may contain."""
+    return {"vector_database", "kv_cache"}.isdisjoint(path.split("/")[:-1])
 
 
 def _without_a_result(findings: list[Finding]) -> list[Finding]:

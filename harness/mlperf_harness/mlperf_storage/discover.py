@@ -7,13 +7,15 @@ from pathlib import Path
 
 from mlperf_harness.formats.errors import InputError
 from mlperf_harness.mlperf_storage.editions import Kind
-from mlperf_harness.mlperf_storage.folders import CODE, STRAYS, Listing, kind_named
+from mlperf_harness.mlperf_storage.folders import CODE, NO_RUNS, STRAYS, Listing, kind_named
 from mlperf_harness.mlperf_storage.load import CONFIG_FOLDERS, load_run
 from mlperf_harness.mlperf_storage.model import POINTER, Folder, Parts, Phase, Results, Run, Workload, shown
 from mlperf_harness.mlperf_storage.values import leaf_time
 from mlperf_harness.mlperf_storage.workloads import LANGUAGE_MODELS, MODELS
 
 _PREPARATIONS: dict[str, Phase] = {"datasize": "datasize", "datagen": "datagen"}
+_NO_RESULTS = ("assets", "systems")  # a README's pictures, and descriptions that were filed beside the runs
+_DATA_FILE = re.compile(r"\.(jsonl?|csv)(\.\w+)?$")
 _RUN_NAME = re.compile(r"(.*[-_])?run[-_ ]?\d+|\d{8}_\d{6}")
 
 
@@ -25,6 +27,7 @@ def find_results(listing: Listing, named: Path) -> Results:
         raise InputError(
             f"{named} holds no MLPerf Storage results.{unread}", "A run is a folder with a summary.json."
         )
+    listing.skipped[NO_RUNS] += _data_without_runs(listing, leaves)
     measured = [leaf for leaf in leaves if leaf.phase == "run"]
     named_as_run = bool(_RUN_NAME.fullmatch(listing.root.name.lower()))
     return Results(
@@ -127,6 +130,21 @@ def _without_strays(listing: Listing, leaves: list[Run]) -> list[Run]:
         elif leaf.has_summary:
             listing.skipped[STRAYS].append(leaf.folder.parts)
     return kept
+
+
+def _data_without_runs(listing: Listing, leaves: list[Run]) -> Iterator[Parts]:
+    """The topmost folders among a submitter's results that hold data, and that no run accounts for."""
+    own = {leaf.folder.parts for leaf in leaves}
+    holders = {parts[:depth] for parts in own for depth in range(len(parts))}
+    for parts in sorted(holders - own):
+        for folder in listing.children(listing.folders[parts]).values():
+            if folder.parts in own or folder.parts in holders or _has_tool_files(folder):
+                continue  # the last is a further host's folder in edition 1.0
+            if folder.parts[-1].lower() in _NO_RESULTS:
+                continue
+            has_data = any(_DATA_FILE.search(name) for each in listing.below(folder) for name in each.files)
+            if has_data and listing.system(folder.parts) is not None:
+                yield folder.parts
 
 
 def _workloads(listing: Listing, leaves: list[Run]) -> Iterator[Workload]:

@@ -61,6 +61,9 @@ class Summary:
     au: float | None = None
     au_verdict: str | None = None
     mib_per_second: float | None = None
+    au_of_epochs: float | None = None
+    samples_per_second_of_epochs: float | None = None
+    """Both are worked out here, as the mean of the figures that the summary lists for each epoch."""
     trained: bool = False
     describes_hosts: bool = False
     names_model: bool = False
@@ -154,6 +157,8 @@ def summary_of(document: Mapping[str, Any]) -> Summary:
         au=number(at(metric, "train_au_mean_percentage")),
         au_verdict=word(at(metric, "train_au_meet_expectation")),
         mib_per_second=number(at(metric, "train_io_mean_MB_per_second")),
+        au_of_epochs=_mean(at(metric, "train_au_percentage")),
+        samples_per_second_of_epochs=_mean(at(metric, "train_throughput_samples_per_second")),
         trained=isinstance(metric, dict) and any(key.startswith("train_") for key in metric),
         describes_hosts="host_memory_GB" in document or "num_hosts" in document,
         names_model="model" in document,
@@ -163,6 +168,11 @@ def summary_of(document: Mapping[str, Any]) -> Summary:
         write=_transfer(metric, "save"),
         read=_transfer(metric, "load"),
     )
+
+
+def _mean(array: Any) -> float | None:
+    known = [each for each in map(number, items(array)) if each is not None]
+    return sum(known) / len(known) if known and len(known) == len(array) else None
 
 
 def _transfer(metric: Any, direction: str) -> Transfer | None:

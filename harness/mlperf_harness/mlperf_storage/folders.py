@@ -16,6 +16,7 @@ MOST_FOLDERS = 1_000_000
 CODE, INNER_LINKS = "copies of code", "links to folders that are checked under their own names"
 OUTER_LINKS, WHAT_IF = "a link to a folder elsewhere", "a folder of runs that are not for submission"
 STRAYS, ARCHIVES = "a summary that belongs to no system", "an archive"
+NO_RUNS = "a folder with JSON or CSV files, and no run"
 
 _CODE = re.compile(r"code([-_.].*)?|dlio_benchmark|test_data")
 _ARCHIVE_ENDINGS = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.xz", ".tar.bz2", ".tar.zst", ".7z")

@@ -55,11 +55,16 @@ def group_runs(runs: Sequence[Run], edition: Edition) -> list[Group]:
     )
     for (kind, path), members in others.items():
         if kind is not None and kind in edition.kinds:
-            members.sort(key=lambda run: (run.date.timestamp() if run.date else 0, run.path))
+            members.sort(key=_start_and_path)
             is_free = kind == "checkpointing" and not edition.has_checker
             for each in _writes_with_their_reads(members) if is_free else [members]:
                 groups.append(Group(kind, path or ".", _model(each), each[0].accelerator, tuple(each)))
     return groups
+
+
+def _start_and_path(run: Run) -> tuple[float, str]:
+    start = run.summary.start or run.date
+    return start.timestamp() if start else 0, run.path
 
 
 def _training_groups(runs: Sequence[Run], edition: Edition) -> Iterator[Group]:

@@ -151,7 +151,9 @@ def _kind(
         return "vector_database"
     if document.keys() >= {"options", "total_ranks"}:
         return "kv_cache"
-    return place.kind or "training"
+    is_dlio = summary.describes_hosts or config.settings or metadata
+    is_other_benchmark = place.system and place.workload and not is_dlio  # such as <system>/graph/run/<leaf>
+    return place.kind or (None if is_other_benchmark else "training")
 
 
 def _mentioned(known: Iterable[str], names: Iterable[str]) -> str | None:

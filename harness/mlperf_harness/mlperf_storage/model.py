@@ -97,7 +97,9 @@ class Run:
 
     @cached_property
     def date(self) -> datetime | None:
-        return self.summary.start or leaf_time(self.name)
+        """The latest start that the run records, so that one altered date does not choose its regime."""
+        started = self.metadata.started if self.metadata else None
+        return max(filter(None, (self.summary.start, leaf_time(self.name), started)), default=None)
 
     @property
     def division(self) -> str | None:

@@ -116,8 +116,10 @@ def scale(run: Run, terms: Terms) -> Iterator[Finding]:
     is_disputed = processes == DENSITY_FLOOR * hosts and not terms.edition.has_checker
     if is_disputed:
         yield CLOSED_DENSITY.warns(run.path, f"{message} A table of the guidelines allows {DENSITY_FLOOR}.")
-    else:
-        yield CLOSED_DENSITY.decides(processes > DENSITY_FLOOR * hosts, run.path, message)
+    elif processes > DENSITY_FLOOR * hosts:
+        yield CLOSED_DENSITY.passes(run.path, message)
+    else:  # the round's checker never applied this rule, and eight results that break it were published
+        yield CLOSED_DENSITY.breach(terms.regime(run.date), run.path, message)
 
 
 @judges(OUTGROWS_MEMORY)

@@ -26,7 +26,7 @@ from mlperf_harness.mlperf_storage.rules.base import (
     others,
 )
 from mlperf_harness.mlperf_storage.rules.group import RUN_COUNT
-from mlperf_harness.mlperf_storage.values import leaf_time, listed
+from mlperf_harness.mlperf_storage.values import leaf_time, listed, text
 from mlperf_harness.mlperf_storage.workloads import LANGUAGE_MODELS
 
 SUBMITTER_NAME = StorageRule("2.1.1", "A submitter's name has no blanks.", SINCE_3)
@@ -115,6 +115,13 @@ def description(system: System, terms: Terms) -> Iterator[Finding]:
         written = "json" if f"{system.name}.json".lower() in files else "yaml"
         wanted = [f"{system.name}.{written}", f"{system.name}.pdf"]
         present = {name for name in wanted if name.lower() in files}
+    if not terms.edition.has_checker and len(absent := missing(wanted, present)) == 1:
+        # Submissions in which several systems share one PDF, or one description, were published in 2.0.
+        endings = (".pdf",) if absent[0].endswith(".pdf") else (".yaml", ".json")
+        if shared := sorted(text(name) or "" for key, name in files.items() if key.endswith(endings)):
+            message = f"The submitter's systems/ lacks {absent[0]}, but has {listed(shared, 3)}."
+            yield DESCRIPTIONS.warns(path, message, "Check that one covers this system.", missing=[*absent])
+            return
     if not (found and (found.errors or found.gaps)) or missing(wanted, present):
         yield DESCRIPTIONS.demands(path, "The submitter's systems/", wanted, present)
     if found is None:

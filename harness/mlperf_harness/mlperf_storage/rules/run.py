@@ -7,7 +7,7 @@ from mlperf_harness.formats.findings import Finding
 from mlperf_harness.mlperf_storage.evidence import DATA_ARGUMENTS
 from mlperf_harness.mlperf_storage.model import Run
 from mlperf_harness.mlperf_storage.rules.base import SINCE_2, SINCE_3, Judge, StorageRule, Terms, judges
-from mlperf_harness.mlperf_storage.values import word
+from mlperf_harness.mlperf_storage.values import count, text, word
 
 READABLE = StorageRule("readable", "Every file and folder that the rules use can be read.", quiet=True)
 COVERAGE = StorageRule("coverage", "The tree holds nothing that could be a result and was not checked.")
@@ -53,8 +53,9 @@ def abandoned(run: Run, terms: Terms) -> Iterator[Finding]:
 @judges(COVERAGE)
 def foreign(run: Run, terms: Terms) -> Iterator[Finding]:
     name = run.kind or (run.metadata and run.metadata.benchmark)
+    lacks = f"no benchmark {name!r}" if name else "no benchmark that writes such files"
     yield COVERAGE.unchecked(
-        run.path, f"Edition {terms.edition.name} has no benchmark {name!r}, so this run was not checked."
+        run.path, f"Edition {terms.edition.name} has {lacks}, so this run was not checked."
     )
 
 
@@ -69,14 +70,22 @@ def identity(run: Run, terms: Terms) -> Iterator[Finding]:
         for what, name, known in named
         if name and name not in known
     ]
+    asked_type = word(run.argument("accelerator_type"))
+    if asked_type and asked_type != run.accelerator and not faults:
+        faults.append(f"The metadata names two accelerator types, {run.accelerator!r} and {asked_type!r}.")
     doubts = [
         f"{key} is {used:,} in the summary, which counts, and {asked:,} in the configuration."
         for key, used, asked in (
             ("num_files_train", run.summary.files, run.config.files),
             ("num_samples_per_file", run.summary.samples_per_file, run.config.samples_per_file),
+            ("num_accelerators", run.summary.accelerators, count(run.argument("num_accelerators"))),
         )
         if used is not None and asked is not None and used != asked
     ]
+    for ending in ("summary.json", "metadata.json"):
+        if sum(name.endswith(ending) for name in run.folder.files) > 1:
+            read = text(run.folder.file_ending(ending))
+            doubts.append(f"Several files end in {ending}, and only {read} was checked.")
     if faults or doubts:
         yield (IDENTITY.fails if faults else IDENTITY.warns)(run.path, " ".join(faults + doubts))
     else:
@@ -105,13 +114,17 @@ def one_metadata(run: Run, terms: Terms) -> Iterator[Finding]:
     yield ONE_METADATA.decides(found == 1, run.path, message, metadata_files=found)
 
 
+def _used_object_api(run: Run) -> bool:
+    recorded = (run.argument("data_access_protocol"), run.setting("storage.storage_type"))
+    return bool({"object", "s3"} & set(map(word, recorded)))
+
+
 def storage_api(run: Run, terms: Terms) -> str:
     """`file`, `object` or `daos`: what the description says, or else what the run itself recorded."""
     description = terms.description(run)
     if description and description.benchmark_api:
         return description.benchmark_api
-    recorded = (run.argument("data_access_protocol"), run.setting("storage.storage_type"))
-    return "object" if {"object", "s3"} & set(map(word, recorded)) else "file"
+    return "object" if _used_object_api(run) else "file"
 
 
 def _same_folder(run: Run) -> bool | None:
@@ -146,6 +159,9 @@ def separate_filesystems(rule: StorageRule) -> Judge[Run]:
         unknown = (
             "Neither fs_separation.json nor a df table in the log shows where the data and the results were"
         )
+        # A description's word for the API does not outweigh a run that found itself on the data's file system.
+        api = storage_api(run, terms)
+        is_exempt = rule is not CACHE_FILESYSTEMS and api != "file" and (not same or _used_object_api(run))
         if run.phase != "run":
             if same is not None:
                 yield (
@@ -153,14 +169,16 @@ def separate_filesystems(rule: StorageRule) -> Judge[Run]:
                     if same
                     else rule.passes(run.path, _SEPARATE_FILESYSTEMS)
                 )
-        elif rule is not CACHE_FILESYSTEMS and (api := storage_api(run, terms)) != "file":
+        elif is_exempt:
             yield rule.passes(
                 run.path, f"The data is reached through the {api} API, and not as a file system."
             )
-        elif same and run.argument("skip_fs_separation_gate") is True:
-            # The tool starts such a run only with this option, which the round accepted as a declared handicap.
-            yield rule.breach(regime, run.path, shared, remedy)
+        elif same and terms.chosen_regime == "round":
+            yield rule.breach("round", run.path, shared, remedy)
         elif same or (rule is CACHE_FILESYSTEMS and _same_folder(run)):
+            # This disturbs the measurement itself, so no date or option in the run's own files excuses it.
+            if same and regime == "round":
+                remedy += " MLCommons only warned of this during the round, as --regime round does."
             yield rule.fails(run.path, shared, remedy)
         elif same is not None:
             yield rule.passes(run.path, _SEPARATE_FILESYSTEMS)

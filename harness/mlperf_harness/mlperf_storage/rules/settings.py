@@ -1,5 +1,6 @@
 """The rules on a run's DLIO settings. Editing a workload's file leaves no override, so all are compared."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -32,6 +33,11 @@ CLOSED_CHECKPOINT = StorageRule(
 
 # Workload files and tools set these, and they neither define a workload nor are a submitter's to tune.
 _INCIDENTAL = frozenset({"model", "reader.multiprocessing_context", "reader.dont_use_mmap"})
+# DLIO's other settings that change what is read, or how long a step takes. MLCommons' hash leaves them out.
+_SHAPES_THE_WORK = re.compile(
+    r"(dataset|train|evaluation)\..*"
+    r"|reader\.(preprocess_time.*|transformed_.*|.*_classname|data_loader_sampler|read_type|file_access)"
+)
 
 
 @dataclass(frozen=True)
@@ -79,6 +85,13 @@ def _defining(config: Config, training: bool) -> tuple[Settings, str]:
     return settings, workload_hash(settings)
 
 
+@lru_cache(maxsize=16)
+def _added(config: Config, tool_keys: frozenset[str]) -> list[str]:
+    """The keys of a training configuration that no workload file has, and that no rule allows."""
+    known = OPEN_KEYS | tool_keys | _INCIDENTAL | _defining(config, True)[0].keys()
+    return sorted(key for key in config.settings.keys() - known if not key.startswith("storage."))
+
+
 def compare(run: Run, edition: Edition) -> Comparison:
     reference, training = _reference(run, edition), run.kind == "training"
     if reference is None:
@@ -102,6 +115,8 @@ def compare(run: Run, edition: Edition) -> Comparison:
             "dataset.num_samples_per_file": run.summary.samples_per_file,
         }
         found += [(key, value) for key, value in counted.items() if value is not None]
+        shaping = filter(_SHAPES_THE_WORK.fullmatch, _added(run.config, edition.tool_keys))
+        found += [(key, run.config.settings[key]) for key in shaping]
     if digest is None:
         problem = "The run has no usable config.yaml"
     elif training and reference["train.computation_time"] is None:
@@ -141,8 +156,7 @@ def training(run: Run, terms: Terms) -> Iterator[Finding]:
         yield rule.passes(
             run.path, f"{division} allows what was changed: {', '.join(sorted(changed)) or 'nothing'}."
         )
-    known = OPEN_KEYS | edition.tool_keys | _INCIDENTAL | overridden | _defining(run.config, True)[0].keys()
-    added = sorted(key for key in run.config.settings.keys() - known if not key.startswith("storage."))
+    added = [key for key in _added(run.config, edition.tool_keys) if key not in overridden]
     yield _same_workload(run, terms, comparison, added)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from mlperf_harness.formats.findings import Finding
+from mlperf_harness.formats.limits import MIB
 from mlperf_harness.mlperf_storage.model import Run
 from mlperf_harness.mlperf_storage.rules.base import SINCE_3, StorageRule, Terms, judges
 from mlperf_harness.mlperf_storage.workloads import MODELS
@@ -12,7 +13,12 @@ UTILISATION = StorageRule("3.3.2", "Accelerator utilisation reaches the model's 
 ONE_CLIENT = StorageRule("3.3.4", "A single-host run was given one host.", SINCE_3)
 EVEN_SPREAD = StorageRule("3.3.6", "The accelerators divide evenly among the hosts.")
 SIMILAR_HOSTS = StorageRule("3.3.7", "Hosts differ in memory and cores by at most 1.5 times.", SINCE_3)
+FIGURES_AGREE = StorageRule(
+    "figures-agree", "Throughput and AU are possible, and follow from the epochs' figures.", quiet=True
+)
 
+_SLACK = 1.01
+_AU_SLACK = 0.01
 _WIDEST_SPREAD = 1.5
 _NO_COUNTS = "The summary has no usable num_hosts or num_accelerators"
 
@@ -49,6 +55,29 @@ def utilisation(run: Run, terms: Terms) -> Iterator[Finding]:
         yield UTILISATION.unchecked(run.path, run.lacking(problem), **values)
     else:
         yield UTILISATION.passes(run.path, f"AU is {au:.2f}%; {run.model} needs {minimum}%.", **values)
+
+
+@judges(FIGURES_AGREE)
+def figures_agree(run: Run, terms: Terms) -> Iterator[Finding]:
+    summary, config, faults = run.summary, run.config, []
+    rate, au, record_mib = summary.mib_per_second, summary.au, float(config.record_bytes or 0) / MIB
+    if au and au > 100 * _SLACK:
+        faults.append(f"AU is {au:,.2f}%, which is more than all of the time.")
+    elif au and summary.au_of_epochs is not None and abs(au - summary.au_of_epochs) > _AU_SLACK:
+        faults.append(f"AU is {au:.2f}%, but the mean of the epochs is {summary.au_of_epochs:.2f}%.")
+    if rate and record_mib:
+        # An accelerator takes one batch in each compute time, however fast the storage is.
+        batches = (summary.accelerators or 0) / config.step_seconds if config.step_seconds else 0
+        most = batches * (config.batch_size or 0) * record_mib
+        of_epochs = (summary.samples_per_second_of_epochs or 0) * record_mib
+        if most and rate > most * _SLACK:
+            faults.append(f"Throughput is {rate:,.0f} MiB/s, but the accelerators can take only {most:,.0f}.")
+        elif of_epochs and rate > of_epochs * _SLACK:
+            faults.append(f"Throughput is {rate:,.0f} MiB/s, but the mean of the epochs is {of_epochs:,.0f}.")
+    if faults:
+        yield FIGURES_AGREE.fails(run.path, " ".join(faults), "Restore summary.json from the original run.")
+    else:
+        yield FIGURES_AGREE.passes(run.path, "Nothing in the run contradicts its throughput or its AU.")
 
 
 @judges(ONE_CLIENT)
