@@ -6,6 +6,8 @@ import random
 import shutil
 import sys
 import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from measure import MLPERF, report, report_ratio, seconds_and_heap, seconds_of
@@ -17,7 +19,7 @@ with tempfile.TemporaryDirectory() as temporary:
     work = Path(temporary)
     os.environ["XDG_CACHE_HOME"] = f"{work}/cache"
     project = Path(shutil.copytree(SMALL_ENVIRONMENT, work / "project"))
-    workload = {"environment": "environment.yml", "command": "ls photos", "datasets": ["photos"]}
+    workload = {"environment": "environment.yml", "command": "date +%s.%N", "datasets": ["photos"]}
     (project / "workloads.yaml").write_text(json.dumps({"workloads": {"probe": workload | {"datasets": []}}}))
     seconds_of([*MLPERF, "build", "--registry", project, "--engine", "sandbox"])
     (project / "workloads.yaml").write_text(json.dumps({"workloads": {"probe": workload}}))
@@ -32,14 +34,21 @@ with tempfile.TemporaryDirectory() as temporary:
     baseline = seconds_of(["cp", "-r", project / "photos", work / "copy"])
     os.sync()
     run = [*MLPERF, "run", "--registry", project, "--engine", "sandbox", "--output-dir", work / "results"]
-    pin, first, again = map(seconds_and_heap, ([*MLPERF, "lock", "--registry", project], run, run))
+    began = time.time()
+    pin, first = seconds_and_heap([*MLPERF, "lock", "--registry", project]), seconds_and_heap(run)
+    started = float(next(work.glob("results/*/logs/run.stdout.log")).read_text()) - began
+    again = seconds_and_heap(run)
     sizes = [
         path.stat().st_size
         for path in (project / "lockfiles/photos.data.json", *work.glob("results/*/report.json"))
     ]
+    # Deleting a file can wait a millisecond for the disk, so this does many at a time.
+    with ThreadPoolExecutor(16) as pool:
+        for parent in ("copy", "project/photos", "cache/*/folders/*/root"):
+            list(pool.map(shutil.rmtree, work.glob(f"{parent}/class-*")))
 
 what, heap = f"{COUNT:,} files", max(pin[1], first[1], again[1]) / 10**6
-report_ratio(f"{what}, `lock` and a whole first run", pin[0] + first[0], baseline, "s", 3)
-report_ratio(f"{what}, a later run", again[0], baseline, "s", 3)
+report_ratio(f"{what}, from `lock` to the start of the first step", started, baseline, "s", 3)
+report_ratio(f"{what}, a whole later run", again[0], baseline, "s", 3)
 report(f"{what}, memory", f"{heap:.0f} MB of heap", "under 300 MB", heap < 300)
 report(f"{what}, lock and report", f"{sizes[0]:,} and {sizes[1]:,} bytes", "under 100 kB", max(sizes) < 10**5)

@@ -36,6 +36,7 @@ def list_cache(registry: o.RegistryDir = None, output_format: o.Format = "table"
     print_text(
         f"\n{found.path} holds "
         + " and ".join(f"{human_bytes(n)} of {part}" for part, n in found.bytes.items())
+        + f".\nWhat can be downloaded or made again is kept under {human_bytes(found.limit_bytes)}."
     )
 
 

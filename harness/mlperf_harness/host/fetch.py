@@ -7,7 +7,7 @@ import shutil
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,8 +23,9 @@ from mlperf_harness.formats.statement import FileDigest
 from mlperf_harness.host.console import human_bytes, progress, say
 from mlperf_harness.host.folders import (
     FOLDERS,
-    Member,
+    FolderPin,
     cached_folder,
+    copy_folder,
     folder_key,
     folder_members,
     pin_members,
@@ -102,28 +103,21 @@ def fetch_folder(item: Input, origins: Origins) -> tuple[Path, FileDigest]:
     """The cache's copy of a folder that is pinned by one hash, and its digests. It was hashed just now."""
     [file] = item.files
 
-    def copy(members: Iterable[Member], root: Path) -> str | None:
-        remove_tree(root)
-        root.mkdir()
-        pin = pin_members(members, copy=root)
-        is_pinned = (pin.digest.sha256, pin.digest.bytes, pin.summary) == (
-            file.sha256,
-            file.bytes,
-            file.folder,
-        )
-        return pin.digest.blake3 if is_pinned else None
+    def is_pinned(pin: FolderPin) -> bool:
+        return (pin.digest.sha256, pin.digest.bytes, pin.summary) == (file.sha256, file.bytes, file.folder)
 
     def make(root: Path) -> str:
         _require_room(item.id, file.bytes)
         found = [place.where for place in places(item.id, file, origins)]
         with progress(f"Copying {item.id} into the cache"):
             for folder in (where for where in found if isinstance(where, Path) and where.is_dir()):
-                if stamp := copy(folder_members(folder), root):
-                    return stamp
+                if is_pinned(pin := copy_folder(folder, file.sha256, root)):
+                    return pin.digest.blake3
+                remove_tree(root)
             fetch_input(item, origins)  # if that fails, it says what was wrong with each place
             with suppress(tarfile.TarError, FileExistsError, NotADirectoryError):
-                if stamp := copy(tar_members(DATA.path(file.sha256)), root):
-                    return stamp
+                if is_pinned(pin := pin_members(tar_members(DATA.path(file.sha256)), copy=root)):
+                    return pin.digest.blake3
         raise CheckError(f"{file.name} does not hold the folder that the recipe describes.")
 
     root = FOLDERS.get(folder_key(file), f"cached copy of {item.id}", make)

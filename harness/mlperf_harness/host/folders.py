@@ -8,10 +8,10 @@ the folder, so nothing here keeps more than one folder's names in memory.
 import hashlib
 import os
 import tarfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Protocol
+from typing import IO
 
 from blake3 import blake3
 
@@ -23,7 +23,7 @@ from mlperf_harness.formats.statement import FileDigest
 from mlperf_harness.host.console import progress
 from mlperf_harness.host.hashing import CHUNK
 from mlperf_harness.host.home import cache_dir
-from mlperf_harness.host.scratch import CachedFolders, write_file
+from mlperf_harness.host.scratch import CachedFolders, remove_tree, write_file
 from mlperf_harness.trust.stored_models import is_checkpoint
 
 _BLOCK = tarfile.BLOCKSIZE
@@ -108,11 +108,9 @@ def tar_header(name: str, size: int) -> bytes:
     )
 
 
-class _Sink(Protocol):
-    def __call__(self, chunk: bytes, /) -> object: ...
-
-
-def _stream(members: Iterable[Member], sinks: Iterable[_Sink], copy: Path | None = None) -> int:
+def _stream(
+    members: Iterable[Member], sinks: Sequence[Callable[[bytes], object]], copy: Path | None = None
+) -> int:
     """Give the members' tar to each sink, and return its size. The folder `copy` gets the very same bytes."""
     pending, total, parent = bytearray(), 0, None
 
@@ -192,8 +190,24 @@ def pin_folder(folder: Path) -> FolderPin:
         return FolderPin.model_validate_json(note.read_bytes())
     with progress(f"Hashing {folder.name}"):
         pin = pin_members(folder_members(folder))
-    write_file(note, pin.to_json())
+    for path in (note, _pin_note(pin.digest.sha256)):
+        write_file(path, pin.to_json())
     return pin
+
+
+def _pin_note(sha256: str) -> Path:
+    return cache_dir() / "derived" / f"folder-sha256-{sha256}"
+
+
+def copy_folder(folder: Path, sha256: str, copy: Path) -> FolderPin:
+    """Copy a folder, and hash what is copied. If this machine pinned it, the fast hash is enough to know it."""
+    with suppress(FileNotFoundError, ValueError):
+        pin, blake = FolderPin.model_validate_json(_pin_note(sha256).read_bytes()), blake3()
+        _stream(folder_members(folder), [blake.update], copy)
+        if blake.hexdigest() == pin.digest.blake3:
+            return pin
+    remove_tree(copy)
+    return pin_members(folder_members(folder), copy=copy)
 
 
 def _rehash(root: Path) -> str:
