@@ -110,6 +110,8 @@ def test_size_of_a_dataset_needs_the_accelerators(storage):
         ("--model llama3-8b --host-memory 36", (8, 105, True, [])),
         ("--model llama3-70b --hosts 16 --host-memory 8", (64, 912, False, ["4.6.2"])),
         ("--model llama3-70b --accelerators 8 --host-memory 8 --edition 2.0", (8, 114, False, [])),
+        ("--model llama3-405b --accelerators 8 --host-memory 30 --edition 2.0", (8, 94, False, [])),
+        ("--model llama3-1t --accelerators 8 --host-memory 8 --edition 2.0", (8, 161, False, [])),
         (
             "--model llama3-405b --accelerators 8 --host-memory 8",
             (8, 5290, False, ["4.6.1", "4.6.4", "4.3.4"]),

@@ -309,6 +309,9 @@ VECTOR_DATABASE = [
     ({QUERIED: {"database.database": "pgvector"}}, "5.6.2 fail"),
     ({ALL_SUMMARIES: {"index_type": "FLAT"}, VECTORS: ("FLAT",)}, "5.6.3 fail"),
     ({VECTORS: ("HNSW",)}, "5.6.3 fail"),
+    ({f"{QUERIES}/*metadata.json": {"args.search_limit": 10, "args.recall_k": None}}, ""),
+    ({f"{QUERIES}/*metadata.json": {"args.search_limit": 1}}, "5.6.4 fail"),
+    ({f"{QUERIES}/*metadata.json": {"args.recall_k": 1}}, "5.6.4 fail"),
     ({f"{QUERIES}/*metadata.json": {"override_parameters": {"database.port": 1}}}, "5.6.4 fail"),
     (
         {

@@ -123,7 +123,7 @@ def _checkpoint_plan(
     model = LANGUAGE_MODELS[name]
     processes = accelerators or model.processes
     subset = processes == SUBSET_PROCESSES < model.processes and not edition.has_checker
-    gib = model.checkpoint_gib * (processes / model.processes if subset else 1)
+    gib = model.subset_gib if subset else model.checkpoint_gib
     least = min(
         ACCELERATOR_GIB[each] for each in ([accelerator_type] if accelerator_type else edition.accelerators)
     )

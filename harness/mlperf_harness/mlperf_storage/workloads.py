@@ -128,6 +128,8 @@ class LanguageModel:
     zero_stage: int
     checkpoint_gib: int
     """As DLIO measures it."""
+    subset_gib: int
+    """What the 8 processes of a subset run write, by the rules' table. It can be more than their even share."""
 
     @property
     def replica(self) -> int:
@@ -140,10 +142,10 @@ class LanguageModel:
 
 
 LANGUAGE_MODELS = {
-    "llama3-8b": LanguageModel(32, 4096, 14336, 32, 8, 1, 1, 8, 3, 105),
-    "llama3-70b": LanguageModel(80, 8192, 28672, 128, 8, 8, 1, 8, 3, 912),
-    "llama3-405b": LanguageModel(126, 16384, 53248, 128, 8, 8, 32, 2, 1, 5290),
-    "llama3-1t": LanguageModel(128, 25872, 98304, 192, 32, 8, 64, 2, 1, 15427),
+    "llama3-8b": LanguageModel(32, 4096, 14336, 32, 8, 1, 1, 8, 3, 105, 105),
+    "llama3-70b": LanguageModel(80, 8192, 28672, 128, 8, 8, 1, 8, 3, 912, 114),
+    "llama3-405b": LanguageModel(126, 16384, 53248, 128, 8, 8, 32, 2, 1, 5290, 94),
+    "llama3-1t": LanguageModel(128, 25872, 98304, 192, 32, 8, 64, 2, 1, 15427, 161),
 }
 CHECKPOINTS = 10
 SUBSET_PROCESSES = 8

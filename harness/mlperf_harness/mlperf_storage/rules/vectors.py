@@ -32,6 +32,7 @@ OPEN_SETTINGS = StorageRule(
 )
 
 _SCALES = ((1_000_000, 1536), (10_000_000, 1536))
+_NEIGHBOURS, _NEIGHBOUR_OPTIONS = 10, ("search_limit", "recall_k")
 _CLOSED_INDEXES = ("DISKANN", "HNSW", "AISAQ")
 _MILVUS_INDEXES = (*_CLOSED_INDEXES, "IVF_FLAT", "IVF_SQ8", "FLAT")
 _DATABASES = ("milvus", "elasticsearch", "pgvector")
@@ -124,6 +125,8 @@ def division(run: Run, terms: Terms) -> Iterator[Finding]:
         elif database == "milvus" and index not in _MILVUS_INDEXES:
             refused.append(f"the index to {index}")
     else:
+        # These are options of the tool, which does not list them among a run's overrides.
+        changed |= {name for name in _NEIGHBOUR_OPTIONS if run.argument(name) not in (None, _NEIGHBOURS)}
         rule, refused = CLOSED_SETTINGS, sorted(changed - _CLOSED_KEYS)
         yield CLOSED_DATABASE.decides(
             database == "milvus", path, f"The database is {database or 'not recorded'}; CLOSED needs milvus."
