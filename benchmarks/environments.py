@@ -83,7 +83,9 @@ def ours(command: Sequence[str], engine: str, extra: Sequence[str], home: Path) 
 
 
 def docker_images() -> dict[str, int]:
-    return {image.id: image.attrs["Size"] for image in docker.from_env().images.list("localhost/mlperf-edu")}
+    return {
+        str(image.id): image.attrs["Size"] for image in docker.from_env().images.list("localhost/mlperf-edu")
+    }
 
 
 with tempfile.TemporaryDirectory() as temporary:

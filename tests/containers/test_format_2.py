@@ -19,7 +19,9 @@ from mlperf_harness.containers.parts import listing, parts_dir
 from mlperf_harness.containers.step import lay_out, run_container
 from mlperf_harness.containers.unpacked import unpacked
 from mlperf_harness.execution.build import build_plan
+from mlperf_harness.execution.cluster.incoming import Inspector
 from mlperf_harness.formats.lock import Lock, Package
+from mlperf_harness.formats.report import Observation
 from mlperf_harness.formats.workloads import Limits
 from mlperf_harness.host.files import read_model
 from mlperf_harness.host.hashing import copy_file
@@ -27,7 +29,7 @@ from mlperf_harness.host.scratch import remove_tree, scratch
 from mlperf_harness.host.store import PACKAGES
 from mlperf_harness.registry.load import load_registry
 from mlperf_harness.registry.plans import plan_workload
-from support import fresh_cache, mlperf, read_json, run_folder, small_registry
+from support import fresh_cache, mlperf, open_run, read_json, run_folder, small_registry
 
 LOCK = "lockfiles/environment.linux-64.json"
 PROBE = """
@@ -118,6 +120,13 @@ def test_a_script_finds_an_ordinary_linux_under_every_engine(name, request, need
         "--registry", registry, "--engine", engine, "--output-dir", tmp_path / "out", env=variables
     )
     assert read_json(run / "outputs/seen.json") == ORDINARY
+
+    # Grading and a cluster's submitter each work out the image's digest for themselves.
+    opened = open_run(run)
+    fields = {name: getattr(opened.report, name) for name in Observation.model_fields if name != "host"}
+    Inspector().check(
+        opened.recipe, run / "recipe", Observation(host=opened.report.machine.hosts[0], **fields)
+    )
     mlperf("package", run, "-o", tmp_path / "p.zip").ok()
     mlperf("grade", tmp_path / "p.zip", "--registry", registry).ok()
 

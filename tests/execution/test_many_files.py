@@ -7,14 +7,12 @@ import shutil
 import tarfile
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from mlperf_harness.formats import limits
 from mlperf_harness.formats.errors import InputError
 from mlperf_harness.formats.lock import DataLock
 from mlperf_harness.host.files import read_model
-from mlperf_harness.host.folders import cached_folder, pin_folder, pin_members, tar_header, tar_members
+from mlperf_harness.host.folders import cached_folder, pin_folder, pin_members, tar_members
 from mlperf_harness.host.scratch import discard
 from mlperf_harness.host.store import DATA
 from support import mlperf, read_json, run_folder, small_registry
@@ -83,6 +81,7 @@ def test_an_edit_of_the_folder_is_refused_and_one_of_the_cache_is_mended(tmp_pat
     forget(pin)
 
 
+@pytest.mark.slow
 def test_a_package_carries_it_and_a_copy_or_a_model_in_it_is_still_named(tmp_path):
     script = READS + "    import shutil; shutil.copy('photos/class é1/1.txt', 'copy')"
     registry, pin = experiment(tmp_path, script, ["total", "copy"], ["best.pt"], redistributable=True)
@@ -96,6 +95,7 @@ def test_a_package_carries_it_and_a_copy_or_a_model_in_it_is_still_named(tmp_pat
     forget(pin)
 
 
+@pytest.mark.slow
 def test_private_data_stays_out_of_a_package_and_a_reviewer_can_bring_the_folder(tmp_path):
     script = READS + "    import shutil; shutil.copy('photos/class é1/1.txt', 'copy')"
     registry, pin = experiment(tmp_path, script, ["total", "copy"])
@@ -107,13 +107,6 @@ def test_private_data_stays_out_of_a_package_and_a_reviewer_can_bring_the_folder
     answer = mlperf("reproduce", "p.zip", "--mirror", registry, "--format", "json", cwd=tmp_path)
     assert answer.ok().json["results"][0]["verdict"] == "identical"
     forget(pin)
-
-
-@given(st.text(min_size=1, max_size=120), st.integers(0, 2**40))
-def test_a_header_is_what_tarfile_writes(name, size):
-    entry = tarfile.TarInfo(name)
-    entry.size = size
-    assert tar_header(name, size) == entry.tobuf(tarfile.GNU_FORMAT, "utf-8")
 
 
 @pytest.mark.parametrize(

@@ -6,13 +6,13 @@ import tarfile
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from mlperf_harness.containers.layers import header
 from mlperf_harness.containers.unpacked import layer_size, layer_stream
 from mlperf_harness.formats.errors import InputError
 from mlperf_harness.formats.image import Image
 from mlperf_harness.host.hashing import hash_stream
 from mlperf_harness.host.scratch import replacing, scratch
 from mlperf_harness.host.store import LAYERS
+from mlperf_harness.host.tar import tar_header
 
 _OCI = "application/vnd.oci.image"
 _MANIFEST = f"{_OCI}.manifest.v1+json"
@@ -61,9 +61,9 @@ def _manifest(image: Image) -> bytes:
 
 def _chunks(documents: dict[str, bytes], streams: dict[str, tuple[int, Iterator[bytes]]]) -> Iterator[bytes]:
     for name, content in documents.items():
-        yield header(name, tarfile.REGTYPE, 0o644, len(content)) + content + bytes(-len(content) % 512)
+        yield tar_header(name, tarfile.REGTYPE, 0o644, len(content)) + content + bytes(-len(content) % 512)
     for digest, (size, chunks) in streams.items():
-        yield header(_blob(digest), tarfile.REGTYPE, 0o644, size)
+        yield tar_header(_blob(digest), tarfile.REGTYPE, 0o644, size)
         yield from filter(None, chunks)  # an empty chunk would end an HTTP request
         if padding := -size % 512:
             yield bytes(padding)

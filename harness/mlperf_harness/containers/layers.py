@@ -20,6 +20,7 @@ from mlperf_harness.formats.statement import FileDigest
 from mlperf_harness.host.hashing import CHUNK
 from mlperf_harness.host.scratch import scratch
 from mlperf_harness.host.store import LAYERS
+from mlperf_harness.host.tar import tar_header
 
 _BLOCK = tarfile.BLOCKSIZE
 _MOST_BYTES, _MOST_ENTRIES = 64 * limits.GIB, 1_000_000
@@ -92,8 +93,8 @@ class LayerWriter:
         if (parents := self._paths.claim(path, folder=kind == tarfile.DIRTYPE)) is None:
             return False
         for parent in parents:
-            self._write(header(parent, tarfile.DIRTYPE, 0o755))
-        self._write(header(path, kind, mode, size, target))
+            self._write(tar_header(parent, tarfile.DIRTYPE, 0o755))
+        self._write(tar_header(path, kind, mode, size, target))
         return True
 
     def _write(self, data: bytes) -> None:
@@ -101,12 +102,6 @@ class LayerWriter:
         self._sha.update(data)
         self._blake.update(data)
         self._size += len(data)
-
-
-def header(path: str, kind: bytes, mode: int, size: int = 0, target: str = "", date: int = 0) -> bytes:
-    entry = tarfile.TarInfo(path)
-    entry.type, entry.mode, entry.size, entry.linkname, entry.mtime = kind, mode, size, target, date
-    return entry.tobuf(tarfile.GNU_FORMAT, "utf-8")
 
 
 class NewLayer(LayerWriter):

@@ -12,13 +12,14 @@ import json
 import os
 import tarfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Literal, NamedTuple
 
 from blake3 import blake3
 
-from mlperf_harness.containers.layers import LayerLostError, LayerPaths, header, require_room_in_layer
+from mlperf_harness.containers.layers import LayerLostError, LayerPaths, require_room_in_layer
 from mlperf_harness.formats.base import Hex256, Model
 from mlperf_harness.formats.errors import InputError
 from mlperf_harness.host.console import say
@@ -26,6 +27,7 @@ from mlperf_harness.host.hashing import CHUNK
 from mlperf_harness.host.home import cache_dir
 from mlperf_harness.host.leases import GROWN, hold
 from mlperf_harness.host.scratch import cache_lock, discard, scratch
+from mlperf_harness.host.tar import tar_header
 
 DATE = 946684800
 """Of every file: 1 January 2000. Zip files, and so wheels, cannot hold a file from before 1980."""
@@ -141,11 +143,8 @@ def compose(entries: Iterable[Entry]) -> str:
         if (parents := paths.claim(entry.path, folder=entry.kind == "folder")) is not None:
             listed += [*(Entry(parent, "folder", 0o755) for parent in parents), entry]
     require_room_in_layer(sum(entry.size for entry in listed), len(listed))
-    digest, size = hashlib.sha256(), 0
-    for chunk in tar_chunks(listed):
-        digest.update(chunk)
-        size += len(chunk)
-    target = listings_dir() / digest.hexdigest()
+    sha256, size = _hash_aside(tar_chunks(listed))
+    target = listings_dir() / sha256
     hold(target)
     summary = Summary(bytes=size, parts=tuple({entry.part: None for entry in listed if entry.kind == "file"}))
     with cache_lock(f"listing-{target.name}", "building the same image"), scratch() as work:
@@ -154,6 +153,20 @@ def compose(entries: Iterable[Entry]) -> str:
             (work / "new/summary").write_bytes(summary.to_json())
             _publish(work / "new", listed, target)
     return f"sha256:{target.name}"
+
+
+def _hash_aside(chunks: Iterator[bytes]) -> tuple[str, int]:
+    """A stream's SHA-256 and size. A second core hashes each batch while the next one is read."""
+    digest, size, hashed, batch = hashlib.sha256(), 0, 0, []
+    with ThreadPoolExecutor(1) as pool:
+        previous = pool.submit(digest.update, b"")
+        for chunk in chunks:
+            batch.append(chunk)
+            if (size := size + len(chunk)) - hashed >= 4 * CHUNK:
+                previous.result()
+                previous, batch, hashed = pool.submit(digest.update, b"".join(batch)), [], size
+    digest.update(b"".join(batch))
+    return digest.hexdigest(), size
 
 
 def listing_summary(digest: str) -> Summary | None:
@@ -184,7 +197,7 @@ def tar_chunks(entries: Sequence[Entry]) -> Iterator[bytes]:
     store = parts_dir()
     for entry in entries:
         target = entry.source if entry.kind == "link" else ""
-        yield header(entry.path, _KINDS[entry.kind], entry.mode, entry.size, target, DATE)
+        yield tar_header(entry.path, _KINDS[entry.kind], entry.mode, entry.size, target, DATE)
         if entry.kind == "file":
             digest = blake3()
             for chunk in _chunks(f"{store}/{entry.source}"):
@@ -207,7 +220,7 @@ def read_entry(entry: Entry) -> bytes:
 def _chunks(path: str) -> Iterator[bytes]:
     """Nothing, if the file is gone."""
     with suppress(FileNotFoundError), open(path, "rb", buffering=0) as file:  # noqa: PTH123
-        while chunk := file.read(CHUNK // 4):  # which stays in the processor's cache for both hashes
+        while chunk := file.read(CHUNK // 4):  # small enough to stay in the processor's cache
             yield chunk
 
 
@@ -226,10 +239,17 @@ def has_content(path: str, entry: Entry) -> bool:
 
 def require_intact(entries: Iterable[Entry]) -> None:
     """Rehash the entries' files, and drop each part that has a damaged one."""
-    store = parts_dir()
-    damaged = {
-        e.part: e.path for e in entries if e.kind == "file" and not has_content(f"{store}/{e.source}", e)
-    }
+    store, files = parts_dir(), [entry for entry in entries if entry.kind == "file"]
+
+    def wrong(large: bool) -> dict[str, str]:
+        chosen = (entry for entry in files if (entry.size >= CHUNK) == large)
+        return {
+            entry.part: entry.path for entry in chosen if not has_content(f"{store}/{entry.source}", entry)
+        }
+
+    with ThreadPoolExecutor(1) as pool:  # hashing a large file leaves Python free for the small ones
+        among_large = pool.submit(wrong, True)
+        damaged = wrong(False) | among_large.result()
     for key, path in damaged.items():
         say(f"The cached file /{path} is damaged: it changed on disk. Replacing it.")
         discard(store / key)

@@ -24,6 +24,7 @@ from mlperf_harness.host.console import progress
 from mlperf_harness.host.hashing import CHUNK
 from mlperf_harness.host.home import cache_dir
 from mlperf_harness.host.scratch import CachedFolders, remove_tree, write_file
+from mlperf_harness.host.tar import tar_header
 from mlperf_harness.trust.stored_models import is_checkpoint
 
 _BLOCK = tarfile.BLOCKSIZE
@@ -87,27 +88,6 @@ def tar_members(archive: Path) -> Iterator[Member]:
             yield entry.name, entry.size, content.read
 
 
-def _library_header(name: str, size: int) -> bytes:
-    entry = tarfile.TarInfo(name)
-    entry.size = size
-    return entry.tobuf(tarfile.GNU_FORMAT, "utf-8")
-
-
-_BLANK = _library_header("", 0)
-_BLANK_SUM = int(_BLANK[148:154], 8) - sum(_BLANK[124:135])
-
-
-def tar_header(name: str, size: int) -> bytes:
-    """What `tarfile` writes. That takes longer than reading a small file, so the usual case is filled in here."""
-    path, length = name.encode(), b"%011o" % size
-    if len(path) > 100 or len(length) > 11:
-        return _library_header(name, size)
-    checksum = b"%06o" % (_BLANK_SUM + sum(path) + sum(length))
-    return b"".join(
-        (path.ljust(100, b"\0"), _BLANK[100:124], length, _BLANK[135:148], checksum, _BLANK[154:])
-    )
-
-
 def _stream(
     members: Iterable[Member], sinks: Sequence[Callable[[bytes], object]], copy: Path | None = None
 ) -> int:
@@ -123,7 +103,7 @@ def _stream(
         pending.clear()
 
     for name, size, read in members:
-        pending += tar_header(name, size)
+        pending += tar_header(name, tarfile.REGTYPE, 0o644, size)
         target, left = None, size
         if copy:
             if parent != (parent := name.rpartition("/")[0]):

@@ -12,7 +12,7 @@ from mlperf_harness.commands.arguments import (
 )
 from mlperf_harness.containers.docker import DockerEngine
 from mlperf_harness.containers.parts import is_intact_part, parts_dir
-from mlperf_harness.containers.unpacked import UNPACKED, has_layer_content
+from mlperf_harness.containers.unpacked import UNPACKED, has_layer_content, layer_size
 from mlperf_harness.execution.prepare import PREPARED
 from mlperf_harness.formats.base import Model
 from mlperf_harness.formats.datasets import DataFile, Dossier
@@ -101,6 +101,9 @@ def cache_verify() -> Check:
 
 def _rehash() -> Iterator[Finding]:
     remedy = "It was removed, and the next command that needs it will get it again."
+    for tree in UNPACKED.folder.glob("?" * 64):
+        if layer_size(tree.name) is None:  # trimming the cache dropped its layer, which is no damage
+            discard(tree)
     for store in (DATA, PACKAGES, LAYERS):
         for name in store:
             if (found := sha256_file(store.path(name))) == name:
