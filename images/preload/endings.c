@@ -43,20 +43,28 @@ bool is_crash(Ending ending) {
 
 void exit_as(const char *name) { prctl(PR_SET_NAME, name); }
 
-void exit_as_missing(const char *command) {
-    char program[16] = "", word[256];
-    bool is_experiment = false;
+/* The name of a command's program, which follows any VARIABLE=value. */
+static void find_program(const char *command, char word[static 256]) {
+    for (int length; *word = 0, sscanf(command, "%255s%n", word, &length) == 1 && strchr(word, '=');) command += length;
+}
+
+bool names_experiment(const char *command) {
+    char word[256];
+    find_program(command, word);
+    if (is_among(basename(word), UTILITIES)) return false;
+    if (*word != '/' && strchr(word, '/')) return true;
     for (int length; sscanf(command, "%255s%n", word, &length) == 1; command += length) {
-        if (!*program && strchr(word, '=')) continue;
-        const char *name = strrchr(word, '/') ? strrchr(word, '/') + 1 : word, *type = strrchr(name, '.');
-        if (!*program) {
-            snprintf(program, sizeof program, "%.15s", name);
-            is_experiment = name != word && *word != '/';
-        }
-        is_experiment |= is_among(name, INTERPRETERS) || !strncmp(name, "python3.", 8) ||
-                         (type && is_among(type, SCRIPT_TYPES));
+        const char *name = basename(word), *type = strrchr(name, '.');
+        if (is_among(name, INTERPRETERS) || !strncmp(name, "python3.", 8) || (type && is_among(type, SCRIPT_TYPES)))
+            return true;
     }
-    exit_as(is_experiment ? program : HARMLESS);
+    return false;
+}
+
+void exit_as_missing(const char *command) {
+    char program[256];
+    find_program(command, program);
+    exit_as(names_experiment(command) ? basename(program) : HARMLESS);
 }
 
 /* Python and R survive SIGPIPE, and then exit with the same code as for a crash. */

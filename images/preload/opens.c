@@ -13,7 +13,8 @@
 /* These programs compute nothing from the bytes that they read. */
 #define COPIERS " cp install rsync "
 #define UNPACKERS " gzip gunzip bzip2 bunzip2 xz unxz zstd unzstd unzip "
-#define INSPECTORS " tar zip git cmp diff wc du file md5sum sha1sum sha256sum sha512sum b2sum cksum "
+#define PACKERS " tar zip git "
+#define INSPECTORS " cmp diff wc du file md5sum sha1sum sha256sum sha512sum b2sum cksum "
 #define ARCHIVE_TYPES " .zip .tar .tgz .tar.gz .tar.bz2 .tar.xz "
 
 static bool tracing;
@@ -41,6 +42,7 @@ __attribute__((constructor)) static void start_tracing(void) {
     QUIETLY(tracing = (!symlink("/", TRACE "loaded") || errno == EEXIST) && status_at(AT_FDCWD, "/out", &status));
     working_copy = tracing ? status.st_dev : 0;
     reading = program_is_among(COPIERS) ? "copied" : program_is_among(UNPACKERS) ? "unpacked" : "read";
+    if (program_is_among(PACKERS)) reading = "packed";
     if (program_is_among(INSPECTORS)) reading = NULL;
 }
 
@@ -110,7 +112,7 @@ static bool is_packing(void) {
 
 static void note_reading(ino_t inode, int file) {
     /* A note that was there already stands for an earlier read, which copying the file must not undo. */
-    if (reading && !is_packing()) newest_read = note(reading, inode, file) ? inode : 0;
+    if (reading) newest_read = note(is_packing() ? "packed" : reading, inode, file) ? inode : 0;
 }
 
 static void after_open(int file, const char *path, int flags) {
@@ -206,7 +208,8 @@ OPENS(64)
 /* Python's shutil opens a file and has the kernel copy it. The program never sees those bytes. */
 static void forget_read(int file) {
     struct stat status;
-    if (newest_read && status_of(file, &status) && is_in_working_copy(&status) && status.st_ino == newest_read) {
+    if (newest_read && status_of(file, &status) && is_in_working_copy(&status) && status.st_ino == newest_read &&
+        !is_packing()) {
         note("copied", status.st_ino, file);
         unlink(note_name("read", status.st_ino).path);
         newest_read = 0;

@@ -54,9 +54,8 @@ static void connect_child(pid_t child) {
 }
 
 WRAPPER pid_t fork(void) {
-    if (is_shell) before_fork();
     pid_t child = REAL(fork)();
-    if (is_shell && child > 0) QUIETLY(connect_child(child));
+    if (is_shell && child > 0) QUIETLY(connect_child(child); child_started(child));
     if (is_shell && !child) {
         memset(writers, 0, sizeof writers);
         fresh = unread = (Pipe){0};
@@ -108,7 +107,7 @@ WRAPPER pid_t wait4(pid_t wanted, int *status, int options, struct rusage *usage
     if (!info.si_pid) return 0;
     int replacement = 0;
     if (info.si_code == CLD_EXITED || info.si_code == CLD_KILLED || info.si_code == CLD_DUMPED)
-        QUIETLY(replacement = status_for_shell(info.si_pid));
+        QUIETLY(replacement = status_for_shell(info.si_pid); child_reaped(info.si_pid));
     pid_t child = REAL(wait4)(info.si_pid, status, options, usage);
     if (replacement) *status = replacement;
     return child;

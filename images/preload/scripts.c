@@ -24,15 +24,17 @@ static Ending recent; /* the crash of the newest command, which the script may y
 static char recent_command[256];
 static Ending unhandled;     /* the next command may still look at its $? */
 static Ending ignored;       /* nothing can excuse it any more */
-static Ending in_background; /* it counts once the script waits */
+static Ending in_background; /* it counts unless the script waits for it by its id */
 static bool waits_by_id;
 
-#define MOST_JOBS 1024
-static struct {
+/* The children that have yet to be reaped. As process 1, bash also reaps orphans, which are not among them. */
+typedef struct {
     pid_t pid;
-    bool was_stopped;
-} jobs[MOST_JOBS];
-static unsigned job_count;
+    bool is_job, was_stopped;
+} Child;
+
+#define MOST_CHILDREN 1024
+static Child children[MOST_CHILDREN];
 
 __attribute__((constructor)) static void recognise_bash(void) {
 #define FIND(field, symbol) (bash.field = dlsym(RTLD_DEFAULT, symbol))
@@ -88,36 +90,42 @@ void shell_opens(const char *path) {
     if (is_bash && !strcmp(path, BEFORE_NEXT_COMMAND)) before_next_command();
 }
 
-static void note_newest_job(void) {
-    if (is_bash && *bash.newest_job > 0 && jobs[job_count % MOST_JOBS].pid != *bash.newest_job) {
-        jobs[++job_count % MOST_JOBS].pid = *bash.newest_job;
-        jobs[job_count % MOST_JOBS].was_stopped = false;
-    }
+static Child *child_with(pid_t pid) {
+    for (Child *child = children; child < children + MOST_CHILDREN; child++)
+        if (child->pid == pid) return child;
+    return NULL;
 }
 
-static int job_of(pid_t pid) {
-    note_newest_job();
-    for (int job = 0; job < MOST_JOBS; job++)
-        if (jobs[job].pid == pid) return job;
-    return -1;
+/* Bash sets $! after the fork, so each later event looks at it first. */
+static Child *look_up(pid_t pid) {
+    Child *job = is_bash && *bash.newest_job > 0 ? child_with(*bash.newest_job) : NULL;
+    if (job) job->is_job = true;
+    return child_with(pid);
 }
 
-bool is_in_foreground(pid_t child) { return is_bash && job_of(child) < 0; }
+bool is_in_foreground(pid_t pid) { return is_bash && look_up(pid) && !look_up(pid)->is_job; }
 
-void before_fork(void) {
-    note_newest_job();
+void child_started(pid_t pid) {
+    Child *slot = is_bash ? look_up(0) : NULL;
+    if (slot) *slot = (Child){.pid = pid};
     has_forked = true;
+}
+
+void child_reaped(pid_t pid) {
+    Child *child = look_up(pid);
+    if (child) *child = (Child){0};
 }
 
 void forget_crashes(void) {
     recent = unhandled = ignored = in_background = (Ending){0};
+    memset(children, 0, sizeof children);
     is_subshell = true;
     has_forked = waits_by_id = false;
 }
 
 /* A script may stop a server or a monitor that it started, and that is no crash. */
 WRAPPER int kill(pid_t pid, int number) {
-    if (is_bash && number && pid > 0 && job_of(pid) >= 0) jobs[job_of(pid)].was_stopped = true;
+    if (is_bash && number && pid > 0 && look_up(pid)) look_up(pid)->was_stopped = true;
     return syscall(SYS_kill, pid, number);
 }
 
@@ -136,13 +144,14 @@ WRAPPER int sigprocmask(int how, const sigset_t *mask, sigset_t *before) {
     return REAL(sigprocmask)(how, mask, before);
 }
 
-void command_ended(pid_t child, Ending crash) {
-    int job = is_bash ? job_of(child) : -1;
-    if (job < 0) {
+void command_ended(pid_t pid, Ending crash) {
+    const Child *child = look_up(pid);
+    if (is_bash && !child) return;
+    if (!is_bash || !child->is_job) {
         if (crash.code && program_is_among(" xargs ")) exit_as(crash.name);
         recent = crash;
         snprintf(recent_command, sizeof recent_command, "%s", command());
-    } else if (crash.code && !jobs[job].was_stopped && crash.code != 128 + SIGTERM) {
+    } else if (crash.code && !child->was_stopped && crash.code != 128 + SIGTERM) {
         in_background = crash;
         waits_by_id = false;
         notice_waiting();
@@ -159,8 +168,41 @@ static void explain_failure(int code) {
         exit_as(HARMLESS);
 }
 
+static void read_words(pid_t pid, char words[static 1024]) {
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/cmdline", pid);
+    int file = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = read(file, words, 1023);
+    words[length > 0 ? length - 1 : 0] = 0;
+    for (ssize_t i = 0; i < length - 1; i++) words[i] = words[i] ? words[i] : ' ';
+    close(file);
+}
+
+/* The step ends with its first shell, and takes every job with it. The sandbox starts that shell from bwrap. */
+static bool abandons_experiment(void) {
+    char own[1024], words[1024];
+    if (!is_bash || is_subshell || syscall(SYS_getppid) > 1) return false;
+    read_words(1, words);
+    if (getpid() != 1 && !strstr(words, "bwrap")) return false;
+    read_words(getpid(), own);
+    look_up(0);
+    int pauses = 20; /* a job that has only just been forked still looks like this shell */
+    for (const Child *child = children; child < children + MOST_CHILDREN; child++) {
+        if (!child->is_job || child->was_stopped) continue;
+        for (read_words(child->pid, words); (!*words || !strcmp(words, own)) && pauses-- > 0; usleep(25000))
+            read_words(child->pid, words);
+        if (strcmp(words, own) && names_experiment(words) && !strstr(words, "tensorboard")) {
+            dprintf(2, "mlperf: the script ended while `%.100s` was still running, so the script fails. "
+                       "End it with `wait`, or stop that job with `kill`.\n", words);
+            return true;
+        }
+    }
+    return false;
+}
+
 WRAPPER void exit(int code) {
-    Ending crash = ignored.code ? ignored : unhandled;
+    if (!code && abandons_experiment()) code = 1;
+    Ending crash = ignored.code ? ignored : unhandled.code || waits_by_id ? unhandled : in_background;
     if (crash.code && !code) {
         dprintf(2, "mlperf: %s failed with exit code %d, and the script went on, so the script fails. " ADVICE,
                 crash.name, crash.code);

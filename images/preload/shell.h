@@ -20,11 +20,14 @@ typedef struct {
 Ending ending_of(pid_t child);
 bool is_crash(Ending ending);
 void exit_as(const char *name);
+/* Whether a command line holds an interpreter, a script, or a program of the working copy. */
+bool names_experiment(const char *command);
 /* For the child in which bash did not find a command. That is harmless unless it looks like the experiment. */
 void exit_as_missing(const char *command);
 
 /* pipes.c tells scripts.c of each fork, and of the end of each command or pipeline. */
-void before_fork(void);
+void child_started(pid_t child);
+void child_reaped(pid_t child);
 void forget_crashes(void);
 void command_ended(pid_t child, Ending crash);
 bool is_in_foreground(pid_t child);

@@ -129,8 +129,44 @@ def test_a_step_that_needs_a_checkpoint_is_told_how_to_declare_it(tmp_path):
         (folder / "nets" / name).write_text("weights")
     answer = run(folder)
     assert (answer.code, "nets/teacher.pt was left out" in answer.err) == (1, True)
+    assert "remove that folder to train afresh" in answer.err
     follow_advice(folder, answer.err)
     assert not list((run_folder("--registry", folder, cwd=tmp_path) / "outputs").iterdir())
+
+
+def test_a_verdict_tells_a_recomputed_result_from_a_copied_one(tmp_path):
+    script = """
+        import json, os, shutil
+        shutil.copy("best/metrics.json", "metrics.json")
+        open("table.txt", "w").write("the table")
+        os.system("cmp table.txt expected/table.txt; ln expected/linked.txt .")
+        os.system("tar c expected/tarred.txt | tar xO > tarred.txt")
+        assert json.load(open("report.ipynb"))["cells"][0]["outputs"] == []
+        open("report.ipynb", "w").write("executed")
+    """
+    metrics = {"accuracy": {"scorer": "json", "file": "metrics.json", "key": "accuracy"}}
+    folder = small_registry(
+        tmp_path / "paper", script, metrics=metrics, deterministic=["[lt]*.txt", "report.ipynb"]
+    )
+    files = {f"expected/{name}.txt": f"the {name}" for name in ("table", "linked", "tarred")}
+    files["best/metrics.json"] = '{"accuracy": 0.99}'
+    files["report.ipynb"] = json.dumps({"cells": [{"outputs": [{"text": "accuracy: 0.99"}]}]})
+    for name, text in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text)
+
+    def verdict():
+        original = run_folder("--registry", folder, cwd=tmp_path)
+        return mlperf("reproduce", original, "--format", "json", cwd=tmp_path).json["results"][0]
+
+    result = verdict()
+    assert [out["name"] for out in result["outputs"] if not out["no_evidence"]] == [
+        "report.ipynb",
+        "table.txt",
+    ]
+    assert "may hold earlier results: best/metrics.json." in " ".join(result["notes"])
+    edit_yaml(folder / "workloads.yaml", lambda file: file["workloads"]["probe"].pop("deterministic"))
+    assert verdict()["rule"] == "reproduce.measured"
 
 
 MAKEFILE = """

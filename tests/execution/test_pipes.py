@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from support import mlperf, read_json, run_folder, small_registry
 
 CRASH = "python -S -c 'print(1); raise ValueError'"
@@ -43,6 +45,7 @@ CRASHES = {
     f"{CRASH} & wait $!; echo end": 1,
     f"echo 1 | xargs {CRASH}; echo end": 123,
     f"timeout 9 {CRASH}; echo end": 1,
+    f"{CRASH} & sleep 0.1; while kill -0 $!; do sleep 0.1; done": 1,
     "Rscript fit.R; echo end": 127,
     "./not-built; echo end": 127,
     "./gives-up.sh; echo end": 4,
@@ -129,3 +132,26 @@ def test_training_that_raises_behind_tee_fails_the_run_though_the_script_goes_on
     assert answer.code == 1
     assert "python failed with exit code 1, and the script went on" in answer.err
     assert "`|| true`" in answer.err
+
+
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [
+        ("(sleep 60; :) & nohup python main.py > log 2>&1 &", "while `python main.py` was still running"),
+        # The orphan is reaped by the script itself where that is process 1.
+        ("bash -c 'python main.py &'; python -S -c 'import os; os.fork() and 1 / 0'; echo end", "went on"),
+    ],
+    ids=["abandoned", "orphan"],
+)
+def test_a_steps_first_shell_answers_for_its_jobs_and_not_for_orphans(engine, tmp_path, script, cause):
+    folder = small_registry(tmp_path, "import time; time.sleep(60)", command="bash run.sh")
+    (folder / "run.sh").write_text(script)
+    answer = mlperf("run", "--registry", folder, "--engine", engine, cwd=tmp_path)
+    assert (answer.code, cause in answer.err, answer.err.count("| mlperf:")) == (1, True, 1)
+
+
+def test_a_script_cannot_go_on_from_running_out_of_memory(need_engine, tmp_path):
+    command, stated = "bash -c 'python main.py || true'", {"memory": "100MiB"}
+    folder = small_registry(tmp_path, "b'x' * 400_000_000", command=command, limits=stated)
+    answer = mlperf("run", "--registry", folder, "--engine", need_engine("docker"), cwd=tmp_path)
+    assert (answer.code, "out of memory" in answer.err) == (1, True)

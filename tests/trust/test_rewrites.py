@@ -1,6 +1,12 @@
 import pytest
 
-from mlperf_harness.trust.rewrites import FileUse, RewrittenFile, files_read, read_then_rewritten
+from mlperf_harness.trust.rewrites import (
+    FileUse,
+    RewrittenFile,
+    files_read,
+    possible_originals,
+    read_then_rewritten,
+)
 
 
 def fails(name, kinds, *, was_empty=False, has_same_bytes=False):
@@ -70,3 +76,12 @@ def test_the_files_read_are_those_other_than_source_whose_content_was_taken_in()
     kinds = ["read", "copied", "unpacked", "updated", "extended", "emptied", "touched"]
     uses = [FileUse("read", "train.py"), *(FileUse(kind, f"{kind}.json") for kind in kinds)]
     assert files_read(uses) == {f"{kind}.json" for kind in kinds[:4]}
+
+
+def test_any_use_but_emptying_may_have_passed_a_file_on():
+    uses = [FileUse(kind, kind) for kind in ("packed", "touched", "emptied")]
+    assert possible_originals(uses) == {"packed", "touched"}
+
+
+def test_setuptools_may_rewrite_its_records():
+    assert not fails("src/tool.egg-info/SOURCES.txt", "read emptied")

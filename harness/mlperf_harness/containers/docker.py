@@ -361,7 +361,7 @@ class DockerEngine:
                 with suppress(APIError):  # it may have ended by itself just now
                     self._api.kill(name)
         seconds = time.monotonic() - started
-        if ending == "exited" and state["ExitCode"] and state.get("OOMKilled"):
+        if ending == "exited" and state.get("OOMKilled"):  # even if a script went on without the victim
             ending = "out of memory"
         return ContainerOutcome(ending, state["ExitCode"], seconds, max(samples) or None)
 

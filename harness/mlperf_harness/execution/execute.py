@@ -164,4 +164,5 @@ def _run_step(
         links=written.links,
         files_read=read.named,
         more_files_read=read.more,
+        recomputed=read.recomputed,
     )

@@ -98,8 +98,14 @@ def _left_out_model(plan: Plan, printed: str) -> str:
     # Many loaders print only a folder, or no name at all.
     name = max(plan.left_out_models, key=lambda name: [part in printed for part in name.split("/")[::-1]])
     others = f" So were {len(plan.left_out_models) - 1} more." if len(plan.left_out_models) > 1 else ""
+    folder = next((folder for folder in plan.recipe.folders if f"{name}/".startswith(f"{folder}/")), None)
+    afresh = (
+        f" If the script resumes whenever {folder}/ exists, remove that folder to train afresh."
+        if folder
+        else ""
+    )
     return (
-        f"{name} was left out, because a stored model could stand in for training.{others}"
+        f"{name} was left out, because a stored model could stand in for training.{others}{afresh}"
         f" If the run needs it, {how_to_declare(plan.left_out_models[name])}"
     )
 

@@ -4,12 +4,14 @@ import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from mlperf_harness.containers.engine import TRACE
 from mlperf_harness.containers.outputs import Provided
+from mlperf_harness.execution.job import SETUPS
 from mlperf_harness.formats import limits
 from mlperf_harness.formats.datasets import how_to_declare
 from mlperf_harness.formats.errors import CheckError, InputError, MachineError
@@ -17,7 +19,13 @@ from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.host.console import say
 from mlperf_harness.host.folders import cached_folder, folder_files
 from mlperf_harness.host.hashing import sha256_file
-from mlperf_harness.trust.rewrites import FileUse, RewrittenFile, files_read, read_then_rewritten
+from mlperf_harness.trust.rewrites import (
+    FileUse,
+    RewrittenFile,
+    files_read,
+    possible_originals,
+    read_then_rewritten,
+)
 
 # Copies get these dates, so that a file which the command wrote shows even if its bytes are the same.
 # images/preload/opens.c knows a sealed file by the first one.
@@ -59,6 +67,8 @@ def fill_working_copy(recipe: Recipe, code: Path, folder: Path) -> Provided:
     def copy(source: Path, name: str, date: int, *, executable: bool = False) -> None:
         (out / name).touch(exist_ok=False)
         shutil.copyfile(source, out / name)
+        if name.endswith(".ipynb") and name in recipe.code and SETUPS[recipe.version].refuses_old_state:
+            _clear_cell_outputs(out / name)
         (out / name).chmod(0o755 if executable else 0o644)
         os.utime(out / name, (date, date))
         files[name] = (out / name).stat()
@@ -88,6 +98,16 @@ def fill_working_copy(recipe: Recipe, code: Path, folder: Path) -> Provided:
     return Provided(files, links, len(recipe.folders) + len(data.mounted))
 
 
+def _clear_cell_outputs(path: Path) -> None:
+    """A notebook that is converted without being executed would otherwise show an earlier run's results."""
+    with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):  # it is no notebook
+        notebook = json.loads(path.read_bytes())
+        if cells := [cell for cell in notebook["cells"] if cell.get("outputs")]:
+            for cell in cells:
+                cell.update(outputs=[], execution_count=None)
+            path.write_text(json.dumps(notebook, indent=1))
+
+
 def watch_sealed_files(recipe: Recipe, folder: Path) -> None:
     """Give the preloaded library a place for its notes, and tell `make` which files are sealed."""
     (folder / TRACE).mkdir()
@@ -108,10 +128,11 @@ def _parents(names: Iterable[str]) -> set[str]:
 
 @dataclass(frozen=True)
 class FilesRead:
-    """The sealed files that a step read, as its report states them."""
+    """What a step took from sealed files, as its report states it."""
 
     named: tuple[str, ...] = ()
     more: int = 0
+    recomputed: tuple[str, ...] = ()
 
 
 def check_old_state(recipe: Recipe, folder: Path, written: list[str], provided: Provided) -> FilesRead:
@@ -140,7 +161,25 @@ def check_old_state(recipe: Recipe, folder: Path, written: list[str], provided: 
     metric_files = {metric.file for metric in recipe.metrics.values()}
     scored = {sha256_file(out / name) for name in written if name in metric_files}
     read = sorted(files_read(uses), key=lambda name: (recipe.code[name].sha256 not in scored, name))
-    return FilesRead(tuple(read[:_MOST_NAMED]), len(read[_MOST_NAMED:]))
+    # A program of an existing image may copy a file unseen.
+    recomputed = (
+        () if recipe.image else tuple(islice(_recomputed(recipe, out, written, uses, provided), _MOST_NAMED))
+    )
+    return FilesRead(tuple(read[:_MOST_NAMED]), len(read[_MOST_NAMED:]), recomputed)
+
+
+def _recomputed(
+    recipe: Recipe, out: Path, written: list[str], uses: list[FileUse], provided: Provided
+) -> Iterator[str]:
+    """The outputs that equal a sealed file, although the step never opened one with that content."""
+    unopened = {file.sha256 for file in recipe.code.values()}
+    unopened -= {recipe.code[name].sha256 for name in possible_originals(uses)}
+    sizes = {provided.files[name].st_size for name in recipe.code} - {0}
+    for name in written:
+        status = (out / name).stat()
+        # Moving or linking a file opens nothing, but keeps its date.
+        if status.st_size in sizes and status.st_mtime > _DATA_DATE and sha256_file(out / name) in unopened:
+            yield name
 
 
 def _rewritten(recipe: Recipe, out: Path, written: list[str], provided: Provided) -> Iterator[RewrittenFile]:

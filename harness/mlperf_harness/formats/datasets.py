@@ -159,5 +159,6 @@ def how_to_declare(path: str) -> str:
     )
     return (
         f"declare it as data: put `{name}: {{path: {spelled}}}` under `datasets:` in datasets.yaml,"
-        f" add `datasets: [{name}]` to the workload, and run `mlperf lock`."
+        f" add `datasets: [{name}]` to the workload, and run `mlperf lock`. For a package to carry it, also"
+        " give it `redistributable: true` and a `license`."
     )

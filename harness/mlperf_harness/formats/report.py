@@ -18,7 +18,15 @@ from mlperf_harness.formats.machine import Allowance, Host, Machine
 from mlperf_harness.formats.measures import ReferenceProtocol
 from mlperf_harness.formats.recipe import Params, Platform
 from mlperf_harness.formats.scores import Measurement, Plot, Quality
-from mlperf_harness.formats.workloads import DataMode, Device, Numerics, ProfileName, Public, StatedLimits
+from mlperf_harness.formats.workloads import (
+    DataMode,
+    Device,
+    EngineKind,
+    Numerics,
+    ProfileName,
+    Public,
+    StatedLimits,
+)
 
 NOTICE = (
     "This is an educational result, not an official MLPerf submission."
@@ -37,7 +45,7 @@ class LimitHolders(Model):
 
 
 class EngineRecord(Model):
-    name: Literal["docker", "sandbox"]
+    name: EngineKind
     implementation: str
     """Such as `Docker 27.1.2, rootless` or `bubblewrap 0.11.1`."""
     enforced: LimitHolders
@@ -69,6 +77,8 @@ class StepRecord(Model):
     """The sealed files, other than source, that it read or copied in its working copy. At most 200 are named."""
     more_files_read: int = optional(0, ge=0)
     """How many more there were."""
+    recomputed: tuple[RelativePath, ...] = optional(())
+    """The outputs that equal a sealed file which it never opened, such as an expected result. At most 200."""
 
 
 class Performance(Model):

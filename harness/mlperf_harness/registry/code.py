@@ -263,7 +263,8 @@ def _matches(name: str, patterns: Collection[str]) -> bool:
 
 
 def _add_file(code: CodeSelection, path: Path, name: str) -> None:
-    if _matches(name, code.outputs) and not path.name.startswith("."):  # a .gitkeep keeps its folder
+    # A .gitkeep keeps its folder, and a notebook that is executed in place is its own source.
+    if _matches(name, code.outputs) and not path.name.startswith(".") and path.suffix != ".ipynb":
         code.leave_out(name, path, "declared as an output")
         return
     if is_checkpoint(name):

@@ -14,7 +14,7 @@ verdict names when the requirement fails. Checking nothing is never a yes.
 
 A run has passed if each metric has a value within its bounds, the quality target is met (bounds.py), its own timings
 fit the host's clock (timings.py), and it wrote each deterministic output (runs.py). A step fails if it reads a sealed
-file and then rewrites it (rewrites.py), and stored models are not sealed as code (stored_models.py).
+file and then rewrites or deletes it (rewrites.py), and stored models are not sealed as code (stored_models.py).
 
 `grade` says yes if 1 to 4 hold, and also all of these (grading.py). The recipe, labels and target always come from
 the grader's own registry, and never from the submission.
@@ -54,15 +54,17 @@ If one of these fails, the verdict is `not-comparable`:
 23. The original wrote every deterministic output that it declares.  [reproduce.outputs]
 24. A run of a registry's code is scored as that registry says.  [reproduce.registry]
 25. The original's lock and code build the image that it names.  [reproduce.image]
+26. An output is evidence, or a quality metric is no copy of data or of a sealed file that the rerun read
+    (old_results.py).  [reproduce.measured]
 
-With 16 to 25 met:
+With 16 to 26 met:
 
-26. The verdict is `identical` if all deterministic outputs are the same bit for bit, all quality metrics are equal, and
-    at least one of those outputs is evidence: neither empty, nor a copy of a file that the run was given.
-    [reproduce.bits]
-27. Short of that, it is `within-tolerance` if there is a quality metric, and else `not-comparable`.
+27. The verdict is `identical` if all deterministic outputs are the same bit for bit, all quality metrics are equal, and
+    at least one of those outputs is evidence: neither empty, nor a copy of a file that the run was given. One that
+    equals a sealed file which the rerun never opened is no copy.  [reproduce.bits]
+28. Short of that, it is `within-tolerance` if there is a quality metric, and else `not-comparable`.
     [reproduce.something]
-28. The command exits with 0 for those two verdicts only, and only if the original had passed and whatever --require and
+29. The command exits with 0 for those two verdicts only, and only if the original had passed and whatever --require and
     --max-slowdown ask for is met. A result's `unmet` lists what is not.
 
 Several commands share three rules, which stand once each:

@@ -19,7 +19,7 @@ class FileUse:
     """One thing that a step did to a file while that file still held sealed content."""
 
     kind: str
-    """`read`, `copied`, `unpacked`, `updated` (opened to read and write), `extended`, `emptied` or `touched`."""
+    """`read`, `copied`, `packed`, `unpacked`, `extended`, `emptied`, `touched`, or `updated` (read and write)."""
     name: str
     """The name under which the file was sealed, even if the step had moved it."""
 
@@ -39,6 +39,11 @@ def files_read(uses: Iterable[FileUse]) -> set[str]:
     return {use.name for use in uses if use.kind in {*_READING, "copied"} and not is_source(use.name)}
 
 
+def possible_originals(uses: Iterable[FileUse]) -> set[str]:
+    """The files whose sealed content may have reached an output. Any other was at most written over."""
+    return {use.name for use in uses if use.kind != "emptied"}
+
+
 def read_then_rewritten(uses: Iterable[FileUse], rewritten: Iterable[RewrittenFile]) -> list[str]:
     """The names of the files for which a run must fail.
 
@@ -53,10 +58,12 @@ def read_then_rewritten(uses: Iterable[FileUse], rewritten: Iterable[RewrittenFi
 def _carries_state(file: RewrittenFile, kinds: set[str]) -> bool:
     if file.was_empty or file.name.lower().endswith(_EXECUTED_IN_PLACE):
         return False
+    if ".egg-info/" in file.name:
+        return False  # setuptools reads and rewrites its own records whenever it runs
     if file.is_deleted:  # gunzip deletes what it unpacks, and a build may tidy its sources away
         return bool(kinds & {"read", "updated"}) and not is_source(file.name)
     if file.has_same_bytes and "touched" in kinds and kinds.isdisjoint({"updated", "extended", "emptied"}):
         return False  # `touch` changed only its date
-    if file.name.lower().endswith(_HDF5_TYPES) and kinds - {"copied"} == {"updated", "emptied"}:
+    if file.name.lower().endswith(_HDF5_TYPES) and kinds - {"copied", "packed"} == {"updated", "emptied"}:
         return False  # before HDF5 empties a file, it opens it to see whether it is in use
     return bool(kinds & _READING)

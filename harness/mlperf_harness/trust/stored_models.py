@@ -43,6 +43,9 @@ _DOCUMENT = re.compile(r"(readme|licen[cs]e|notice|requirements|cmakelists)([-_.
 _TOKENIZERS = {"tokenizer.model", "spiece.model", "sentencepiece.bpe.model"}
 _MOST_NAMED = 3
 """Of one dataset. Thousands of pickled samples must not crowd out the one real model."""
+# In a folder of data, these are data. A script that reads all the files there would silently miss them.
+_DATA_FOLDERS = {"data", "dataset", "datasets"}
+_DATA_FILE = re.compile(r"\.(pkl|pickle|h5|hdf5|sav)(\.gz)?$")
 _CONFIG_FOLDERS = {"conf", "config", "configs", "cfg"}
 
 
@@ -63,6 +66,8 @@ def is_checkpoint(name: str) -> bool:
     *folders, file = name.lower().split("/")
     if is_source(file) or file in _TOKENIZERS:
         return False
+    if _DATA_FOLDERS.intersection(folders) and _DATA_FILE.search(file):
+        return bool(_MODEL_WORD.search(name.lower())) or any(map(is_checkpoint_folder, folders))
     if _MODEL_FILE.search(file) or (_CONTAINER_FILE.search(file) and _MODEL_WORD.search(name.lower())):
         return True
     if _CONFIG_FOLDERS.intersection(folders) or re.fullmatch(r"(.*[-_])?config\.json", file):
@@ -78,9 +83,14 @@ def stored_models(recipe: Recipe) -> list[str]:
         paths = [
             item.at if item.at and item.single_file else f"{item.at or item.id}/{name}" for name in names
         ]
+        models = [
+            path
+            for path, name in zip(paths, names, strict=True)
+            if is_checkpoint(path) or is_checkpoint(name)
+        ]
         if item.hub or item.dossier.kind == "model":
             found.append(item.hub.repository if item.hub else item.id)
-        elif len(models := [path for path in paths if is_checkpoint(path)]) > _MOST_NAMED:
+        elif len(models) > _MOST_NAMED:
             found.append(f"{models[0]} and others like it (dataset {item.id})")
         else:
             found += [f"{path} (dataset {item.id})" for path in models]

@@ -17,6 +17,7 @@ from mlperf_harness.trust.agreement import (
     within,
 )
 from mlperf_harness.trust.bounds import headline_metric
+from mlperf_harness.trust.old_results import copied_outputs, only_repeats, rewritten_data, sealed_files_read
 from mlperf_harness.trust.registered import RegistryMatch
 from mlperf_harness.trust.runs import InspectedRun, claims, contradictions, false_page, matching, unwritten
 from mlperf_harness.trust.stored_models import is_checkpoint, stored_models
@@ -34,6 +35,7 @@ CONSISTENT = Rule("reproduce.consistent", "Neither run contradicts itself.")
 OUTPUTS = Rule("reproduce.outputs", "The original wrote every output that it declares.")
 REGISTRY = Rule("reproduce.registry", "A registry's code is scored as that registry says.")
 IMAGE = Rule("reproduce.image", "The original's lock and code build the image that it names.")
+MEASURED = Rule("reproduce.measured", "The rerun did more than copy its scores from files that it was given.")
 BITS = Rule(
     "reproduce.bits", "The deterministic outputs are equal, one is evidence, and quality metrics are equal."
 )
@@ -49,6 +51,12 @@ class RunPair:
     """What the original's own outputs earn. `compare` has no labels to find that out with."""
 
     @cached_property
+    def copies(self) -> dict[str, str]:
+        """What each of the rerun's outputs is that proves nothing, such as `empty`."""
+        given = given_files(self.original.recipe) | given_files(self.rerun.recipe, self.rerun.report.datasets)
+        return copied_outputs(self.rerun, given)
+
+    @cached_property
     def outputs(self) -> tuple[OutputComparison, ...]:
         """Those that either recipe, or a registry, calls deterministic."""
         declared: tuple[Recipe | Workload, ...] = (
@@ -58,10 +66,9 @@ class RunPair:
         )
         patterns = [pattern for source in declared for pattern in source.deterministic]
         theirs, ours = matching(self.original.outputs, patterns), matching(self.rerun.outputs, patterns)
-        given = given_files(self.original.recipe) | given_files(self.rerun.recipe, self.rerun.report.datasets)
         return tuple(
             OutputComparison(
-                name=n, original=theirs.get(n), rerun=ours.get(n), no_evidence=given.get(ours.get(n, ""), "")
+                name=n, original=theirs.get(n), rerun=ours.get(n), no_evidence=self.copies.get(n, "")
             )
             for n in sorted(theirs | ours)
         )
@@ -114,8 +121,9 @@ def _against(metric: MetricComparison) -> str:
     return f"{metric.name} is {_shown(metric.rerun)} against the claimed {_shown(metric.original)}"
 
 
-def _listed(names: list[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
+def _listed(names: list[str], unnamed: int = 0) -> str:
+    more = len(names[5:]) + unnamed
+    return ", ".join(names[:5]) + (f" and {more:,} more" if more else "")
 
 
 def _no_pair(pair: RunPair) -> Iterator[str]:
@@ -269,6 +277,14 @@ def _other_image(pair: RunPair) -> Iterator[str]:
         yield f"The original names the image {theirs.digest}, but its lock and code build {ours.digest}."
 
 
+def _unmeasured(pair: RunPair) -> Iterator[str]:
+    if not pair.evidence and only_repeats(pair.rerun, (metric.name for metric in pair.metrics)):
+        yield (
+            "Every quality metric is read from a copy of a file that the run was given, and no deterministic"
+            " output shows that it computed anything."
+        )
+
+
 _RULES: tuple[tuple[Rule, Verdict, Callable[[RunPair], Iterator[str]]], ...] = (
     (PAIR, "not-comparable", _no_pair),
     (TOLERANCE, "outside-tolerance", _outside),
@@ -280,6 +296,7 @@ _RULES: tuple[tuple[Rule, Verdict, Callable[[RunPair], Iterator[str]]], ...] = (
     (OUTPUTS, "not-comparable", _unwritten),
     (REGISTRY, "not-comparable", lambda pair: filter(None, [pair.registry.objection])),
     (IMAGE, "not-comparable", _other_image),
+    (MEASURED, "not-comparable", _unmeasured),
 )
 
 
@@ -307,6 +324,11 @@ def caveats(pair: RunPair) -> Iterator[str]:
     """What a reader must know beside the verdict, since it bounds what the verdict shows."""
     if models := stored_models(pair.original.recipe):
         yield f"The run started from stored models, which the rerun did not train: {_listed(models)}."
+    if data := rewritten_data(pair.rerun):
+        yield f"The run started from data that it then rewrote, as it would a checkpoint: {_listed(data)}."
+    if read := sealed_files_read(pair.rerun):
+        unnamed = sum(step.more_files_read for step in pair.rerun.report.steps)
+        yield f"The run read sealed files that are not source, and may hold earlier results: {_listed(read, unnamed)}."
     if pair.original.recipe.version == 1 and pair.original.recipe.writable_code:
         yield "Its recipe is of version 1, which notices neither a crash behind a pipe nor work resumed from old files."
     headline = pair.original.report.quality
@@ -321,9 +343,8 @@ def caveats(pair: RunPair) -> Iterator[str]:
             yield f"A quality metric differs, although both runs wrote the same {_listed(models)}."
     if idle := [f"{output.name} is {output.no_evidence}" for output in pair.outputs if output.no_evidence]:
         yield f"Not counted as evidence: {_listed(idle)}."
-    given = given_files(pair.rerun.recipe, pair.rerun.report.datasets)
     for name, metric in pair.original.recipe.metrics.items():
-        if origin := given.get(pair.rerun.outputs.get(metric.file or "", "")):
+        if origin := pair.copies.get(metric.file or ""):
             yield f"{name} is read from {metric.file}, which is {origin}."
     if others := other_changes(pair):
         yield f"{len(others):,} other output{'s differ' if others[1:] else ' differs'}: {_listed(others)}."
