@@ -16,7 +16,12 @@
     " printenv printf ps pwd readlink realpath rev rg rm rmdir rocm-smi rsync scontrol sed seq sha1sum" \
     " sha256sum sha512sum shuf sleep sort split stat stty sync sysctl tac tail tar tee test top touch"  \
     " tput tr tree tty uname uniq unlink unzip uptime wc wget whereis which who whoami xzcat yes zcat"  \
-    " xargs zgrep zip "
+    " xargs zgrep zip"                                                                                  \
+    /* what sets up or watches an author's own machine, and is missing here */                          \
+    " activate apt apt-get conda deactivate dos2unix gpustat htop mail mamba micromamba ml notify-send" \
+    " nvcc open sacct sinfo squeue sudo tensorboard wandb xdg-open"                                     \
+    /* builtins that take the name of a program or script */                                            \
+    " . [[ cd command exit hash read return source type "
 #define INTERPRETERS " python python2 python3 ipython R Rscript julia jupyter papermill torchrun java node make "
 #define SCRIPT_TYPES " .py .R .r .Rmd .jl .ipynb .sh "
 
@@ -61,10 +66,11 @@ bool names_experiment(const char *command) {
     return false;
 }
 
-void exit_as_missing(const char *command) {
+void exit_as_program(const char *command) {
     char program[256];
     find_program(command, program);
-    exit_as(names_experiment(command) ? basename(program) : HARMLESS);
+    bool starts_another = is_among(program, " conda mamba micromamba ") && strstr(command, " run ");
+    exit_as(starts_another ? "conda run" : *program ? basename(program) : HARMLESS);
 }
 
 /* Python and R survive SIGPIPE, and then exit with the same code as for a crash. */

@@ -65,7 +65,7 @@ WRAPPER pid_t fork(void) {
 }
 
 /* A writer that still has its output is running on after its reader, which did not need the rest. */
-static bool has_closed_output(pid_t pid) {
+bool has_closed_output(pid_t pid) {
     char path[40], first;
     snprintf(path, sizeof path, "/proc/%d/fd/1", pid);
     return readlink(path, &first, 1) < 0;
@@ -93,6 +93,7 @@ static int status_for_shell(pid_t child) {
         return 0;
     }
     Ending crash = crash_before(child, is_in_foreground(child)); /* bash waits for all of those anyway */
+    if (is_in_foreground(child) && only_asks()) crash = (Ending){0};
     command_ended(child, is_crash(ending) ? ending : crash);
     if (!crash.code || ending.code) return 0;
     dprintf(2, "mlperf: %s failed with exit code %d before a pipe, so its pipeline fails. " ADVICE, crash.name,

@@ -7,9 +7,11 @@
  */
 #include "shell.h"
 #include <stdlib.h>
+#include <strings.h>
 
 #define AFTER_FAILURE "/job/../dev/null"
 #define BEFORE_NEXT_COMMAND "/job/../dev/./null"
+#define BY_US 2 /* to bash, as true as the 1 of `set -E` */
 
 static struct {
     char **command, **argument; /* $BASH_COMMAND, and what followed -c */
@@ -62,11 +64,18 @@ WRAPPER pid_t getppid(void) {
         /* A trap would keep `sh -c PROGRAM` from becoming that program, which its caller may want to signal. */
         const char *text = *bash.argument;
         if (!text || strpbrk(text, ";\n(") || strstr(text, "source ") || strstr(text, ". ") || strstr(text, "eval ")) {
-            bash.set_error_trap("{ true 3>" AFTER_FAILURE "; } 2>/dev/null");
-            *bash.traps_in_functions = 1;
+            bash.set_error_trap("{ true \"$_\" 3>" AFTER_FAILURE "; } 2>/dev/null");
+            *bash.traps_in_functions = BY_US;
         }
     }
     return syscall(SYS_getppid);
+}
+
+/* `trap` looks up its signal's name with this. A script's own ERR trap must not fire where it never would. */
+WRAPPER int strcasecmp(const char *first, const char *second) {
+    if (is_bash && *bash.traps_in_functions == BY_US && command_is_among(" trap ") && !REAL(strcasecmp)(first, "ERR"))
+        *bash.traps_in_functions = 0;
+    return REAL(strcasecmp)(first, second);
 }
 
 static bool is_recent(void) { return recent.code && !strncmp(recent_command, command(), sizeof recent_command - 1); }
@@ -79,11 +88,16 @@ static void after_failure(void) {
     if (!has_trap("DEBUG")) bash.set_debug_trap("{ trap - DEBUG; } 2>" BEFORE_NEXT_COMMAND);
 }
 
-/* Testing or saving the exit code handles a crash. Printing it does not. */
+/* Testing or saving the exit code handles a crash, and so does the end of a `set +e` block. Logging it does not. */
 static void before_next_command(void) {
-    if ((strstr(command(), "$?") || strstr(command(), "PIPESTATUS")) && !command_is_among(" echo printf "))
+    const char *code = strstr(command(), "$?") ?: strstr(command(), "PIPESTATUS");
+    bool is_saved = memchr(command(), '=', strcspn(command(), " ")) || command_is_among(" local export declare ");
+    if ((code && (is_saved || command_is_among(" [ [[ (( test case "))) || !strncmp(command(), "set -e", 6))
         unhandled = (Ending){0};
 }
+
+/* `probe | grep -q word` asks a question, whose answer must not change. */
+bool only_asks(void) { return command_is_among(" grep ") && (strstr(command(), " -q") || strstr(command(), " --quiet")); }
 
 void shell_opens(const char *path) {
     if (is_bash && !strcmp(path, AFTER_FAILURE)) after_failure();
@@ -161,8 +175,9 @@ void command_ended(pid_t pid, Ending crash) {
 static void explain_failure(int code) {
     if (recent.code)
         exit_as(recent.name);
-    else if (code == NOT_FOUND && is_subshell && !has_forked)
-        exit_as_missing(command());
+    /* This child was to become a program, which is missing, cannot be executed, or has a bad redirection. */
+    else if (is_subshell && !has_forked && (code == NOT_FOUND || code == NOT_EXECUTABLE || names_experiment(command())))
+        exit_as_program(command());
     /* A script file fails in its own right, unless it only ends with the answer of its last test. */
     else if (is_subshell || *bash.argument || has_lost_reader() || command_is_among(" [ [[ (( test read grep "))
         exit_as(HARMLESS);
@@ -178,6 +193,20 @@ static void read_words(pid_t pid, char words[static 1024]) {
     close(file);
 }
 
+/* A job that is just ending counts too. Otherwise `cat <(crash)` would fail only now and then. */
+static void reap_ending_jobs(void) {
+    char words[1024];
+    int status;
+    look_up(0);
+    for (const Child *child = children; child < children + MOST_CHILDREN; child++) {
+        pid_t job = child->is_job ? child->pid : 0;
+        if (!job || !has_closed_output(job)) continue;
+        read_words(job, words);
+        if (!*words) ending_of(job);
+    }
+    while (waitpid(-1, &status, WNOHANG) > 0) continue;
+}
+
 /* The step ends with its first shell, and takes every job with it. The sandbox starts that shell from bwrap. */
 static bool abandons_experiment(void) {
     char own[1024], words[1024];
@@ -185,7 +214,6 @@ static bool abandons_experiment(void) {
     read_words(1, words);
     if (getpid() != 1 && !strstr(words, "bwrap")) return false;
     read_words(getpid(), own);
-    look_up(0);
     int pauses = 20; /* a job that has only just been forked still looks like this shell */
     for (const Child *child = children; child < children + MOST_CHILDREN; child++) {
         if (!child->is_job || child->was_stopped) continue;
@@ -201,6 +229,7 @@ static bool abandons_experiment(void) {
 }
 
 WRAPPER void exit(int code) {
+    if (!code && is_bash) reap_ending_jobs();
     if (!code && abandons_experiment()) code = 1;
     Ending crash = ignored.code ? ignored : unhandled.code || waits_by_id ? unhandled : in_background;
     if (crash.code && !code) {

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #define HARMLESS "mlperf:harmless"
+#define NOT_EXECUTABLE 126
 #define NOT_FOUND 127
 #define ADVICE "To allow that, end its line with `|| true`.\n"
 
@@ -18,12 +19,13 @@ typedef struct {
 
 /* Waits for a child to end, and leaves it to be reaped. */
 Ending ending_of(pid_t child);
+bool has_closed_output(pid_t pid);
 bool is_crash(Ending ending);
 void exit_as(const char *name);
 /* Whether a command line holds an interpreter, a script, or a program of the working copy. */
 bool names_experiment(const char *command);
-/* For the child in which bash did not find a command. That is harmless unless it looks like the experiment. */
-void exit_as_missing(const char *command);
+/* Takes the name of a command's program, so as to be judged as that program would be. */
+void exit_as_program(const char *command);
 
 /* pipes.c tells scripts.c of each fork, and of the end of each command or pipeline. */
 void child_started(pid_t child);
@@ -31,6 +33,7 @@ void child_reaped(pid_t child);
 void forget_crashes(void);
 void command_ended(pid_t child, Ending crash);
 bool is_in_foreground(pid_t child);
+bool only_asks(void);
 
 static inline bool has_lost_reader(void) {
     struct pollfd output = {STDOUT_FILENO, POLLOUT, 0};
