@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from mlperf_harness.formats.base import Scalar, as_word
 from mlperf_harness.formats.errors import InputError
 from mlperf_harness.formats.limits import CODE_BYTES, CODE_FILES, MIB
+from mlperf_harness.formats.measures import QualityTarget
 from mlperf_harness.formats.recipe import Input, Recipe
 from mlperf_harness.formats.workloads import Device, Numerics, Profile, ProfileName, Step, Workload
 from mlperf_harness.registry.code import CodeSelection, select_code
@@ -24,6 +25,7 @@ from mlperf_harness.registry.locks import (
     wheels_dir,
 )
 from mlperf_harness.results.plan import Plan
+from mlperf_harness.trust.bounds import headline_metric
 
 _WITHOUT_RENV = {"RENV_ACTIVATE_PROJECT": "FALSE"}
 """The image holds an renv.lock's packages. The project's .Rprofile would hide them, and try to download renv."""
@@ -83,7 +85,7 @@ def plan_workload(registry: Registry, name: str, profile_name: ProfileName, devi
             if p.origin == "built"
         }
     variables = _WITHOUT_RENV if any(found.lock.lock_file == "renv.lock" for found in locks.values()) else {}
-    target = workload.quality_target
+    target = workload.quality_target or (None if profile.target is None else QualityTarget())
     if target and profile_name != "max":  # no reference run stands behind another profile's target
         target = target.replace(value=profile.target, target_basis="functional")
     inputs = tuple(_placed(registry, workload, entry.input) for entry in pinned)
@@ -143,6 +145,14 @@ def _require_scorable(registry: Registry, name: str) -> None:
         if problem:
             place = registry.place("workloads", name, "metrics", key)
             raise InputError(f"{place}: workloads.{name}.metrics.{key}: {problem}.")
+    workload = registry.workload(name)
+    target = workload.quality_target
+    values = [target.value if target else None, *(profile.target for profile in workload.profiles.values())]
+    if any(value is not None for value in values) and not headline_metric(workload.metrics, target):
+        place = registry.place("workloads", name, "quality_target")
+        raise InputError(
+            f"{place}: {name} has a target that nothing would be held to.", "Give it a quality metric."
+        )
 
 
 def _require_device(workload: Workload, name: str, device: Device) -> None:

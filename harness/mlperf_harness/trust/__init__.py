@@ -1,5 +1,8 @@
 """All that decides a yes. It takes values and returns findings and verdicts, and never touches a file.
 
+A yes is an answer with exit code 0: `verify` or `grade` passes, or `reproduce` accepts a result. The glossary in
+docs/architecture.md explains the other terms.
+
 This list says what each yes requires. Beside each requirement stands the id of its rule, which a finding or a
 verdict names when the requirement fails. Checking nothing is never a yes.
 
@@ -12,22 +15,25 @@ verdict names when the requirement fails. Checking nothing is never a yes.
  4. A folder that holds a recipe was signed as a run.  [verify.kind]
  5. The user trusts that key.  [verify.signer]
 
-A run has passed if each metric has a value within its bounds, the quality target is met (bounds.py), its own timings
-fit the host's clock (timings.py), and it wrote each deterministic output (runs.py). A step fails if it reads a sealed
-file and then rewrites or deletes it (rewrites.py), and stored models are not sealed as code (stored_models.py).
+Several rules below ask whether a run has passed. It has if each metric has a value within its bounds, the quality
+target is met (bounds.py), its own timings fit the host's clock (timings.py), and it wrote each deterministic output
+(runs.py). A step fails if it reads a sealed file and then rewrites or deletes it (rewrites.py), and stored models are
+not sealed as code (stored_models.py).
 
 `grade` says yes if 1 to 4 hold, and also all of these (grading.py). The recipe, labels and target always come from
 the grader's own registry, and never from the submission.
 
  6. The submission holds a run, with its reports, recipe, logs and scored outputs.  [grade.gradable, grade.artifacts]
- 7. If there is a roster, the signer is on it.  [grade.signer]
- 8. The report, the recipe, the files and the pages agree with one another.  [grade.consistent, grade.pages]
- 9. The recipe is the registry's at any seed, or an earlier one that signed evidence carries over (registered.py,
-    evidence.py). So are the image's packages, the data and the scenario. At `pro`, other parameters, threads,
-    numerics, memory or device only warn.  [grade.recipe, grade.image, grade.data, grade.scenario]
+ 7. If the grader gave a list of the class's keys, the signer is on it.  [grade.signer]
+ 8. The report, the recipe, the files, report.html and report.csv agree with one another.
+    [grade.consistent, grade.pages]
+ 9. The recipe, the image's packages, the data and the scenario are those that the registry gives, at any seed. An
+    earlier recipe of the registry counts too, if the registry's signed reference runs show that it gave the same bits
+    as the present one (registered.py, evidence.py). At the profile `pro`, other parameters, threads, numerics, memory
+    or device only warn.  [grade.recipe, grade.image, grade.data, grade.scenario]
 10. Every claimed metric follows from the raw outputs, and by those the run has passed.  [grade.score, grade.target]
 11. A checkpoint comes from a run that passes grading itself.  [grade.lineage]
-12. The run claims no higher public status than the registry gives it.  [grade.public]
+12. The run's public status is not higher than the one that the registry gives it.  [grade.public]
 13. With --recompute, evaluating the checkpoint again gives those outputs. Where equal bits are not promised, it
     gives metrics within their tolerances.  [grade.recompute]
 14. A score that beats every reference run by more than the tolerance is confirmed by a rerun.  [grade.plausible]
@@ -39,10 +45,11 @@ These only ever warn: [grade.terms, grade.roster, grade.sweep].
 verdict is `outside-tolerance`:
 
 16. Every quality metric is within the signed tolerance, or within a registry's if that is tighter. In a run of a
-    registry's workload, a metric that the registry lacks has no tolerance.  [reproduce.tolerance]
+    registry's workload, a metric that the registry lacks must be equal.  [reproduce.tolerance]
 17. What the original claims follows from its own outputs and logs. `compare` cannot check this.  [reproduce.claims]
-18. Where equal bits are promised, equal deterministic outputs come with equal quality metrics. The files that
-    metrics are read from do not count as a difference here.  [reproduce.same-score]
+18. Where equal bits are promised, equal deterministic outputs come with equal quality metrics: the same weights
+    cannot score 0.943 in one run and 0.924 in the other. Whoever raises a score must edit the file that it is read
+    from, so this rule applies even if that file differs.  [reproduce.same-score]
 19. The rerun passes every check that the original passed.  [reproduce.checks]
 20. Where the recipe fixes how much work is timed, both runs counted the same.  [reproduce.counts]
 
@@ -71,6 +78,7 @@ Several commands share three rules, which stand once each:
 
 - Equal bits are promised when `agreement.why_bits_may_differ` finds no reason: one recipe, on the CPU, with portable
   numerics on x86-64.
-- Two runs agree by `agreement.changed_outputs` for their outputs, and by `agreement.within` for their metrics.
+- Two runs agree by `agreement.changed_outputs` for their outputs, and by `agreement.within` for their metrics. Two
+  metrics are equal if they differ by less than one part in 10^12, as two hosts' sums may.
 - An earlier run stands in for a new one if `runs.reuse_problem` finds nothing and `runs.work` is equal.
 """

@@ -206,3 +206,17 @@ def test_reviewers_and_graders_see_each_seed_and_those_that_a_package_lacks(tmp_
     (warning,) = (found["message"] for found in graded["findings"] if found["rule"] == "grade.sweep")
     assert (rerun["results"][0]["seed"], rerun["notes"]) == (1, [warning])
     assert ("seed=0" in warning, "seed=1" in warning, "seed=2" in warning) == (True, False, True)
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [{"quality_target": {"value": 0.9}}, {"profiles": {"min": {"target": 0.99}}}],
+)
+def test_a_target_that_nothing_would_be_held_to_is_refused(tmp_path, entry):
+    answer = call("run", "--registry", small_registry(tmp_path, TRAIN, **entry), "--dry-run")
+    assert (answer.code, "has a target that nothing would be held to" in answer.err) == (2, True)
+
+
+def test_a_profiles_target_holds_the_first_quality_metric_without_a_quality_target(tmp_path):
+    report = open_run(run(tmp_path, TRAIN, metrics=ACCURACY, profiles={"min": {"target": 0.99}})).report
+    assert report.problems == ("accuracy is 0.924, which misses the target of 0.99.",)
