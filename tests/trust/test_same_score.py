@@ -1,8 +1,10 @@
 """A claim raised inside its tolerance, with each of the edits that might hide it."""
 
+import pytest
+
 from mlperf_harness.trust.registered import RegistryMatch
 from mlperf_harness.trust.verdicts import RunPair, caveats, decide
-from trust.values import ACCURACY, OUTPUTS, RECIPE, edited, run, with_metrics
+from trust.values import ACCURACY, LOSS, OUTPUTS, RATE, RECIPE, edited, run, span, with_metrics
 
 RAISED = OUTPUTS | {"predictions.npy": "better predictions"}
 
@@ -45,3 +47,50 @@ def test_a_headline_that_is_performance_is_said_to_be_unchecked():
     notes = " ".join(caveats(pair(recipe, run(recipe, accuracy=0.999))))
     assert "accuracy, was NOT CHECKED" in notes
     assert "0.9 against the claimed 0.999" in notes
+
+
+def test_equal_labels_beside_other_predictions_go_by_the_tolerance():
+    recipe, labels = RECIPE.replace(deterministic=("labels.npy", "predictions.npy")), {"labels.npy": "labels"}
+    original = run(recipe, outputs=RAISED | labels, accuracy=0.91)
+    rerun = run(recipe, outputs=OUTPUTS | labels, seconds=11.0)
+    assert decide(RunPair(original, rerun, RegistryMatch()))[0] == "within-tolerance"
+
+
+@pytest.mark.parametrize(
+    ("key", "content", "rule"),
+    [
+        ("loss", "same", "reproduce.claims"),
+        ("loss", "other", "reproduce.something"),
+        ("best", "same", "reproduce.something"),
+    ],
+)
+def test_compare_refutes_two_values_that_were_read_alike_from_equal_files(key, content, rule):
+    def stating(key, content, **values):
+        recipe = with_metrics(loss=LOSS.replace(key=key)).replace(deterministic=())
+        made = run(recipe, outputs=OUTPUTS | {"metrics.json": content}, **values)
+        return edited(
+            made, metrics=tuple(m.replace(self_reported=m.name == "loss") for m in made.report.metrics)
+        )
+
+    original, rerun = stating(key, content, loss=0.45), stating("loss", "same", seconds=11.0)
+    assert decide(RunPair(original, rerun, RegistryMatch()))[1].id == rule
+
+
+def test_a_training_that_does_not_repeat_may_stop_at_another_step():
+    recipe = with_metrics(rate=RATE).replace(deterministic=())
+    for accuracy, verdict in ((0.91, "within-tolerance"), (0.9, "outside-tolerance")):
+        assert decide(pair(recipe, run(recipe, events=span(items=90), accuracy=accuracy)))[0] == verdict
+
+
+@pytest.mark.parametrize(
+    ("seen", "claims", "doubted"), [(0.5, 4.5, True), (0.9, 1e-5, True), (0.3, 0.01, False), (4, 3.9, False)]
+)
+def test_a_timer_that_the_hosts_clock_contradicts_is_pointed_out(seen, claims, doubted):
+    recipe = with_metrics(rate=RATE)
+    rerun = run(
+        recipe, seconds=11.0, events=span(seen=seen, claims=claims) + span("unscored", seen=0.1, claims=5)
+    )
+    notes = [
+        note for note in caveats(RunPair(run(recipe), rerun, RegistryMatch())) if "this host saw" in note
+    ]
+    assert len(notes) == doubted

@@ -46,10 +46,11 @@ verdict is `outside-tolerance`:
 
 16. Every quality metric is within the signed tolerance, or within a registry's if that is tighter. In a run of a
     registry's workload, a metric that the registry lacks must be equal.  [reproduce.tolerance]
-17. What the original claims follows from its own outputs and logs. `compare` cannot check this.  [reproduce.claims]
+17. What the original claims follows from its own outputs and logs. `compare` scores nothing, so it checks this only
+    for a number that both runs read from equal files.  [reproduce.claims]
 18. Where equal bits are promised, equal deterministic outputs come with equal quality metrics: the same weights
     cannot score 0.943 in one run and 0.924 in the other. Whoever raises a score must edit the file that it is read
-    from, so this rule applies even if that file differs.  [reproduce.same-score]
+    from, so the rule still applies if that file differs and the weights are equal.  [reproduce.same-score]
 19. The rerun passes every check that the original passed.  [reproduce.checks]
 20. Where the recipe fixes how much work is timed, both runs counted the same.  [reproduce.counts]
 

@@ -15,6 +15,7 @@ from mlperf_harness.trust.runs import InspectedRun
 # A line can reach a busy host late. So a span may claim a tenth less than the host saw, and all the spans of
 # a step together one second less than that.
 _SLACK_SHARE, _SLACK_SECONDS = 0.1, 1.0
+_NOTICEABLE_SECONDS = 0.5
 _TICK = 1e-4  # how finely the host stamps events
 
 FAR = 1.5
@@ -26,15 +27,10 @@ _FEWEST_DIGITS, _FEWEST_ARRIVALS, _TELLING_SECONDS = 14, 20, 10
 
 def timing_problems(step_seconds: float, events: Iterable[Event]) -> Iterator[str]:
     """Spans of one name may not outlast their step, and a step's spans may not be much shorter than the host saw."""
-    totals: dict[str, _SpanTotals] = defaultdict(_SpanTotals)
-    for event in events:
-        if isinstance(event, Begin):
-            totals[event.span].begin(event.at)
-        elif isinstance(event, End) and totals[event.span].open:
-            totals[event.span].end(event.at, event.seconds)
-        elif isinstance(event, End):
-            yield f"The span {event.span!r} ended without beginning."
+    totals = _totals(events)
     for name, spans in totals.items():
+        if spans.never_begun:
+            yield f"The span {name!r} ended without beginning."
         if spans.claimed > step_seconds * spans.at_once:
             yield f"The spans named {name!r} claim {spans.claimed:.3f} s, in a step of {step_seconds:.3f} s."
     if (short := sum(spans.shortfall for spans in totals.values())) > _SLACK_SECONDS:
@@ -46,6 +42,26 @@ def timing_problems(step_seconds: float, events: Iterable[Event]) -> Iterator[st
         )
 
 
+def doubtful_spans(run: InspectedRun) -> Iterator[str]:
+    """Scored spans whose times pass, and yet are far from the host's. Late lines or a wrong timer may be why."""
+    scored = {span for metric in run.recipe.metrics.values() for span in counted_spans(metric)}
+    for events in run.events.values():
+        for name, spans in _totals(events).items():
+            shorter, longer = sorted([spans.claimed, spans.seen])
+            if name in scored and longer > FAR * shorter + _NOTICEABLE_SECONDS:
+                yield f"The spans named {name!r} claim {spans.claimed:.3g} s, but this host saw {spans.seen:.3g} s."
+
+
+def _totals(events: Iterable[Event]) -> dict[str, "_SpanTotals"]:
+    totals: dict[str, _SpanTotals] = defaultdict(_SpanTotals)
+    for event in events:
+        if isinstance(event, Begin):
+            totals[event.span].begin(event.at)
+        elif isinstance(event, End):
+            totals[event.span].end(event.at, event.seconds)
+    return totals
+
+
 @dataclass
 class _SpanTotals:
     """The spans of one name, summed as the scorers sum them. A line that came late then cancels against the next."""
@@ -53,6 +69,7 @@ class _SpanTotals:
     open: list[float] = field(default_factory=list)
     at_once: int = 0
     """The most that were open together, as when several workers time the same thing."""
+    never_begun: bool = False
     claimed: float = 0
     seen: float = 0
 
@@ -61,6 +78,9 @@ class _SpanTotals:
         self.at_once = max(self.at_once, len(self.open))
 
     def end(self, at: float, seconds: float) -> None:
+        if not self.open:
+            self.never_begun = True
+            return
         self.claimed += seconds
         self.seen += at - self.open.pop() - _TICK
 

@@ -21,7 +21,14 @@ from mlperf_harness.trust.old_results import copied_outputs, only_repeats, rewri
 from mlperf_harness.trust.registered import RegistryMatch
 from mlperf_harness.trust.runs import InspectedRun, claims, contradictions, false_page, matching, unwritten
 from mlperf_harness.trust.stored_models import is_checkpoint, stored_models
-from mlperf_harness.trust.timings import adds_up, clock_marks, counted_spans, span_counts, timing_problems
+from mlperf_harness.trust.timings import (
+    adds_up,
+    clock_marks,
+    counted_spans,
+    doubtful_spans,
+    span_counts,
+    timing_problems,
+)
 
 PAIR = Rule("reproduce.pair", "They are two different runs of one workload and profile.")
 SAME_SCORE = Rule(
@@ -138,13 +145,17 @@ def _no_pair(pair: RunPair) -> Iterator[str]:
 def _other_score(pair: RunPair) -> str:
     """Says so if the deterministic outputs are equal and a quality metric is not.
 
-    The files that metrics are read from are left aside, since whoever raises a claim must edit those too.
+    Whoever raises a claim must edit the file that it is read from, so that file may differ. Then the weights must be
+    among the equal outputs, since equal labels or settings say nothing about the training.
     """
     scored = {
         file for metric in pair.original.recipe.metrics.values() for file in (metric.file, metric.against)
     }
     found = "; ".join(_against(metric) for metric in pair.metrics if not metric.equal)
-    shows = any(output.original == output.rerun and not output.no_evidence for output in pair.outputs)
+    equal = [
+        output.name for output in pair.outputs if output.original == output.rerun and not output.no_evidence
+    ]
+    shows = any(map(is_checkpoint, equal)) if pair.changed else equal
     if not (found and shows and scored.issuperset(pair.changed)):
         return ""
     which = f"Apart from {_listed(pair.changed)}, the" if pair.changed else "The"
@@ -165,6 +176,7 @@ def _outside(pair: RunPair) -> Iterator[str]:
 def _refuted(pair: RunPair) -> Iterator[str]:
     run, earned = pair.original, pair.rescored
     if earned is None:
+        yield from _read_differently(pair)
         return
     values = {metric.name: metric for metric in earned.metrics}
     for name, files in _scored_from_withheld(run).items():
@@ -189,6 +201,16 @@ def _refuted(pair: RunPair) -> Iterator[str]:
         yield f"The original claims to have passed, but by its own outputs it did not. {problems[0]}"
 
 
+def _read_differently(pair: RunPair) -> Iterator[str]:
+    """All that `compare` can refute: one number, read from equal files in one way, cannot have two values."""
+    for metric in pair.metrics:
+        declared = pair.original.recipe.metrics.get(metric.name)
+        if not (declared and declared.file and declared == pair.rerun.recipe.metrics.get(metric.name)):
+            continue
+        if metric.self_reported and not metric.equal and _rewritten(pair, [declared.file]):
+            yield f"{_against(metric)}, although both runs read it from the same {declared.file}."
+
+
 def _scored_from_withheld(run: InspectedRun) -> dict[str, list[str]]:
     """The files of each metric that reads a withheld output. Only a rerun that writes the same can score it."""
     files = {name: list(filter(None, (m.file, m.against))) for name, m in run.recipe.metrics.items()}
@@ -196,7 +218,7 @@ def _scored_from_withheld(run: InspectedRun) -> dict[str, list[str]]:
 
 
 def _rewritten(pair: RunPair, files: list[str]) -> bool:
-    return all(pair.original.outputs.get(file) == pair.rerun.outputs.get(file) for file in files)
+    return all(pair.original.outputs.get(file, "") == pair.rerun.outputs.get(file) for file in files)
 
 
 def _broken_checks(pair: RunPair) -> Iterator[str]:
@@ -222,8 +244,9 @@ def other_counts(pair: RunPair) -> Iterator[tuple[str, bool]]:
         registered = [entry.metrics[name] for entry in pair.registry.entries if name in entry.metrics]
         if all(declared.time_boxed for declared in registered or [metric]):
             continue
-        # Version 1 had no `time_boxed`, and a run with other bits may honestly have stopped at another step.
-        fixed = bool(registered) or (recipe.version > 1 and not pair.changed)
+        # Version 1 had no `time_boxed`, and a run that does not repeat may honestly stop at another step.
+        repeats = pair.evidence or (pair.metrics and not pair.changed and all(m.equal for m in pair.metrics))
+        fixed = bool(registered or (recipe.version > 1 and repeats))
         for span in counted_spans(metric):
             (spans, items), (our_spans, our_items) = (
                 span_counts(pair.original, span),
@@ -360,6 +383,7 @@ def caveats(pair: RunPair) -> Iterator[str]:
                 f" than the registry's {m.tolerance:g}, which applies."
             )
     yield from (found for found, fixed in other_counts(pair) if not fixed)
+    yield from doubtful_spans(pair.rerun)
     compared = {metric.name for metric in pair.metrics}
     if stated := [m.name for m in pair.rerun.report.metrics if m.self_reported and m.name not in compared]:
         yield f"Shown but not compared, since the author calls them performance: {_listed(stated)}."
