@@ -33,6 +33,10 @@ def database(arguments: list[str]) -> str:
     return os.fsdecode(answer.stdout).rpartition("# Make data base, printed on")[2]
 
 
+def variable(name: str, text: str) -> str:
+    return "".join(re.findall(rf"^{name} :?= (.*)", text, re.MULTILINE)[-1:])
+
+
 def rules(section: str) -> Iterator[tuple[str, list[str]]]:
     """The target and the prerequisites of each rule that has a recipe.
 
@@ -42,7 +46,9 @@ def rules(section: str) -> Iterator[tuple[str, list[str]]]:
         head, _, recipe = entry.partition("\n#  recipe to execute")
         lines = re.findall(r"^([^#\t\n].*?)::?(?: (.*))?$", head, re.MULTILINE)
         commands = re.findall(r"^\t[-@+\s]*(\S.*)", recipe, re.MULTILINE)
-        only_folder = commands and all(re.fullmatch(r"(mkdir|echo) [^;&|>]*", line) for line in commands)
+        only_folder = commands and all(
+            re.fullmatch(r"(mkdir|echo) [^;&|>]*|touch \S+/\.(git)?keep", line) for line in commands
+        )
         if recipe and lines and not only_folder:
             yield lines[-1][0], lines[-1][1].partition("|")[0].split()
 
@@ -62,7 +68,7 @@ def fits(name: str, pattern: str, prerequisites: list[str], folder: str, strictl
 
 def targets(text: str, paths: list[str], strictly: bool) -> tuple[list[str], list[str]]:
     """Those of `paths` that explicit rules make, and those that pattern rules may, as make spells them."""
-    folder = "".join(re.findall(r"^CURDIR :?= (.*)", text, re.MULTILINE)[-1:])
+    folder = variable("CURDIR", text)
     implicit, _, explicit = text.partition("\n# Implicit Rules\n")[2].partition("\n# Files\n")
     search = re.findall(r"^(?:VPATH :?=|vpath \S+) (.*)", text, re.MULTILINE)
     homes = [Path(folder, home) for home in ("", *re.findall(r"[^:\s]+", " ".join(search)))]
@@ -102,11 +108,22 @@ def staleness(named: list[str], matched: list[str], version: str) -> str:
     return "\n".join(["mlperf-equals := =", f"{LISTING}: ;", *lines, ".DEFAULT_GOAL :=", ""])
 
 
+def backdate_folders(names: list[str], text: str) -> None:
+    """A new file in a folder, as from `make | tee trained/log`, must not make it look made. Each is done once."""
+    for folder in filter(Path.is_dir, (Path(variable("CURDIR", text), name) for name in names)):
+        done = Path(f"/tmp/.mlperf-make-folder-{folder.stat().st_ino}")
+        if not done.exists():
+            done.touch()
+            os.utime(folder, (Path(LISTING).stat().st_mtime - 1,) * 2)
+
+
 def main(arguments: list[str]) -> None:
     listing, text = json.loads(Path(LISTING).read_bytes()), database(arguments)
-    version = "".join(re.findall(r"^MAKE_VERSION :?= (.*)", text, re.MULTILINE)[-1:])
+    version = variable("MAKE_VERSION", text)
+    named, matched = targets(text, listing["sealed"], strictly=False)
+    backdate_folders(named, text)
     with tempfile.NamedTemporaryFile(dir="/tmp", prefix=".mlperf-make-", delete=False) as file:
-        file.write(os.fsencode(staleness(*targets(text, listing["sealed"], strictly=False), version)))
+        file.write(os.fsencode(staleness(named, matched, version)))
     # Make hands its options on to any make that it starts, which must read its own file instead.
     os.environ["MLPERF_MAKE_RULES"] = file.name
     fresh = [

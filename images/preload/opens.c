@@ -6,8 +6,10 @@
  */
 #include "preload.h"
 #include <sys/sendfile.h>
+#include <time.h>
 
 #define SEALED_DATE 946684800 /* as in execution/working_copy.py */
+#define IMAGE_CODE "/opt/code/" /* the image holds the sealed files too */
 #define TRACE "/job/trace/"
 
 /* These programs compute nothing from the bytes that they read. */
@@ -15,7 +17,7 @@
 #define UNPACKERS " gzip gunzip bzip2 bunzip2 xz unxz zstd unzstd unzip "
 #define PACKERS " tar zip git "
 #define INSPECTORS " cmp diff wc du file md5sum sha1sum sha256sum sha512sum b2sum cksum "
-#define ARCHIVE_TYPES " .zip .tar .tgz .tar.gz .tar.bz2 .tar.xz "
+#define ARCHIVE_TYPES " .zip .tar .tgz .tar.gz .tar.bz2 .tar.xz .tar.zst "
 
 static bool tracing;
 static const char *reading; /* the kind of note for a file that this program reads, if any */
@@ -110,9 +112,24 @@ static bool is_packing(void) {
            (fcntl(archive.file, F_GETFL) & O_ACCMODE) != O_RDONLY;
 }
 
-static void note_reading(ino_t inode, int file) {
+/* A note's date says whether an output was written before it, but the clock that dates files moves in ticks
+ * of some milliseconds. Waiting for the next one settles that. Few files get this, so that no run is slowed. */
+static void await_tick(void) {
+    static int waits;
+    struct timespec before, now, pause = {0, 200000};
+    if (waits++ >= 8 || syscall(SYS_clock_gettime, CLOCK_REALTIME, &before)) return;
+    for (int tries = 0; tries < 100 && !syscall(SYS_clock_gettime, CLOCK_REALTIME_COARSE, &now); tries++) {
+        if (now.tv_sec > before.tv_sec || (now.tv_sec == before.tv_sec && now.tv_nsec > before.tv_nsec)) return;
+        syscall(SYS_nanosleep, &pause, NULL);
+    }
+}
+
+static void note_reading(ino_t inode, int file, const char *path) {
+    if (!reading) return;
+    const char *kind = is_packing() ? "packed" : program_is_among(" tar ") && is_archive(path) ? "unpacked" : reading;
+    if (!strcmp(kind, "read") && path && !strstr(path, ".py") && !has_note(kind, inode)) await_tick();
     /* A note that was there already stands for an earlier read, which copying the file must not undo. */
-    if (reading) newest_read = note(is_packing() ? "packed" : reading, inode, file) ? inode : 0;
+    newest_read = note(kind, inode, file) ? inode : 0;
 }
 
 static void after_open(int file, const char *path, int flags) {
@@ -123,6 +140,8 @@ static void after_open(int file, const char *path, int flags) {
         archive.file = file, archive.inode = status.st_ino;
     else if (file == archive.file)
         archive.inode = 0;
+    if (path && !strncmp(path, IMAGE_CODE, sizeof IMAGE_CODE - 1) && S_ISREG(status.st_mode))
+        note_reading(~status.st_ino, file, path); /* a number that no file of the working copy has */
     if (!is_in_working_copy(&status)) return;
     if (!is_sealed(&status) && !status.st_size) {
         if (access == O_RDONLY) return;
@@ -135,7 +154,7 @@ static void after_open(int file, const char *path, int flags) {
         } else if (access == O_RDWR)
             note("updated", status.st_ino, file);
         else if (access == O_RDONLY)
-            note_reading(status.st_ino, file);
+            note_reading(status.st_ino, file, path);
     }
 }
 

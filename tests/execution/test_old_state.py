@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import tarfile
 
 import pytest
 import yaml
@@ -139,7 +140,8 @@ def test_a_verdict_tells_a_recomputed_result_from_a_copied_one(tmp_path):
         import json, os, shutil
         shutil.copy("best/metrics.json", "metrics.json")
         open("table.txt", "w").write("the table")
-        os.system("cmp table.txt expected/table.txt; ln expected/linked.txt .")
+        assert open("table.txt").read() == open("expected/table.txt").read()
+        os.system("ln expected/linked.txt .; cp /opt/code/expected/twin.txt .; tar xf old.tar")
         os.system("tar c expected/tarred.txt | tar xO > tarred.txt")
         assert json.load(open("report.ipynb"))["cells"][0]["outputs"] == []
         open("report.ipynb", "w").write("executed")
@@ -148,12 +150,14 @@ def test_a_verdict_tells_a_recomputed_result_from_a_copied_one(tmp_path):
     folder = small_registry(
         tmp_path / "paper", script, metrics=metrics, deterministic=["[lt]*.txt", "report.ipynb"]
     )
-    files = {f"expected/{name}.txt": f"the {name}" for name in ("table", "linked", "tarred")}
+    files = {f"expected/{name}.txt": f"the {name}" for name in ("table", "linked", "tarred", "twin")}
     files["best/metrics.json"] = '{"accuracy": 0.99}'
     files["report.ipynb"] = json.dumps({"cells": [{"outputs": [{"text": "accuracy: 0.99"}]}]})
     for name, text in files.items():
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(text)
+    with tarfile.open(folder / "old.tar", "w") as archive:
+        archive.add(__file__, "trained.txt")
 
     def verdict():
         original = run_folder("--registry", folder, cwd=tmp_path)
@@ -164,7 +168,10 @@ def test_a_verdict_tells_a_recomputed_result_from_a_copied_one(tmp_path):
         "report.ipynb",
         "table.txt",
     ]
-    assert "may hold earlier results: best/metrics.json." in " ".join(result["notes"])
+    assert (
+        "may hold earlier results: best/metrics.json, expected/table.txt, expected/twin.txt, old.tar."
+        in " ".join(result["notes"])
+    )
     edit_yaml(folder / "workloads.yaml", lambda file: file["workloads"]["probe"].pop("deterministic"))
     assert verdict()["rule"] == "reproduce.measured"
 
@@ -194,6 +201,7 @@ found.json: fit.sh
 \techo found >> made; bash $< > $@
 logs:
 \t@mkdir $@
+\ttouch logs/.gitkeep
 iris.csv:
 \tcurl -O https://example.invalid/iris.csv
 crash:
@@ -203,7 +211,7 @@ crash:
 
 def test_make_redoes_sealed_targets_once_and_leaves_declared_data_alone(tmp_path):
     folder = shutil.copytree(ROOT / "tests/environment-with-make", tmp_path / "paper")
-    command = "bash -c 'make -j2 && make && ! make crash'"
+    command = "bash -c 'touch trained/log && make -j2 && make && ! make crash'"
     workload = {"environment": "environment.yml", "command": command, "datasets": ["clean", "raw"]}
     (folder / "workloads.yaml").write_text(json.dumps({"workloads": {"probe": workload}}))
     datasets = {"clean": {"path": "clean.csv", "writable": False}, "raw": {"path": "raw.csv"}}

@@ -28,6 +28,8 @@ def pair(recipe=KEPT, outputs=SCORES, **notes):
     [
         (pair(files_read=["best.json"]), "measured"),
         (pair(outputs=SCORES | {"metrics.json": "the data digits.csv"}), "measured"),
+        (pair(outputs=SCORES | {"metrics.json": "unpacked"}, predating=["metrics.json"]), "measured"),
+        (pair(files_read=["best.json"], recomputed=["metrics.json"]), "something"),
         (pair(), "something"),
         (pair(files_read=["expected.bin"]), "something"),
         (

@@ -4,7 +4,7 @@ from mlperf_harness.trust.rewrites import (
     FileUse,
     RewrittenFile,
     files_read,
-    possible_originals,
+    first_opened,
     read_then_rewritten,
 )
 
@@ -79,8 +79,13 @@ def test_the_files_read_are_those_other_than_source_whose_content_was_taken_in()
 
 
 def test_any_use_but_emptying_may_have_passed_a_file_on():
-    uses = [FileUse(kind, kind) for kind in ("packed", "touched", "emptied")]
-    assert possible_originals(uses) == {"packed", "touched"}
+    uses = [
+        FileUse("read", "a", 2),
+        FileUse("packed", "a", 1),
+        FileUse("read", "a", 3),
+        FileUse("emptied", "b", 0),
+    ]
+    assert first_opened(uses) == {"a": 1}
 
 
 def test_setuptools_may_rewrite_its_records():

@@ -16,7 +16,7 @@ from mlperf_harness.containers.logs import BoundedLog, Notice
 from mlperf_harness.containers.outputs import link_or_copy
 from mlperf_harness.formats import limits
 from mlperf_harness.formats.errors import CheckError, LimitError, MachineError
-from mlperf_harness.formats.events import MARKER, Progress, Rank, parse_event
+from mlperf_harness.formats.events import MARKER, Event, Progress, Rank, parse_event
 from mlperf_harness.formats.machine import Allowance
 from mlperf_harness.host.console import Advance, human_bytes, progress
 
@@ -158,13 +158,17 @@ class _Log:
             with suppress(ValueError, ValidationError):
                 self.allowance = Allowance.model_validate(json.loads(line)["allowance"])
                 return
-        # A progress bar leaves its line unfinished, so an event may follow on the same one.
-        bar = line[: max(line.rfind(MARKER), 0)]
-        bar = bar if b"\r" in bar else b""
-        if (event := parse_event(line[len(bar) :])) is None:
+        # An event may follow a progress bar's unfinished line, or another worker's event.
+        start, *rest = line.split(MARKER)
+        events = [event for piece in rest if (event := parse_event(MARKER + piece))]
+        if (start and b"\r" not in start) or not events or len(events) < len(rest):
             self._text(line + b"\n")
             return
-        self._text(bar)
+        self._text(start)
+        for event in events:
+            self._event(event)
+
+    def _event(self, event: Event) -> None:
         if isinstance(event, Progress):
             self._advance(event.done, event.total, event.remark[:80])
         else:

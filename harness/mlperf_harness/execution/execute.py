@@ -165,4 +165,5 @@ def _run_step(
         files_read=read.named,
         more_files_read=read.more,
         recomputed=read.recomputed,
+        predating=read.predating,
     )

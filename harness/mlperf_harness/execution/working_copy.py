@@ -3,9 +3,9 @@
 import json
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path, PurePosixPath
 
@@ -15,6 +15,7 @@ from mlperf_harness.execution.job import SETUPS
 from mlperf_harness.formats import limits
 from mlperf_harness.formats.datasets import how_to_declare
 from mlperf_harness.formats.errors import CheckError, InputError, MachineError
+from mlperf_harness.formats.image import CODE
 from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.host.console import say
 from mlperf_harness.host.folders import cached_folder, folder_files
@@ -23,9 +24,10 @@ from mlperf_harness.trust.rewrites import (
     FileUse,
     RewrittenFile,
     files_read,
-    possible_originals,
+    first_opened,
     read_then_rewritten,
 )
+from mlperf_harness.trust.runs import matching
 
 # Copies get these dates, so that a file which the command wrote shows even if its bytes are the same.
 # images/preload/opens.c knows a sealed file by the first one.
@@ -133,6 +135,7 @@ class FilesRead:
     named: tuple[str, ...] = ()
     more: int = 0
     recomputed: tuple[str, ...] = ()
+    predating: tuple[str, ...] = ()
 
 
 def check_old_state(recipe: Recipe, folder: Path, written: list[str], provided: Provided) -> FilesRead:
@@ -161,24 +164,33 @@ def check_old_state(recipe: Recipe, folder: Path, written: list[str], provided: 
     metric_files = {metric.file for metric in recipe.metrics.values()}
     scored = {sha256_file(out / name) for name in written if name in metric_files}
     read = sorted(files_read(uses), key=lambda name: (recipe.code[name].sha256 not in scored, name))
-    # A program of an existing image may copy a file unseen.
-    recomputed = (
-        () if recipe.image else tuple(islice(_recomputed(recipe, out, written, uses, provided), _MOST_NAMED))
+    named = FilesRead(tuple(read[:_MOST_NAMED]), len(read[_MOST_NAMED:]))
+    if recipe.image:  # whose programs may copy a file unseen
+        return named
+    judged = matching(dict.fromkeys(written, ""), [*recipe.deterministic, *filter(None, metric_files)])
+    dates = {name: (out / name).stat().st_mtime_ns for name in judged}
+    started = (trace / "loaded").lstat().st_mtime_ns
+    # Moving, linking or unpacking a file keeps its date.
+    new = {name: date for name, date in dates.items() if date >= started}
+    return replace(
+        named,
+        recomputed=tuple(_recomputed(recipe, out, new, uses, provided)),
+        predating=tuple(name for name in dates if name not in new),
     )
-    return FilesRead(tuple(read[:_MOST_NAMED]), len(read[_MOST_NAMED:]), recomputed)
 
 
 def _recomputed(
-    recipe: Recipe, out: Path, written: list[str], uses: list[FileUse], provided: Provided
+    recipe: Recipe, out: Path, dates: Mapping[str, int], uses: list[FileUse], provided: Provided
 ) -> Iterator[str]:
-    """The outputs that equal a sealed file, although the step never opened one with that content."""
-    unopened = {file.sha256 for file in recipe.code.values()}
-    unopened -= {recipe.code[name].sha256 for name in possible_originals(uses)}
+    """The outputs that equal a sealed file, and were written before the step opened any with that content."""
+    opened = first_opened(uses)
     sizes = {provided.files[name].st_size for name in recipe.code} - {0}
-    for name in written:
-        status = (out / name).stat()
-        # Moving or linking a file opens nothing, but keeps its date.
-        if status.st_size in sizes and status.st_mtime > _DATA_DATE and sha256_file(out / name) in unopened:
+    twins: dict[str, list[str]] = {}
+    for name, file in recipe.code.items():
+        twins.setdefault(file.sha256, []).append(name)
+    for name, date in dates.items():
+        same = twins.get(sha256_file(out / name), []) if (out / name).stat().st_size in sizes else []
+        if same and all(date < opened[twin] for twin in same if twin in opened):
             yield name
 
 
@@ -205,4 +217,5 @@ def _file_uses(trace: Path, provided: Provided) -> Iterator[FileUse]:
     with os.scandir(trace) as entries:
         for note in filter(Path.is_symlink, map(Path, islice(entries, _MOST_NOTES))):
             kind, _, inode = note.name.partition("-")
-            yield FileUse(kind, names.get(inode, str(note.readlink()).removeprefix("/out/")))
+            path = str(note.readlink()).removeprefix("/out/").removeprefix(f"{CODE}/")
+            yield FileUse(kind, names.get(inode, path), note.lstat().st_mtime_ns)

@@ -78,7 +78,9 @@ class StepRecord(Model):
     more_files_read: int = optional(0, ge=0)
     """How many more there were."""
     recomputed: tuple[RelativePath, ...] = optional(())
-    """The outputs that equal a sealed file which it never opened, such as an expected result. At most 200."""
+    """The scored or deterministic outputs that equal a sealed file, and were written before it was ever opened."""
+    predating: tuple[RelativePath, ...] = optional(())
+    """The scored or deterministic outputs whose date lies before the step, as that of an unpacked file does."""
 
 
 class Performance(Model):

@@ -24,14 +24,17 @@ def rewritten_data(run: SignedRun) -> list[str]:
 def copied_outputs(run: SignedRun, given: Mapping[str, str]) -> dict[str, str]:
     """What each output is that proves nothing, by its name. `given` is as `agreement.given_files` returns it.
 
-    An output that equals a sealed file is a copy, unless the step is known never to have opened that file.
+    An output that equals a sealed file is a copy, unless the step wrote it before ever opening that file.
     """
     recomputed = {name for step in run.report.steps for name in step.recomputed}
     others = _given(run, sealed=())
     found = {
         name: (others if name in recomputed else given).get(sha256) for name, sha256 in run.outputs.items()
     }
-    return {name: origin for name, origin in found.items() if origin}
+    old = (name for step in run.report.steps for name in step.predating)
+    return dict.fromkeys(old, "older than the run, as an unpacked file is") | {
+        name: origin for name, origin in found.items() if origin
+    }
 
 
 def _given(run: SignedRun, sealed: Collection[str]) -> dict[str, str]:
@@ -41,6 +44,6 @@ def _given(run: SignedRun, sealed: Collection[str]) -> dict[str, str]:
 
 def only_repeats(run: SignedRun, metrics: Iterable[str]) -> bool:
     """Whether each of these metrics is read from a copy of data, or of a sealed file that the run read."""
-    given, declared = _given(run, set(sealed_files_read(run))), run.recipe.metrics
+    copies, declared = copied_outputs(run, _given(run, set(sealed_files_read(run)))), run.recipe.metrics
     files = [declared[name].file if name in declared else None for name in metrics]
-    return bool(files) and all(run.outputs.get(file or "") in given for file in files)
+    return bool(files) and all(file in copies for file in files)

@@ -22,6 +22,8 @@ class FileUse:
     """`read`, `copied`, `packed`, `unpacked`, `extended`, `emptied`, `touched`, or `updated` (read and write)."""
     name: str
     """The name under which the file was sealed, even if the step had moved it."""
+    date: int = 0
+    """When the step first did this, on the clock that dates files."""
 
 
 @dataclass(frozen=True)
@@ -39,9 +41,10 @@ def files_read(uses: Iterable[FileUse]) -> set[str]:
     return {use.name for use in uses if use.kind in {*_READING, "copied"} and not is_source(use.name)}
 
 
-def possible_originals(uses: Iterable[FileUse]) -> set[str]:
-    """The files whose sealed content may have reached an output. Any other was at most written over."""
-    return {use.name for use in uses if use.kind != "emptied"}
+def first_opened(uses: Iterable[FileUse]) -> dict[str, int]:
+    """From when on each file's sealed content could reach an output. Any other file was at most written over."""
+    newest_first = sorted(uses, key=lambda use: -use.date)
+    return {use.name: use.date for use in newest_first if use.kind != "emptied"}
 
 
 def read_then_rewritten(uses: Iterable[FileUse], rewritten: Iterable[RewrittenFile]) -> list[str]:
