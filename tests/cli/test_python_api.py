@@ -1,15 +1,18 @@
 """The functions of `mlperf_harness`: they match the commands, print nothing, and work in Jupyter."""
 
 import ast
+import errno
 import inspect
 import json
 import logging
 import os
 import pkgutil
+import re
 import signal
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import typer
@@ -18,6 +21,7 @@ import mlperf_harness as api
 from commands.sweep.trainer import call, trainer
 from mlperf_harness import commands
 from mlperf_harness.cli.app import make_app
+from support import small_registry
 
 # How the command line shows a result is no matter for a function.
 DISPLAY = {"--format", "--open", "--quiet", "--results"}
@@ -104,6 +108,22 @@ def test_a_sweep_takes_values_as_well_as_text(tmp_path):
     by_value = api.run(sweep={"rate": [1e-5, 1], "name": ["1.10"]}, seeds=range(2), **options)
     assert by_value == api.run(sweep=["rate=1e-5,1", 'name="1.10"'], seeds="0,1", **options)
     assert len(by_value.planned) == 4
+    assert api.run(sweep={"rate": 0.1}, **options) == api.run(sweep="rate=0.1", **options)
+
+
+def test_a_run_that_does_not_finish_names_the_folder_of_its_work(tmp_path, monkeypatch):
+    script = "open('model.bin', 'w').write('weights')\n"
+    options = {"output_dir": tmp_path / "out"}
+    (crashed,) = api.run(registry=small_registry(tmp_path / "crash", script + "1 / 0"), **options).runs
+    assert (crashed.unfinished / "outputs/model.bin").read_text() == "weights"
+    assert crashed.model_dump(mode="json")["unfinished"] == str(crashed.unfinished)
+    registry = small_registry(tmp_path / "fine", script)
+    for failure in (OSError(errno.ENOSPC, "No space left on device"), api.MachineError("No room.")):
+        monkeypatch.setattr("mlperf_harness.execution.jobs.publish_copy", Mock(side_effect=failure))
+        with pytest.raises(api.MachineError) as raised:
+            api.run(registry=registry, **options)
+        kept = re.search(r"is kept in (\S+)\.", str(raised.value))[1]
+        assert Path(kept, "outputs/model.bin").read_text() == "weights"
 
 
 @pytest.mark.parametrize(
@@ -116,6 +136,9 @@ def test_a_sweep_takes_values_as_well_as_text(tmp_path):
         (lambda: api.run(sweep={"threads": []}), "no values"),
         (lambda: api.verify(None), "path cannot be None"),
         (lambda: api.verify("a\0b"), "NUL"),
+        (lambda: api.verify(""), "empty string is no path"),
+        (lambda: api.run(seeds=3), r"seeds=range\(3\)"),
+        (lambda: api.run(seeds=[-1]), "greater than or equal to 0"),
         (lambda: api.verify("absent"), "does not exist"),
         (lambda: api.compare("a", "b", max_slowdown=float("nan")), "max_slowdown cannot be"),
         (lambda: api.init(Path(__file__) / "below"), "Not a directory"),
@@ -124,6 +147,18 @@ def test_a_sweep_takes_values_as_well_as_text(tmp_path):
 def test_a_bad_argument_is_an_input_error(attempt, cause):
     with pytest.raises(api.InputError, match=cause):
         attempt()
+
+
+def test_an_empty_argument_is_not_the_current_folder():
+    refused = call("verify", "")
+    assert (refused.code, "empty string is no path" in refused.err) == (2, True)
+
+
+def test_too_many_outputs_are_refused_with_the_stated_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr("mlperf_harness.formats.limits.OUTPUT_FILES", 10)
+    registry = small_registry(tmp_path / "registry", "for name in range(30): open(str(name), 'w')")
+    (refused,) = api.run(registry=registry, output_dir=tmp_path / "out").runs
+    assert "the limit of 10 files" in refused.problems[0]
 
 
 def test_functions_read_the_variables_that_commands_read(monkeypatch, tool, tmp_path):

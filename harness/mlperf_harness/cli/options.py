@@ -41,7 +41,16 @@ KeyFile = Annotated[
 Signers = Annotated[
     list[str] | None, Option("--signer", metavar="FINGERPRINT", help="Accept this signer, and no other.")
 ]
-ResultPath = Annotated[Path, Argument(metavar="PATH", help="A run folder, a folder of runs, or a package.")]
+
+
+def path(text: str) -> Path:
+    """`Path` alone would take an empty argument for the current folder. Help shows this function's name."""
+    return arguments.as_path(text)
+
+
+ResultPath = Annotated[
+    Path, Argument(metavar="PATH", parser=path, help="A run folder, a folder of runs, or a package.")
+]
 PlatformName = Annotated[
     Literal["linux-64", "linux-aarch64"] | None,
     Option("--platform", help="Emulate another platform. Its timings are never compared."),

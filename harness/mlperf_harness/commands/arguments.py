@@ -32,6 +32,8 @@ Planned_co = TypeVar("Planned_co", covariant=True)
 
 def as_path(path: AnyPath) -> Path:
     """No shell has expanded `~` in a string that comes from Python, so this does."""
+    if path == "":  # most often a variable that was not set
+        raise InputError("An empty string is no path.", "For the current folder, write a dot.")
     return Path(os.path.expanduser(path) if isinstance(path, str) else path)  # noqa: PTH111 - it never raises
 
 
@@ -104,8 +106,9 @@ def _checked(name: str, value: object, annotation: Any) -> object:
     try:
         checked = adapter.validate_python(value)
     except ValidationError as error:
-        reasons = [problem["msg"] for problem in error.errors()]
-        raise InputError(f"{name} cannot be {shown}: {reasons[0]}.") from None
+        # Of the forms that an argument may take, the one that got furthest is the one that was meant.
+        reason = max(error.errors(), key=lambda problem: len(problem["loc"]))["msg"]
+        raise InputError(f"{name} cannot be {shown}: {reason}.") from None
     for item in checked if isinstance(checked, list | tuple) else [checked]:
         if isinstance(item, str | Path) and "\0" in str(item):
             raise InputError(f"{name} cannot be {shown}: it holds a NUL character.")
@@ -132,6 +135,7 @@ def verb_with_dry_run(
 
 def explained(error: OSError) -> HarnessError:
     cause = f"{error.strerror or error}" + (f": {error.filename}." if error.filename else ".")
+    cause = " ".join([cause, *getattr(error, "__notes__", ())])
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return MachineError(cause, "Free some disk space, for example with `mlperf cache prune`.")
     if isinstance(error, PermissionError) or error.errno == errno.EROFS:

@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from mlperf_harness.commands.arguments import (
     AnyPath,
@@ -23,6 +24,7 @@ from mlperf_harness.execution.forecast import make_forecast
 from mlperf_harness.execution.session import RunOutcome, Session
 from mlperf_harness.execution.workloads import plan_workloads, run_plans, with_sources
 from mlperf_harness.formats.base import Model
+from mlperf_harness.formats.errors import InputError
 from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.formats.report import Report, SweepPoint
 from mlperf_harness.formats.scores import Quality
@@ -43,6 +45,8 @@ class RunEntry(Model):
     workload: str
     profile: ProfileName
     path: Path | None
+    unfinished: Path | None
+    """The folder that keeps the logs and outputs of a run that started and did not finish."""
     passed: bool
     quality: Quality | None
     problems: tuple[str, ...]
@@ -94,6 +98,15 @@ class SweepDryRun(RunDryRun):
     """For each source of an estimate, how many runs it was used for."""
 
 
+def _no_bare_number(seeds: object) -> object:
+    if isinstance(seeds, Integral):
+        raise InputError(
+            f"seeds={seeds} could mean a count or one seed.",
+            f"Write seeds=range({seeds}) for that many seeds, or seed={seeds} for that one.",
+        )
+    return seeds
+
+
 @verb_with_dry_run(Runs, RunDryRun)
 def run(
     workloads: Names = (),
@@ -107,8 +120,8 @@ def run(
     threads: Threads | None = None,
     numerics: Numerics | None = None,
     device: Device | None = None,
-    sweep: Names | Mapping[str, Sequence[AxisValue]] = (),
-    seeds: str | Sequence[Seed] | None = None,
+    sweep: Names | Mapping[str, Sequence[AxisValue] | AxisValue] = (),
+    seeds: Annotated[str | Sequence[Seed] | None, BeforeValidator(_no_bare_number)] = None,
     repeat: Annotated[int, Field(ge=1)] | None = None,
     scheduler: str | None = None,
     mirrors: Places = (),
@@ -167,6 +180,7 @@ def _entry(done: RunOutcome) -> RunEntry:
         workload=recipe.workload,
         profile=recipe.profile,
         path=made.folder.absolute() if made else None,
+        unfinished=done.unfinished,
         passed=done.passed,
         quality=made.report.quality if made else None,
         problems=made.report.problems if made else (str(done.error),),

@@ -46,7 +46,7 @@ def checked_outputs(out: Path, most: int = limits.OUTPUT_FILES) -> Tree:
 def step_outputs(out: Path, provided: Provided) -> StepOutputs:
     """What a workload's step created or changed."""
     given = len(provided.files) + len(provided.links) + provided.empty_folders
-    tree = _listed(out, limits.OUTPUT_FILES + 2 * given)
+    tree = _listed(out, limits.OUTPUT_FILES, 2 * given)
     links = {name: _target(out / name) for name in tree.irregular if (out / name).is_symlink()}
     _refuse_irregular([name for name in tree.irregular if name not in links], "a FIFO, socket or device")
     files = {name: status for name, status in tree.files.items() if not provided.is_untouched(name, status)}
@@ -59,11 +59,13 @@ def _target(link: Path) -> str:
     return printable(os.readlink(link))  # noqa: PTH115, since pathlib would tidy the text
 
 
-def _listed(out: Path, most: int) -> Tree:
+def _listed(out: Path, most: int, spare: int = 0) -> Tree:
+    """`spare` is room for what the step was given, which does not count towards its limit."""
     try:
-        return list_tree(out, most, unlock=True)
+        return list_tree(out, most + spare, unlock=True)
     except InputError as error:
-        raise CheckError(f"The outputs are refused: {error.message.replace(str(out), '/out')}") from error
+        cause = error.message.replace(str(out), "/out").replace(f"of {most + spare:,} ", f"of {most:,} ")
+        raise CheckError(f"The outputs are refused: {cause}") from error
 
 
 def _refuse_irregular(names: Collection[str], kinds: str) -> None:

@@ -9,7 +9,7 @@ from mlperf_harness.execution.execute import execute, require_device
 from mlperf_harness.execution.session import Job, RunOutcome, Session, execute_remotely
 from mlperf_harness.execution.unfinished import keep_unfinished
 from mlperf_harness.formats.datasets import how_to_declare
-from mlperf_harness.formats.errors import CheckError, InputError, LimitError
+from mlperf_harness.formats.errors import CheckError, HarnessError, InputError, LimitError
 from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.formats.report import Baseline, Observation
 from mlperf_harness.formats.scores import Score
@@ -59,11 +59,22 @@ def _conclude(session: Session, job: Job, work: Path, observe: Callable[[], Obse
     try:
         return record_run(session, job, observe(), work)
     except BaseException as error:
-        keep_unfinished(job.plan.recipe, work / "run", session.output_dir)
+        kept = keep_unfinished(job.plan.recipe, work / "run", session.output_dir)
         if not isinstance(error, CheckError):
+            if kept:
+                _name_folder(error, kept)
             raise
         error.remedy = error.remedy or _advice(job.plan, error)
-        return RunOutcome(job, error=error)
+        return RunOutcome(job, error=error, unfinished=kept)
+
+
+def _name_folder(error: BaseException, kept: Path) -> None:
+    """A caller in Python, or one that reads JSON, sees the error and none of our messages."""
+    sentence = f"The run's work is kept in {kept}."
+    if isinstance(error, HarnessError):
+        error.remedy = f"{error.remedy} {sentence}".strip()
+    else:
+        error.add_note(sentence)
 
 
 def _advice(plan: Plan, error: CheckError) -> str:

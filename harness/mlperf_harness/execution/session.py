@@ -137,6 +137,8 @@ class RunOutcome:
     run: Run | None = None
     error: HarnessError | None = None
     rescored: Score | None = None
+    unfinished: Path | None = None
+    """With an error, the folder that keeps the logs and outputs, if a step had started."""
 
     @property
     def passed(self) -> bool:

@@ -51,17 +51,18 @@ def keep_in_cache(run: Path, kept: Path) -> bool:
     return True
 
 
-def keep_unfinished(recipe: Recipe, run: Path, output_dir: Path) -> None:
-    """Keep the logs and outputs of `run`, a folder that `execute` filled, and say where they are."""
+def keep_unfinished(recipe: Recipe, run: Path, output_dir: Path) -> Path | None:
+    """Keep the logs and outputs of `run`, a folder that `execute` filled. Say and return where they are."""
     kept = place_in_cache(recipe)
     if not keep_in_cache(run, kept):
-        return
+        return None
     try:
         with suppress(OSError):  # the results disk is full or gone, so they stay in the cache
             kept = _deliver(kept, output_dir / UNFINISHED)
     finally:
         with suppress(OSError):  # the terminal may have hung up
             say(f"The logs of the unfinished run, and all that it wrote, are in {kept}.")
+    return kept.absolute()
 
 
 def _deliver(kept: Path, folder: Path) -> Path:

@@ -31,14 +31,17 @@ class SweepOptions:
 
 
 def parse_sweep_options(
-    sweeps: Sequence[str] | Mapping[str, Sequence[Scalar]],
+    sweeps: Sequence[str] | Mapping[str, Sequence[Scalar] | Scalar],
     seeds: str | Sequence[int] | None,
     repeat: int | None,
     pinned: Overrides,
 ) -> SweepOptions:
     """Axes and seeds come as text from the command line, and may come as values from Python."""
     if isinstance(sweeps, Mapping):
-        given = [(name, tuple(values)) for name, values in sweeps.items()]
+        given = [
+            (name, (values,) if isinstance(values, Scalar) else tuple(values))
+            for name, values in sweeps.items()
+        ]
     else:
         given = [parse_axis(text, "--sweep") for text in sweeps]
     if seeds is not None:
