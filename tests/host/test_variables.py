@@ -30,7 +30,7 @@ def test_a_command_names_the_variable_that_it_cannot_use(name, text, tmp_path):
 
 
 def test_a_malformed_mirror_is_named_without_its_password():
-    answer = call("fetch", "--dry-run", env={"MLPERF_MIRROR": "http://me:hunter2@[bad"})
+    answer = call("fetch", "--dry-run", env={"MLPERF_MIRROR": "http://me:hunter2" + "@[bad"})
     assert (answer.code, "MLPERF_MIRROR" in answer.err, "hunter2" in answer.err) == (2, True, False)
 
 

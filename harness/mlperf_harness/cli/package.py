@@ -31,7 +31,7 @@ def package(
     ] = False,
     accept_names: Annotated[
         bool,
-        Option("--accept-names", help="With --anonymous: seal files that hold your name or home folder."),
+        Option("--accept-names", help="With --anonymous: seal files that hold your name, home or cache."),
     ] = False,
     accept_credentials: Annotated[
         list[str] | None,

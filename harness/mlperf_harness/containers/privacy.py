@@ -20,17 +20,22 @@ STAND_IN = b"/host"
 @contextmanager
 def hiding(folders: Iterable[Path], listener: Listener) -> Iterator[Listener]:
     """A listener that passes output on to `listener`, with the folders' paths replaced."""
-    mounts = ""
-    with suppress(OSError):  # macOS has no such file
-        mounts = os.fsdecode(Path("/proc/self/mountinfo").read_bytes())
-    names = {name for folder in folders for name in visible_names(folder, mounts)}
-    secrets = {spelling for name in names for spelling in _spellings(name)}
+    secrets = host_spellings(folders)
     out, err = Redactor(secrets, listener.stdout), Redactor(secrets, listener.stderr)
     try:
         yield replace(listener, stdout=out.write, stderr=err.write)
     finally:
         out.flush()
         err.flush()
+
+
+def host_spellings(folders: Iterable[Path]) -> set[bytes]:
+    """Each way in which a program in a container could write the paths of these folders."""
+    mounts = ""
+    with suppress(OSError):  # macOS has no such file
+        mounts = os.fsdecode(Path("/proc/self/mountinfo").read_bytes())
+    names = {name for folder in folders for name in visible_names(folder, mounts)}
+    return {spelling for name in names for spelling in _spellings(name)}
 
 
 def visible_names(folder: Path, mountinfo: str) -> set[str]:

@@ -6,6 +6,7 @@ import json
 import random
 import string
 import zipfile
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from hypothesis import strategies as st
 
 from commands.sweep.trainer import call
 from mlperf_harness.commands.packages import search
+from mlperf_harness.commands.packages.anonymous import refuse_names
 from mlperf_harness.commands.packages.credentials import refuse_credentials
 from mlperf_harness.formats.errors import CheckError
 from support import small_registry
@@ -53,11 +55,31 @@ def refusal(content, name="file", accepted=()):
         ("aws_secret_access_key = @", made_up(40)),
         ("export WANDB_API_KEY=@", HEX),
         ('wandb.login(key="@")', HEX),
-        ("machine tracker.example login user password @", HEX),
+        ("os.environ['WANDB_API_KEY'] = '@'", HEX),
+        ('"os.environ[\\"WANDB_API_KEY\\"] = \\"@\\"\\n",', HEX),
+        ("os.environ.setdefault('COMET_API_KEY', '@')", HEX),
+        ("os.getenv('API_KEY', '@')", made_up(29)),
+        ("os.getenv('API_KEY', default='@')", HEX),
+        ("os.getenv('API_KEY') or '@'", HEX),
+        ("api_key: str = '@'", HEX),
+        ("api_key: Optional[str] = field(default='@')", HEX),
+        ("add_argument('--api-key', default='@')", HEX),
+        ("add_argument('--api-key', '-k',\n  type=str, help='a key (yours)',\n  default='@')", HEX),
+        ("python train.py --api-key @", HEX),
+        ("python train.py --comet_api_key '@'", HEX),
+        ("login --token @", HEX),
+        ("ENV WANDB_API_KEY @", HEX),
+        ("KEY=${WANDB_API_KEY:-@}", HEX),
+        ("api_key:\n  value: @", HEX),
+        ("api_key:\r\n  desc: null\r\n  value: @", HEX),
+        ('{"api_key": {"value": "@"}}', HEX),
+        ("- name: WANDB_API_KEY\n  value: @", HEX),
+        ("db_password: @", HEX),
+        ("machine tracker.example login user" + " password @", HEX),
         ('{"username":"me","key":"@"}', HEX[:32]),
         ('{"auths": {"images.example": {"auth": "@"}}}', "bWU6aHVudGVyMnRvbw=="),
         ("-----BEGIN OPENSSH PRIVATE" + " KEY-----\n@", made_up(70)),
-        ("@", "xoxb-1234567-1234567-" + made_up(24)),
+        ("@", "xoxb" + "-1234567-1234567-" + made_up(24)),
         ('"remote": "https://me:@@git.example/lab.git"', "hunter2!x"),
         ("postgresql://:@@db.example/runs", "hunter2"),
         ("https://data.example/a.csv?v=1&amp;token=@", "s3cr3t"),
@@ -81,8 +103,13 @@ def test_each_format_is_one_finding_with_its_line_and_without_its_secret(templat
         'f"https://host.example/a?token={token}" "https://host.example/?token=%s" https://host.example/?token=$KEY',
         "ssh://git@git.example:22/a http://host.example:8080/user@example.org https://host.example/?max_tokens=100",
         "guide ACCAGTTGCAGGTCATTGCA peptide ASIALKQMNDERTYGHLKPW APEXOPTIMIZERS",
+        f"export HF_TOKEN=hf_{'x' * 34} ghp_{'X' * 36} HF_TOKEN=YOUR_HF_TOKEN_GOES_HERE_123",
+        "AKIAIOSFODNN7EXAMPLE aws_secret_access_key = 'wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY'",
+        "['api_key', 'resnet50_learning_rate'] --api-key $KEY --api-key --resnet50-weights-v2",
+        f"--pad-token reserved_special_token_250\napi_key:\n  value: null\ncommit:\n  value: {HEX}",
+        f"add_argument('--api-key'); add_argument('--commit', default='{HEX}')",
     ],
-    ids=range(7),
+    ids=range(12),
 )
 def test_hashes_images_and_placeholders_are_no_credentials(text):
     assert refusal(text) == ""
@@ -173,18 +200,18 @@ def test_storage_results_are_searched_too(tmp_path):
 @pytest.mark.parametrize(
     "entry",
     [
-        {"url": "http://127.0.0.1:9/a.csv?token=s3cr3t"},
+        {"url": "http://127.0.0.1:9/a.csv?token=" + "s3cr3t"},
         {
             "files": [
                 {
                     "name": "a",
                     "sha256": "a" * 64,
                     "bytes": 1,
-                    "sources": [{"url": "http://127.0.0.1:9/a?v=1&X-Amz-Signature=s3cr3t"}],
+                    "sources": [{"url": "http://127.0.0.1:9/a?v=1&X-Amz-Signature=" + "s3cr3t"}],
                 }
             ]
         },
-        {"url": "http://me:s3cr3t@127.0.0.1:9/a.csv"},
+        {"url": "http://me:s3cr3t" + "@127.0.0.1:9/a.csv"},
     ],
 )
 def test_an_address_with_a_secret_reaches_no_lock_and_no_run(entry, tmp_path):
@@ -203,12 +230,29 @@ def test_a_token_that_is_declared_public_may_be_signed(tmp_path):
         "name": "a",
         "sha256": "a" * 64,
         "bytes": 1,
-        "sources": [{"url": "https://127.0.0.1:9/a?sig=all"}],
+        "sources": [{"url": "https://127.0.0.1:9/a?sig=" + "all"}],
     }
     (registry / "datasets.yaml").write_text(
         json.dumps({"datasets": {"table": {"files": [file], "public_token": True}}})
     )
     assert "a?sig=" in call("run", "--registry", registry, "--dry-run").ok().out
+
+
+@pytest.mark.parametrize(
+    ("text", "is_refused"),
+    [
+        ("data/root/x, ./root/y and https://host.example/root/", False),
+        ("/root/work", True),
+        ("saved to '/root/work'", True),
+        ("1 2 0:3 /disk/my\\040lab/mlperf-edu/scratch /out rw", True),
+        ("/disk/other/mlperf-edu", False),
+    ],
+)
+def test_the_home_folder_and_a_cache_outside_it_are_names(text, is_refused, monkeypatch):
+    monkeypatch.setenv("HOME", "/root")
+    monkeypatch.setenv("XDG_CACHE_HOME", "/disk/my lab")
+    with pytest.raises(CheckError, match="on line 2") if is_refused else nullcontext():
+        refuse_names([("outputs/notes.txt", f"first\n{text}".encode())])
 
 
 def test_anonymous_finds_a_name_at_the_end_of_a_large_output(tmp_path):

@@ -147,6 +147,31 @@ def test_copies_in_named_outputs_code_and_logs_do_not_pass_in_silence(tmp_path):
     assert "but there is a copy of all or a part of it in recipe/code/backup.txt" in sealed.err
 
 
+def test_rows_are_found_whatever_stands_between_their_words(tmp_path):
+    forms = {
+        "list": "row",
+        "spaces": "'  '.join(row)",
+        "tabs": "repr(chr(9).join(row))",
+        "dict": "dict(zip(header, row))",
+        "json": "json.dumps(dict(zip(header, row)), indent=1)",
+        "header": "header",
+        "others": "[row[0], 'Nobody', *row[2:]]",
+    }
+    script = "import csv, json\nheader, *rows = csv.reader(open('people.csv'))\nprint(rows[0])\n"
+    for name, form in forms.items():
+        script += f"for row in rows: print({form}, file=open('{name}.txt', 'a'))\n"
+    registry = small_registry(tmp_path / "registry", script, datasets=["people"], deterministic=["*.txt"])
+    rows = "".join(f"{number},Kowalczyk,{1950 + number},0.{number}5,asthma\n" for number in range(9))
+    (registry / "people.csv").write_text(f"identifier,last_name,year_of_birth,dose,diagnosis\n{rows}")
+    (registry / "datasets.yaml").write_text("datasets: {people: {path: people.csv}}")
+    results = ran(registry)
+    found = package(results, tmp_path / "p.zip").json["error"]["message"].splitlines()[1:]
+    files = {line.split(":")[0].strip() for line in found}
+    assert files == {"logs/run.stdout.log", *(f"outputs/{name}.txt" for name in list(forms)[:5])}
+    accepted = package(results, tmp_path / "p.zip", *(f"--accept-copy={name}" for name in files))
+    assert "Only a sample of private data is searched for." in accepted.ok().err
+
+
 def test_a_checkpoint_from_private_data_makes_its_user_private_and_is_not_withheld_in_silence(tmp_path):
     registry = with_records(tmp_path, deterministic=[])
     declared = json.loads((registry / "workloads.yaml").read_text())

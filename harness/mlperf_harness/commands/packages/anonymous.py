@@ -2,16 +2,19 @@
 
 import hmac
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 
-from mlperf_harness.commands.packages.search import any_text_of, search
+from mlperf_harness.commands.packages.search import any_of, literal, search
+from mlperf_harness.containers.privacy import host_spellings
 from mlperf_harness.formats.errors import CheckError
 from mlperf_harness.formats.machine import Machine
 from mlperf_harness.formats.statement import ENVELOPE
+from mlperf_harness.host.home import cache_dir
 from mlperf_harness.host.scratch import remove_tree
 from mlperf_harness.results.bag import Content
 from mlperf_harness.results.record import sign_run
@@ -59,8 +62,8 @@ def _with_withheld(copy: Run, original: Run, key: PrivateKey) -> Run:
     return Run(copy.path, sealed)
 
 
-def own_names() -> list[str]:
-    """The home folder, and git's name and address. A bare user name would match too many words."""
+def own_names() -> list[bytes]:
+    """The home folder, the cache, and git's name and address. A bare user name would match too many words."""
     names = [f"{Path.home()}/"] if Path.home() not in (Path("/"), Path("/tmp")) else []
     if shutil.which("git"):
         name, address = (
@@ -68,18 +71,24 @@ def own_names() -> list[str]:
             for key in ("user.name", "user.email")
         )
         names += [text for text, mark in ((name, " "), (address, "@")) if mark in text]
-    return names
+    return [*map(os.fsencode, names), *sorted(host_spellings([cache_dir()]))]
+
+
+def _pattern_of(name: bytes) -> bytes:
+    """A home folder of one part, such as /root/, counts only at the start of a path: not in data/root/."""
+    start = rb"(?:(?m:^)|\\[nt]|[^\w.~})\n-])" if re.fullmatch(rb"/[^/]+/", name) else b""
+    return start + literal(name)
 
 
 def refuse_names(files: Sequence[tuple[str, Content]]) -> None:
     """Raise CheckError if a file, of whatever size, or a file's name, holds one of the author's names."""
     if not (names := own_names()):
         return
-    pattern = any_text_of(map(os.fsencode, names))
+    pattern = any_of(map(_pattern_of, names))
     hits = (next(search(name, content, pattern), None) for name, content in files)
     if found := list(islice(filter(None, hits), 10)):
         lines = [f"{hit.file} holds {os.fsdecode(hit.text)!r}, on line {hit.line}" for hit in found]
         raise CheckError(
             "\n  ".join(["The package would not be anonymous:", *lines]),
-            "Remove that and run the workload again, or pass --accept-names.",
+            "Remove that and run the workload again, leave an output out with --withhold, or pass --accept-names.",
         )

@@ -81,6 +81,11 @@ def package(
     for item in sealed.left_out:
         remedy = "fetches it" if item.obtainable else "must ask you"
         say(f"Left out {item.name}: {item.explanation}. A reviewer {remedy}.")
+    if any(item.private for item in sealed.left_out):
+        say(
+            "Only a sample of private data is searched for. Other rows, or data in another form,"
+            " may be in the code, logs and outputs: read them before you share the package."
+        )
     for line in describe_withheld(sealed.withheld):
         say(f"Carried only by digest: {line}")
     for sweep in sealed.absent:

@@ -29,6 +29,8 @@ class OmittedInput(Model):
     reason: str
     obtainable: bool
     """Whether a reviewer can fetch it without the author."""
+    private: bool = False
+    """Whether the public cannot have it, so that the package was searched for a sample of it."""
     copies: tuple[str, ...] = ()
     """The carried files that hold all or a part of it, and that the author accepted."""
 
@@ -85,7 +87,11 @@ def choose_data(runs: Sequence[Run], with_data: bool) -> tuple[dict[Input, Run],
         else:
             status = item.dossier.public_release_status or "not declared redistributable"
             reason = "--with-data was not given" if item.dossier.may_redistribute else f"it is {status}"
-            left_out.append(OmittedInput(name=item.id, reason=reason, obtainable=has_address(item)))
+            left_out.append(
+                OmittedInput(
+                    name=item.id, reason=reason, obtainable=has_address(item), private=is_private(item)
+                )
+            )
     for image in sorted({run.recipe.image for run in runs if run.recipe.image}):
         left_out.append(OmittedInput(name=image, reason="it is an existing image", obtainable="@" in image))
     return carried, left_out

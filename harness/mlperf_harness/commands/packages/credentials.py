@@ -64,6 +64,16 @@ def _has_digit(secret: str) -> bool:
     return any(map(str.isdigit, secret))
 
 
+def _is_key(value: str) -> bool:
+    """A value with no digit is more likely a variable, and one that starts like a path or an option is that."""
+    return _has_digit(value) and not re.match(r"--|/[a-z]+/", value)
+
+
+def _is_default(value: str) -> bool:
+    """After a name and a comma, words joined by underscores are the next name of a list."""
+    return _is_key(value) and not re.fullmatch(r"(?i)[a-z]+\d*(_([a-z]+\d*|\d+))+", value)
+
+
 def _is_aws_key(secret: str) -> bool:
     """A longer word, or one with no digit, is more likely base64 or a sequence of DNA or of a protein."""
     return not secret.isalnum() or (len(secret) == 20 and (_has_digit(secret) or secret.startswith("AKIA")))
@@ -71,10 +81,32 @@ def _is_aws_key(secret: str) -> bool:
 
 def _is_password(secret: str) -> bool:
     """Code and manuals write a variable or the bare word where a password would stand."""
-    return not re.fullmatch(r"(?i)[$%{<].*|\*+|pass(word|wd)?|pwd|token", secret)
+    return not re.fullmatch(r"(?i)[$%{<].*|[*.]+|pass(word|wd)?|pwd|token", secret)
 
 
-_ASSIGNED = r"""\\?["']?[ \t]{0,8}[=:][ \t]{0,8}\\?["']?"""
+_PLACEHOLDER = re.compile(
+    r"(?i:x{8}|^(?:[a-z]+[_-])*your[_-][a-z_-]+\d*$)|[_-]0{16,}$|\wEXAMPLE(?:KEY)?\W*$",
+)
+"""What manuals write in a token's place: `hf_xxxxxxxx`, `YOUR_KEY_1`, and AWS's keys that end in EXAMPLE."""
+
+_NAME = (
+    r"(?:(?i:(?:api|secret|secret[_-]access|kaggle|wandb)[_-]?key|(?:api|access|auth)[_-]?token"
+    r"|client[_-]secret|password)|_TOKEN|_SECRET)"
+)
+_QUOTE = r"""(?:\\?["'])"""  # a notebook has a backslash before it
+_ARGUMENT = rf"""(?:\w+ ?= ?)?(?:{_QUOTE}[^"'\n]*["']|\w+)"""
+_GIVEN = "|".join(
+    [
+        ":-",  # ${KEY:-V}
+        rf"{_QUOTE}?\]?[ \t]*[:?]?[=:][ \t]*{_QUOTE}?",  # key = V, "key": "V", environ["KEY"] = "V"
+        rf"(?: ?: ?[\w.\[\] |]+)? ?= ?(?:[\w.]*\(\s*(?:default=)?)?{_QUOTE}",  # key: str = "V", key = Secret("V")
+        rf"{_QUOTE}\) or\s*{_QUOTE}",  # getenv("KEY") or "V"
+        rf"{_QUOTE},(?:\s*{_ARGUMENT},){{0,6}}\s*default ?= ?{_QUOTE}",  # add_argument("--key", default="V")
+        rf"{_QUOTE}?[:,]?[\s{{]+(?:desc: null\s+)?{_QUOTE}?value{_QUOTE}?: *{_QUOTE}?",  # key: {value: V}
+    ]
+)
+"""What stands between a name and the value that it is given."""
+_VALUE = r"(?P<secret>[\w+/-]{16,})"
 _FORMATS = (
     *_from_library(aws.AWSKeyDetector, r"\b{}\w*", _is_aws_key),
     *_from_library(azure_storage_key.AzureStorageKeyDetector),
@@ -104,11 +136,12 @@ _FORMATS = (
     _Format("Docker Login", r'"auth": ?"(?P<secret>[A-Za-z0-9+/]{12,}=*)"'),
     _Format("netrc Password", r"machine [\w.:-]+\s+login \S+\s+password (?P<secret>[!-~]+)", _is_password),
     _Format("Bearer Token", r"Bearer (?P<secret>[\w.~+/=-]{20,})", _has_digit),
+    _Format("Named Key", rf"{_NAME}(?:{_GIVEN}){_VALUE}", _is_key),
+    _Format("Named Key", rf"{_NAME}{_QUOTE},\s*{_QUOTE}{_VALUE}", _is_default),  # getenv("KEY", "V")
     _Format(
         "Named Key",
-        r"(?:(?i:(?:api|secret|secret_access|kaggle)[_-]?key|(?:api|access|auth)[_-]?token|client_secret)"
-        rf"|_TOKEN|_SECRET|_PASSWORD){_ASSIGNED}(?P<secret>[\w+/-]{{16,}})",
-        _has_digit,
+        rf"(?:(?:--|ENV |setenv )(?:\w+[_-]){{0,3}}[A-Z]*{_NAME}|--token)(?:[ \t=]+|\s*\\\s+){_QUOTE}?{_VALUE}",
+        _is_key,
     ),
     _Format(
         "Password in an Address", r"[a-z]{2}://[\w.%+${}-]*:(?P<secret>[!#-&(-.0-?A-~]+)@[\w\[]", _is_password
@@ -193,7 +226,7 @@ def _recognise(text: bytes) -> tuple[str, str] | None:
     for known in _FORMATS:
         if match := re.fullmatch(known.pattern, text.decode("latin-1"), re.ASCII):
             secret = match.groupdict().get("secret") or match.group()
-            if known.is_real(secret):
+            if known.is_real(secret) and not _PLACEHOLDER.search(secret):
                 return known.kind, secret
     return None
 

@@ -54,7 +54,12 @@ def any_of(patterns: Iterable[bytes]) -> "Pattern":
 
 
 def any_text_of(texts: Iterable[bytes]) -> "Pattern":
-    return any_of(b"".join(b"\\x%02x" % byte for byte in text) for text in texts)
+    return any_of(map(literal, texts))
+
+
+def literal(text: bytes) -> bytes:
+    """The pattern that matches exactly this text."""
+    return b"".join(b"\\x%02x" % byte for byte in text)
 
 
 def parts(name: str, content: Content) -> Iterator[tuple[str, Iterator[bytes]]]:

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from mlperf_harness.commands.packages.contents import at_hand, is_private, lineage
-from mlperf_harness.commands.packages.search import BLOCK, any_text_of, parts, search
+from mlperf_harness.commands.packages.search import BLOCK, any_of, literal, parts, search
 from mlperf_harness.formats.base import Model
 from mlperf_harness.formats.errors import CheckError, InputError
 from mlperf_harness.host.console import say
@@ -22,6 +22,10 @@ _MOST_FILES, _MOST_PARTS, _MOST_PASSAGES = 200, 20, 2000
 """How much of each private dataset is sampled."""
 _SHORTEST, _LONGEST, _FEWEST_DISTINCT = 16, 64, 8
 """The bytes of a passage. One that is shorter or more uniform could occur anywhere by chance."""
+_MOST_WORDS, _FEWEST_LETTERS = 16, 12
+_PUNCTUATION = rb"\\[tnr]|[^0-9A-Za-z\x80-\xff]"
+_GAP = rb"(?:" + _PUNCTUATION + rb"""|[A-Za-z][\w.]*["']?[:=(])+"""
+"""What may stand between the words of a printed row: punctuation, and labels such as `'age':` or `float64(`."""
 _BOILERPLATE = re.compile(r"(?i)(^|/)(readme|licen[cs]e|notice|copying)[^/]*$")
 _AUTHORS_OWN = re.compile(r"(recipe/upstream/)*(recipe/code|outputs|logs)/")
 
@@ -49,10 +53,12 @@ def describe_withheld(withheld: Sequence[WithheldOutput]) -> Iterator[str]:
 
 @dataclass
 class PrivateData:
-    """What a copy of the runs' private data is known by. Each digest and passage maps to its dataset's id."""
+    """What a copy of the runs' private data is known by."""
 
     digests: dict[str, str] = field(default_factory=dict)
-    passages: dict[bytes, str] = field(default_factory=dict)
+    """The dataset's id for each digest."""
+    passages: dict[str, set[bytes]] = field(default_factory=dict)
+    """For each dataset's id, the patterns of the passages that were sampled."""
 
 
 def private_data(runs: Sequence[Run], registry: Registry) -> PrivateData:
@@ -76,7 +82,9 @@ def private_data(runs: Sequence[Run], registry: Registry) -> PrivateData:
             for name, start in starts:
                 if least <= len(start) < BLOCK:
                     known.digests[hashlib.sha256(start).hexdigest()] = item.id
-                known.passages |= dict.fromkeys(_passages(name, start, count), item.id)
+                as_pattern = literal if _is_binary(start) else _by_words
+                for passage in _passages(name, start, count):
+                    known.passages.setdefault(item.id, set()).add(as_pattern(passage))
     return known
 
 
@@ -95,10 +103,23 @@ def _starts(name: str, path: Path) -> Iterator[tuple[str, bytes]]:
             yield part, next(blocks, b"")
 
 
+def _is_binary(data: bytes) -> bool:
+    return b"\0" in data[:1024]
+
+
+def _by_words(passage: bytes) -> bytes:
+    """A pattern for a passage's words and numbers. If they alone could occur by chance, it is for the exact text."""
+    words = list(filter(None, re.split(_PUNCTUATION, passage)))[:_MOST_WORDS]
+    letters = b"".join(words)
+    if len(letters) < _FEWEST_LETTERS or len(set(letters)) < _FEWEST_DISTINCT - 2:
+        return literal(passage)
+    return _GAP.join(map(literal, words))
+
+
 def _passages(name: str, data: bytes, count: int) -> Iterator[bytes]:
     """The starts of the first lines, and of lines spread over the rest. Headers, which files share, are passed over."""
     first = 0
-    if b"\0" in data[:1024]:
+    if _is_binary(data):
         first = min(1024, len(data) // 2)
     elif re.search(r"(?i)\.[ct]sv(\.gz)?$", name):
         first = data.find(b"\n") + 1
@@ -230,14 +251,19 @@ def find_copies(
     Raises CheckError unless all of them are among `accepted`.
     """
     whole = {output.sha256: output.file for output in withheld if output.sha256 != _EMPTY} | private.digests
-    pattern = any_text_of(private.passages) if private.passages else None
+    patterns = {dataset: any_of(sorted(passages)) for dataset, passages in private.passages.items()}
     copies: dict[str, list[str]] = {}
     refused: dict[str, str] = {}
     for file in (file for file in files if _AUTHORS_OWN.match(file.name)):
+        passages = (
+            (dataset, f"{hit.place} holds a passage of")
+            for dataset, pattern in patterns.items()
+            for hit in search(file.name, file.path, pattern)
+        )
         if file.sha256 in whole:
             source, found = whole[file.sha256], f"{file.name} is a copy of"
-        elif pattern and (hit := next(search(file.name, file.path, pattern), None)):
-            source, found = private.passages[hit.text], f"{hit.place} holds a passage of"
+        elif passage := next(passages, None):
+            source, found = passage
         else:
             continue
         copies.setdefault(source, []).append(file.name)
