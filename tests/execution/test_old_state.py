@@ -93,7 +93,7 @@ def test_every_way_to_read_and_then_rewrite_a_sealed_file_fails(engine, tmp_path
 
 def test_overwriting_logging_copying_and_notebooks_pass(engine, tmp_path):
     result = run_folder("--registry", handling(tmp_path / "paper", HONEST), "--engine", engine, cwd=tmp_path)
-    assert read_json(tmp_path / result / "report.json")["steps"][0]["files_read"] == [
+    assert sorted(read_json(tmp_path / result / "report.json")["steps"][0]["files_read"]) == [
         *("field.nc", "gzipped", "only-copied", "only-read", "read-and-move", "snapshot", "touch"),
         *("touch-and-read", "twin-source"),
     ]
@@ -169,7 +169,7 @@ def test_a_verdict_tells_a_recomputed_result_from_a_copied_one(tmp_path):
         "table.txt",
     ]
     assert (
-        "may hold earlier results: best/metrics.json, expected/table.txt, expected/twin.txt, old.tar."
+        "may hold earlier results: best/metrics.json, expected/table.txt, old.tar, expected/twin.txt."
         in " ".join(result["notes"])
     )
     edit_yaml(folder / "workloads.yaml", lambda file: file["workloads"]["probe"].pop("deterministic"))

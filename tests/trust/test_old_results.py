@@ -73,3 +73,8 @@ def test_data_that_was_rewritten_is_named():
     ]
     outputs = SCORES | dict.fromkeys(["state.json", "runs/1.json", "runs/3.json", "linked/a.json"], "new")
     assert next(caveats(pair(KEPT.replace(inputs=inputs), outputs))).endswith(": runs/1.json, state.json.")
+
+
+def test_many_files_of_one_kind_do_not_crowd_out_another():
+    note = next(caveats(pair(files_read=[*(f"data/{n}.csv" for n in range(6)), "runs/model.json"])))
+    assert "data/0.csv, runs/model.json, data/1.csv" in note

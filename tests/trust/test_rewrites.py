@@ -90,3 +90,8 @@ def test_any_use_but_emptying_may_have_passed_a_file_on():
 
 def test_setuptools_may_rewrite_its_records():
     assert not fails("src/tool.egg-info/SOURCES.txt", "read emptied")
+
+
+def test_results_count_as_read_even_in_a_type_that_is_source_elsewhere():
+    names = ["runs/0/final.yaml", "Results.md", "configs/prune.yaml", "runs/plot.py"]
+    assert files_read(FileUse("read", name) for name in names) == set(names[:2])

@@ -26,6 +26,7 @@ from mlperf_harness.trust.rewrites import (
     files_read,
     first_opened,
     read_then_rewritten,
+    varied_first,
 )
 from mlperf_harness.trust.runs import matching
 
@@ -163,7 +164,7 @@ def check_old_state(recipe: Recipe, folder: Path, written: list[str], provided: 
     # A verdict must see the files that a metric's file repeats, so those are named first.
     metric_files = {metric.file for metric in recipe.metrics.values()}
     scored = {sha256_file(out / name) for name in written if name in metric_files}
-    read = sorted(files_read(uses), key=lambda name: (recipe.code[name].sha256 not in scored, name))
+    read = sorted(varied_first(files_read(uses)), key=lambda name: recipe.code[name].sha256 not in scored)
     named = FilesRead(tuple(read[:_MOST_NAMED]), len(read[_MOST_NAMED:]))
     if recipe.image:  # whose programs may copy a file unseen
         return named

@@ -62,14 +62,14 @@ If one of these fails, the verdict is `not-comparable`:
 23. The original wrote every deterministic output that it declares.  [reproduce.outputs]
 24. A run of a registry's code is scored as that registry says.  [reproduce.registry]
 25. The original's lock and code build the image that it names.  [reproduce.image]
-26. An output is evidence, or a quality metric is no copy of data or of a sealed file that the rerun read
-    (old_results.py).  [reproduce.measured]
+26. An output is evidence, or some quality metric comes from a file that is neither older than the run, nor a copy of
+    data or of a sealed file that the rerun read (old_results.py).  [reproduce.measured]
 
 With 16 to 26 met:
 
 27. The verdict is `identical` if all deterministic outputs are the same bit for bit, all quality metrics are equal, and
-    at least one of those outputs is evidence: neither empty, nor a copy of a file that the run was given. One that
-    equals a sealed file which the rerun never opened is no copy.  [reproduce.bits]
+    at least one of those outputs is evidence: not empty, not older than the run, and no copy of a file that the run was
+    given. One that the rerun wrote before opening its sealed twin is no copy.  [reproduce.bits]
 28. Short of that, it is `within-tolerance` if there is a quality metric, and else `not-comparable`.
     [reproduce.something]
 29. The command exits with 0 for those two verdicts only, and only if the original had passed and whatever --require and

@@ -6,12 +6,13 @@ Ask about the rerun, whose report the reader's own machine wrote. An author coul
 from collections.abc import Collection, Iterable, Mapping
 
 from mlperf_harness.trust.agreement import given_files
+from mlperf_harness.trust.rewrites import varied_first
 from mlperf_harness.trust.runs import SignedRun
 
 
 def sealed_files_read(run: SignedRun) -> list[str]:
     """Those other than source. A report names only so many, and counts the rest."""
-    return sorted({name for step in run.report.steps for name in step.files_read})
+    return varied_first(name for step in run.report.steps for name in step.files_read)
 
 
 def rewritten_data(run: SignedRun) -> list[str]:

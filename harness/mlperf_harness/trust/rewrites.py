@@ -4,13 +4,20 @@ Such a file carries state from an earlier run into this one: a script that resum
 checkpoint scores well without training at all. Overwriting a file without reading it is harmless.
 """
 
+import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from mlperf_harness.trust.stored_models import is_source
 
 _EXECUTED_IN_PLACE = (".ipynb",)
 _READING = {"read", "unpacked", "updated"}
+_WRITTEN_UP = re.compile(
+    r"(?<![a-z])(runs?|results?|outputs?|metrics|scores)(?![a-z]).*\.(ya?ml|toml|md|tex)$"
+)
+"""Types that are source as a rule, and results under such a name."""
 _HDF5_TYPES = (".h5", ".hdf5", ".hdf", ".h5ad", ".nc", ".nc4", ".mat", ".loom")
 
 
@@ -38,7 +45,19 @@ class RewrittenFile:
 
 def files_read(uses: Iterable[FileUse]) -> set[str]:
     """The files, other than source, whose sealed content the step took in. Each may hold an old result."""
-    return {use.name for use in uses if use.kind in {*_READING, "copied"} and not is_source(use.name)}
+    names = {use.name for use in uses if use.kind in {*_READING, "copied"}}
+    return {name for name in names if not is_source(name) or _WRITTEN_UP.search(name.lower())}
+
+
+def varied_first(names: Iterable[str]) -> list[str]:
+    """One of each folder and type before any second, so that many data files cannot crowd out one model."""
+    seen: Counter[tuple[PurePosixPath, str]] = Counter()
+    rank = {}
+    for name in sorted(set(names)):
+        kind = PurePosixPath(name).parent, PurePosixPath(name).suffix
+        seen[kind] += 1
+        rank[name] = seen[kind]
+    return sorted(rank, key=rank.__getitem__)
 
 
 def first_opened(uses: Iterable[FileUse]) -> dict[str, int]:

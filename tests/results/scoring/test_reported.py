@@ -117,3 +117,33 @@ def test_the_stated_decimal_mark_settles_a_doubtful_number(read, cell, decimal, 
 def test_pattern_that_never_finishes_is_given_up(read, monkeypatch):
     monkeypatch.setattr(reported, "_PATTERN_SECONDS", 0.05)
     assert "took more than" in read(STDOUT | {"pattern": "(a|aa)+$"}, "a" * 80 + "!").problem
+
+
+@pytest.mark.parametrize(
+    "final",
+    [
+        "tensor(nan)",
+        "[nan]",
+        "NA",
+        "None",
+        "-0.3",
+        "\x1b[32m0.1\x1b[0m",
+        " 0.1",
+        "tensor(0.1)",
+        "1,234.5",
+        "0,85",
+    ],
+)
+def test_an_early_value_never_stands_in_for_a_final_one_that_the_pattern_misses(read, final):
+    measured = read(DIGITS | {"pattern": r"loss ([\d.]+)"}, f"loss 0.9\nloss {final}\n")
+    assert (measured.value, final.strip()[:4].replace("\x1b", "\\x1b") in measured.problem) == (None, True)
+
+
+@pytest.mark.parametrize("pattern", [r"^loss ([\d.]+)", r"loss ([\d.]+) on test", r"epoch 1 loss ([\d.]+)"])
+def test_a_later_line_that_the_pattern_means_to_pass_over_is_no_miss(read, pattern):
+    first = "epoch 1 loss 0.9" if "epoch" in pattern else "loss 0.9 on test"
+    assert read(DIGITS | {"pattern": pattern}, f"{first}\nepoch 2 loss -0.3 on train\n").value == 0.9
+
+
+def test_other_values_behind_a_short_label_are_no_miss(read):
+    assert read(DIGITS | {"pattern": r"f1: ([\d.]+)"}, "f1: 0.9, gain: -3\nresume: None\n").value == 0.9

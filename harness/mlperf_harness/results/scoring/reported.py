@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 _PATTERN_SECONDS = 10
 _FLOAT = re.compile(r"[-+]?(\d*\.\d+(e[-+]\d+)?|\de[-+]\d+|inf)")
 """A fraction as Python writes it."""
+_WRAPPING = r"(?:[ \t\[(]|\x1b\[[\d;]{0,20}m|(?:tensor|array|Array|np\.float\d\d)\(){0,40}"
+"""What may stand between a label and its value: spaces, brackets, colours and the name of a type."""
 _DELIMITERS = (",", ";", "\t", "|")
 
 
@@ -179,13 +181,36 @@ def stdout(metric: Metric, raw: RawOutputs) -> float:
         raise UnscorableError(f"nothing on standard output matches {metric.pattern!r}")
     end, number = last.end(1), last[1]
     # A group such as ([\d.]+) takes the 1 of 1e-4, and passes over a later "loss nan" for an earlier number.
-    if rest := re.compile(r"\.?\d+|[eE][-+]?\d+").match(text, end):
+    after_integer = r"|,\d+" if number.lstrip("+-").isdecimal() else ""
+    if rest := re.compile(rf"\.?\d+|[eE][-+]?\d+{after_integer}").match(text, end):
         raise UnscorableError(
             f"`pattern` takes {number[:40]!r} out of the number {(number + rest[0])[:40]!r}"
         )
     if lost := _not_finite(_label(last), text, end):
         raise UnscorableError(f"after the last match, standard output says {lost[0].strip()!r}")
+    if missed := _missed_value(last):
+        raise UnscorableError(
+            f"after the last match, standard output says {missed!r}, which `pattern` misses"
+        )
     return _number(number, "the match")
+
+
+def _missed_value(last: "regex.Match[str]") -> str:
+    """A later value, such as -0.3 or tensor(0.1), whose line would match if it were written as the last match is."""
+    text, label = last.string, _label(last)
+    if not label:
+        return ""
+    value = r"(?:[-+]?(?:\.?\d[\d.]*|(?i:nan|inf)\b)|(?:NA|None|null)\b)"
+    written = text[text.rfind(label, 0, last.start(1)) : last.end(1)]
+    for later in deque(
+        re.compile(re.escape(label) + _WRAPPING + value).finditer(text, last.end()), maxlen=50
+    ):
+        line = text[max(later.start() - 200, 0) : later.start()].rpartition("\n")[2] + written
+        rest = text[later.end() : later.end() + 200].partition("\n")[0]
+        with suppress(TimeoutError):
+            if any(match.end(1) == len(line) for match in last.re.finditer(line + rest, timeout=0.2)):
+                return later[0]
+    return ""
 
 
 def _printed(log: bytes) -> str:
