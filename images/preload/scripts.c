@@ -28,6 +28,7 @@ static Ending unhandled;     /* the next command may still look at its $? */
 static Ending ignored;       /* nothing can excuse it any more */
 static Ending in_background; /* it counts unless the script waits for it by its id */
 static bool waits_by_id;
+static bool is_returned; /* `return $?` hands a crash to the function's caller */
 
 /* The children that have yet to be reaped. As process 1, bash also reaps orphans, which are not among them. */
 typedef struct {
@@ -81,7 +82,8 @@ WRAPPER int strcasecmp(const char *first, const char *second) {
 static bool is_recent(void) { return recent.code && !strncmp(recent_command, command(), sizeof recent_command - 1); }
 
 static void after_failure(void) {
-    Ending crash = command_is_among(" wait ") ? in_background : is_recent() ? recent : (Ending){0};
+    Ending crash = command_is_among(" wait ") ? in_background : is_recent() || is_returned ? recent : (Ending){0};
+    is_returned = false;
     if (!crash.code) return;
     if (!ignored.code && unhandled.pid != crash.pid) ignored = unhandled;
     unhandled = crash;
@@ -92,7 +94,8 @@ static void after_failure(void) {
 static void before_next_command(void) {
     const char *code = strstr(command(), "$?") ?: strstr(command(), "PIPESTATUS");
     bool is_saved = memchr(command(), '=', strcspn(command(), " ")) || command_is_among(" local export declare ");
-    if ((code && (is_saved || command_is_among(" [ [[ (( test case "))) || !strncmp(command(), "set -e", 6))
+    is_returned = code && command_is_among(" return ");
+    if ((code && (is_saved || is_returned || command_is_among(" [ [[ (( test case "))) || !strncmp(command(), "set -e", 6))
         unhandled = (Ending){0};
 }
 
@@ -134,7 +137,7 @@ void forget_crashes(void) {
     recent = unhandled = ignored = in_background = (Ending){0};
     memset(children, 0, sizeof children);
     is_subshell = true;
-    has_forked = waits_by_id = false;
+    has_forked = waits_by_id = is_returned = false;
 }
 
 /* A script may stop a server or a monitor that it started, and that is no crash. */

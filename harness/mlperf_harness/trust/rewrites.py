@@ -8,7 +8,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 
 from mlperf_harness.trust.stored_models import is_source
 
@@ -51,10 +50,11 @@ def files_read(uses: Iterable[FileUse]) -> set[str]:
 
 def varied_first(names: Iterable[str]) -> list[str]:
     """One of each folder and type before any second, so that many data files cannot crowd out one model."""
-    seen: Counter[tuple[PurePosixPath, str]] = Counter()
+    seen: Counter[tuple[str, str]] = Counter()
     rank = {}
     for name in sorted(set(names)):
-        kind = PurePosixPath(name).parent, PurePosixPath(name).suffix
+        folder, _, file = name.rpartition("/")
+        kind = folder, file.rpartition(".")[2] if "." in file else ""
         seen[kind] += 1
         rank[name] = seen[kind]
     return sorted(rank, key=rank.__getitem__)
