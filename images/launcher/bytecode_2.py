@@ -2,9 +2,9 @@
 
     python -sS /job/bytecode.py COUNT
 
-/inputs/N holds a module's path, a zero byte and its source, and /out/N gets its bytecode. What `marshal`
-writes depends on what the process has compiled before. So each module gets a process of its own, and its
-bytecode is the same in every environment and on any number of cores.
+/inputs/N is a batch: a marshalled list of paths and sources. /out/N-M gets the bytecode of its module M.
+What `marshal` writes depends on what the process has compiled before. So each batch gets a process of its
+own, and its bytecode is the same in every environment and on any number of cores.
 """
 
 import gc
@@ -28,9 +28,14 @@ def has_unsteady_order(value: object, in_set: bool = False) -> bool:
     return in_set and (value is None or value is Ellipsis or value != value)
 
 
-def compile_module(number: int) -> None:
+def compile_batch(number: int) -> None:
     with open(b"/inputs/%d" % number, "rb") as file:  # noqa: PTH123
-        path, _, source = file.read().partition(b"\0")
+        batch = marshal.loads(file.read())
+    for place, (path, source) in enumerate(batch):
+        compile_module(path, source, b"/out/%d-%d" % (number, place))
+
+
+def compile_module(path: bytes, source: bytes, output: bytes) -> None:
     try:
         code = compile(source, os.fsdecode(path), "exec", dont_inherit=True)
     except (SyntaxError, ValueError, RecursionError):
@@ -38,7 +43,7 @@ def compile_module(number: int) -> None:
     if sys.version_info < (3, 11) and has_unsteady_order(code):
         return  # Python compiles these few modules when they are imported
     header = importlib.util.MAGIC_NUMBER + UNCHECKED_HASH + importlib.util.source_hash(source)
-    with open(b"/out/%d" % number, "wb") as target:  # noqa: PTH123
+    with open(output, "wb") as target:  # noqa: PTH123
         target.write(header + marshal.dumps(code))
 
 
@@ -56,7 +61,7 @@ def main() -> None:
         if number >= workers:
             wait_for_one()
         if os.fork() == 0:
-            compile_module(number)
+            compile_batch(number)
             os._exit(0)
     for _ in range(min(count, workers)):
         wait_for_one()

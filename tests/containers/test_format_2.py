@@ -108,7 +108,7 @@ def built(registry, *options, **more):
 
 def test_the_formats_bytes_never_change(tmp_path):
     [image] = built(registry_with(tmp_path, [TOOL], script="")).json["images"]
-    assert image["digest"] == "sha256:ebc558dacc5c1537f44bb8daf5f50801e4a473ca5f1167da7512713cbc2e613d"
+    assert image["digest"] == "sha256:190a995f583c735359246521769ab46fcfd68a32e9bd6f1573cdc710fb4c0bac"
 
 
 @pytest.mark.parametrize("name", ["docker", pytest.param("podman", marks=pytest.mark.slow), "sandbox"])

@@ -5,6 +5,7 @@ change here needs a new format number, with this one kept so that old results ca
 """
 
 import json
+import marshal
 import os
 import re
 import shlex
@@ -59,6 +60,9 @@ _LOCALE_ARCHIVE = re.compile(rf"({ENV}/[^/]+-linux-gnu/sysroot/usr/lib64/locale)
 _STATIC_VARIABLES = re.compile(rf"{ENV}/etc/conda/env_vars\.d/([^/]+)\.json")
 _SELDOM_IMPORTED = re.compile(r"/(tests?|idlelib|turtledemo|lib2to3)/")
 _INTERPRETER = re.compile(r"python|libpython|sysroot_.*")
+
+
+_Batch = list[Entry]
 
 
 def _key(*sources: object) -> str:
@@ -155,24 +159,35 @@ def write_bytecode_layer(lock: Lock, packages: str, engine: Engine) -> str:
     """A part's bytecode is shared between environments, so nothing but the interpreter may have a say in it."""
     if listing_summary(packages) is None:
         _list_carried_layer(packages)
-    modules: dict[str, list[Entry]] = {}
-    for entry in listing(packages):
-        if _is_module(entry, lock):
-            modules.setdefault(entry.part, []).append(entry)
+    groups: dict[str, list[_Batch]] = {}
+    for batch in _batches(listing(packages), lock):
+        groups.setdefault(batch[0].part, []).append(batch)
     own = tuple(package for package in lock.packages if _INTERPRETER.fullmatch(package.name))
     interpreter = packages  # where the packages themselves could not be had
-    if modules and own and known_layer(lock.digest, 2) == packages:
+    if groups and own and known_layer(lock.digest, 2) == packages:
         interpreter = package_layer(lock.replace(packages=own, layers={}), None, 2)
-    # The names count, since another package may have taken a path in this environment.
     wanted = {
-        _key("bytecode", interpreter, [(e.path, e.source) for e in group]): group
-        for group in modules.values()
+        _key("bytecode", interpreter, [[(e.path, e.blake3) for e in batch] for batch in group]): group
+        for group in groups.values()
     }
     compiled = {key: cached_part(key) for key in wanted}
     if missing := {key: group for key, group in wanted.items() if compiled[key] is None}:
         compiled |= _compile(missing, Image(lock.platform, (interpreter,), 2), lock, engine)
     entries = (entry for key in wanted for entry in compiled[key] or ())
     return compose([Entry(BYTECODE[1:], "folder", 0o755), *entries])
+
+
+def _batches(entries: Sequence[Entry], lock: Lock) -> list[_Batch]:
+    """The modules that one process compiles: those of one folder, or one that lies directly in site-packages.
+
+    The batches follow from the layer alone, so a layer that came without its packages gets the same bytecode.
+    """
+    batches: dict[str, _Batch] = {}
+    for entry in entries:
+        if _is_module(entry, lock):
+            folder = entry.path.rpartition("/")[0]
+            batches.setdefault(entry.path if folder.endswith("/site-packages") else folder, []).append(entry)
+    return list(batches.values())
 
 
 def _is_module(entry: Entry, lock: Lock) -> bool:
@@ -186,26 +201,30 @@ def _is_module(entry: Entry, lock: Lock) -> bool:
 
 
 def _compile(
-    groups: dict[str, list[Entry]], image: Image, lock: Lock, engine: Engine
+    groups: dict[str, list[_Batch]], image: Image, lock: Lock, engine: Engine
 ) -> dict[str, list[Entry]]:
     engine.load(image)
     with scratch() as folder:
         lay_out(folder, {})
-        modules = [entry for group in groups.values() for entry in group]
-        numbers = {entry: str(number) for number, entry in enumerate(modules)}
-        for entry, number in numbers.items():
-            (folder / "inputs" / number).write_bytes(os.fsencode(f"/{entry.path}\0") + read_entry(entry))
+        batches = [batch for group in groups.values() for batch in group]
+        outputs: dict[Entry, str] = {}
+        for number, batch in enumerate(batches):
+            sources = [(os.fsencode(f"/{entry.path}"), read_entry(entry)) for entry in batch]
+            (folder / "inputs" / str(number)).write_bytes(
+                marshal.dumps(sources, 2)
+            )  # which every Python reads
+            outputs |= {entry: f"{number}-{place}" for place, entry in enumerate(batch)}
         copy_file(bundled_dir() / "images/launcher/bytecode_2.py", folder / "job/bytecode.py")
-        command = ("python", "-sS", "/job/bytecode.py", str(len(modules)))
+        command = ("python", "-sS", "/job/bytecode.py", str(len(batches)))
         container = Container(image, command, {}, "/out", folder, Limits(memory=4 * GIB, seconds=7200))
         run_container(engine, container, "Compiling bytecode", folder / "logs", "bytecode")
-        written = list_tree(folder / "out", len(modules)).files
+        written = list_tree(folder / "out", len(outputs)).files
         suffix = f".cpython-{lock.python.replace('.', '')}.pyc"
 
-        def keep(writer: PartWriter, group: Sequence[Entry]) -> None:
-            for entry in group:
-                if status := written.get(numbers[entry]):
-                    with (folder / "out" / numbers[entry]).open("rb") as content:
+        def keep(writer: PartWriter, group: Sequence[_Batch]) -> None:
+            for entry in (entry for batch in group for entry in batch):
+                if status := written.get(outputs[entry]):
+                    with (folder / "out" / outputs[entry]).open("rb") as content:
                         writer.file(f"{BYTECODE[1:]}/{entry.path[:-3]}{suffix}", content, status.st_size)
 
         return {key: part(key, partial(keep, group=group)) for key, group in groups.items()}

@@ -99,5 +99,5 @@ def _bytecode(lock: Lock, packages: str, engine: Engine, layer_format: int) -> s
         return builder(layer_format).write_bytecode_layer(lock, packages, engine)
 
     # From format 2 on the lock chooses the interpreter, so one lock's bytecode must not stand in for another's.
-    source = packages if layer_format == 1 else f"{lock.digest}-{packages}"
+    source = packages if layer_format == 1 else f"{lock.digest}-of-{packages}"
     return derived_layer(f"bytecode-{source}", layer_format, derive)
