@@ -7,10 +7,12 @@ from mlperf_harness.formats.measures import Series
 from mlperf_harness.formats.scores import Line, Plot
 from mlperf_harness.formats.workloads import Public
 from mlperf_harness.trust import grading
+from mlperf_harness.trust.caveats import caveats
+from mlperf_harness.trust.pairs import RunPair
 from mlperf_harness.trust.registered import Registered, RegistryMatch, entries_for, match
 from mlperf_harness.trust.runs import contradictions, false_page
 from mlperf_harness.trust.timings import clock_marks, timing_problems
-from mlperf_harness.trust.verdicts import RunPair, caveats, decide
+from mlperf_harness.trust.verdicts import decide
 from trust.values import ACCURACY, BASELINE, ENTRY, OUTPUTS, RECIPE, edited, run, scored, span, with_metrics
 
 CURVE = Series(title="Curve", x="step", y="loss")

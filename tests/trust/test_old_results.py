@@ -2,8 +2,10 @@
 
 import pytest
 
+from mlperf_harness.trust.caveats import caveats
+from mlperf_harness.trust.pairs import RunPair
 from mlperf_harness.trust.registered import RegistryMatch
-from mlperf_harness.trust.verdicts import RunPair, caveats, decide
+from mlperf_harness.trust.verdicts import decide
 from trust.values import LOSS, OUTPUTS, RECIPE, code, dataset, edited, run
 
 KEPT = RECIPE.replace(

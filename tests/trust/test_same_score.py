@@ -2,9 +2,24 @@
 
 import pytest
 
-from mlperf_harness.trust.registered import RegistryMatch
-from mlperf_harness.trust.verdicts import RunPair, caveats, decide
-from trust.values import ACCURACY, LOSS, OUTPUTS, RATE, RECIPE, edited, run, span, with_metrics
+from mlperf_harness.trust.caveats import caveats
+from mlperf_harness.trust.pairs import RunPair
+from mlperf_harness.trust.registered import Registered, RegistryMatch, match
+from mlperf_harness.trust.verdicts import decide
+from trust.values import (
+    ACCURACY,
+    BASELINE,
+    ENTRY,
+    LOSS,
+    OUTPUTS,
+    RATE,
+    RECIPE,
+    edited,
+    run,
+    span,
+    with_files,
+    with_metrics,
+)
 
 RAISED = OUTPUTS | {"predictions.npy": "better predictions"}
 
@@ -61,7 +76,7 @@ def test_equal_labels_beside_other_predictions_go_by_the_tolerance():
     [
         ("loss", "same", "reproduce.claims"),
         ("loss", "other", "reproduce.something"),
-        ("best", "same", "reproduce.something"),
+        ("best", "same", "reproduce.pair"),
     ],
 )
 def test_compare_refutes_two_values_that_were_read_alike_from_equal_files(key, content, rule):
@@ -94,3 +109,35 @@ def test_a_timer_that_the_hosts_clock_contradicts_is_pointed_out(seen, claims, d
         note for note in caveats(RunPair(run(recipe), rerun, RegistryMatch())) if "this host saw" in note
     ]
     assert len(notes) == doubted
+
+
+@pytest.mark.parametrize(
+    ("baseline", "ours", "rerun_threads", "rule"),
+    [
+        (BASELINE, RECIPE, 2, "reproduce.known-bits"),
+        (None, RECIPE, 2, "reproduce.something"),
+        (BASELINE, RECIPE.replace(params={"epochs": 99}), 2, "reproduce.something"),
+        (BASELINE, RECIPE, 1, "reproduce.something"),
+    ],
+)
+def test_a_registrys_own_recipe_with_reference_runs_must_give_the_same_bits(
+    baseline, ours, rerun_threads, rule
+):
+    original = run(
+        RECIPE.replace(threads=2), outputs=RAISED | {"weights.bin": "padded weights"}, accuracy=0.91
+    )
+    found = match(original.recipe, [(ENTRY, Registered(ours.replace(threads=2), baseline=baseline))])
+    assert (
+        decide(RunPair(original, run(RECIPE.replace(threads=rerun_threads), seconds=11.0), found))[1].id
+        == rule
+    )
+
+
+def test_two_runs_that_define_a_metric_differently_are_no_pair():
+    other = with_metrics(accuracy=ACCURACY.replace(labels="other.npy"))
+    assert decide(pair(RECIPE, run(other)))[2] == "The two runs compute accuracy in different ways."
+
+
+def test_wheels_that_the_author_built_are_pointed_out():
+    original = with_files(run(), {"recipe/wheels/own.whl": "0" * 64})
+    assert "recipe/wheels/own.whl" in " ".join(caveats(pair(RECIPE, original)))

@@ -5,9 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mlperf_harness.formats.reproduction import Comparison, MetricComparison, OutputComparison, Speed
+from mlperf_harness.trust.caveats import caveats
+from mlperf_harness.trust.pairs import RunPair, other_changes
 from mlperf_harness.trust.registered import RegistryMatch
 from mlperf_harness.trust.runs import Pages
-from mlperf_harness.trust.verdicts import Gate, RunPair, caveats, decide, failed_runs, other_changes
+from mlperf_harness.trust.verdicts import Gate, decide, failed_runs
 from trust.values import (
     ACCURACY,
     CHECKPOINT,
@@ -470,9 +472,7 @@ def test_what_bounds_an_identical_verdict_is_said_beside_it(found, caveat):
     assert caveat in said
 
 
-@pytest.mark.parametrize(
-    "recipe", [RECIPE.replace(writable_code=True), RECIPE.as_version(1), with_metrics(loss=LOSS)]
-)
+@pytest.mark.parametrize("recipe", [with_metrics(loss=LOSS), RECIPE.replace(writable_code=True)])
 def test_an_ordinary_run_has_no_caveat(recipe):
     assert list(caveats(twice(recipe))) == []
 

@@ -34,6 +34,9 @@ from mlperf_harness.host.console import human_bytes, say
 from mlperf_harness.registry.plans import Overrides, workload_code
 from mlperf_harness.results.pages.wording import incomparable
 from mlperf_harness.results.plan import Plan
+from mlperf_harness.results.run import Run
+from mlperf_harness.trust.agreement import given_files
+from mlperf_harness.trust.old_results import copied_outputs
 
 AxisValue = int | float | bool | str
 """In this order, so that one of numpy's integers is taken for a number."""
@@ -151,6 +154,8 @@ def run(
         return RunDryRun(planned=planned, **dict(make_forecast(plans, session.setting)))
     entries = []
     for done in run_plans(session, plans):
+        if done.run:
+            _warn_of_copies(done.run)
         if done.run is None:
             say(f"error: {done.error}")
         entries.append(_entry(done))
@@ -172,6 +177,13 @@ def show_code(session: Session, plans: Sequence[Plan], *, every_file: bool) -> N
         say(f"Sealing the code of {recipe.workload}, {human_bytes(code.bytes)}: {', '.join(shown)}")
         if code.left_out:
             say(f"Left out: {', '.join(f'{name} ({why})' for name, why in code.left_out.items())}")
+
+
+def _warn_of_copies(run: Run) -> None:
+    """An author should not learn from the reviewer that an output shows nothing."""
+    copies = copied_outputs(run.signed, given_files(run.recipe, run.report.datasets))
+    for name in [name for name in run.report.deterministic_outputs if name in copies][:5]:
+        say(f"{name} is {copies[name]}, so `mlperf reproduce` will not count it as evidence.")
 
 
 def _entry(done: RunOutcome) -> RunEntry:

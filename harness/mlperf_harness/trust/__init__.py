@@ -41,8 +41,8 @@ the grader's own registry, and never from the submission.
 
 These only ever warn: [grade.terms, grade.roster, grade.sweep].
 
-`reproduce` and `compare` need 1 to 4, and then give one of four verdicts (verdicts.py). If one of these fails, the
-verdict is `outside-tolerance`:
+`reproduce` and `compare` need 1 to 4, and then give one of four verdicts (verdicts.py). pairs.py says what is
+compared, and caveats.py gives the notes beside a verdict. If one of these fails, the verdict is `outside-tolerance`:
 
 16. Every quality metric is within the signed tolerance, or within a registry's if that is tighter. In a run of a
     registry's workload, a metric that the registry lacks must be equal.  [reproduce.tolerance]
@@ -51,13 +51,15 @@ verdict is `outside-tolerance`:
 18. Where equal bits are promised, equal deterministic outputs come with equal quality metrics: the same weights
     cannot score 0.943 in one run and 0.924 in the other. Whoever raises a score must edit the file that it is read
     from, so the rule still applies if that file differs and the weights are equal.  [reproduce.same-score]
+    A registry's unmodified recipe, of a workload that has reference runs, must then give equal bits too.
+    [reproduce.known-bits]
 19. The rerun passes every check that the original passed.  [reproduce.checks]
 20. Where the recipe fixes how much work is timed, both runs counted the same.  [reproduce.counts]
 
 If one of these fails, the verdict is `not-comparable`:
 
-21. There are two different runs, of one workload and profile. This is checked before all the others.
-    [reproduce.pair]
+21. There are two different runs, of one workload and profile, that define their metrics alike. This is checked
+    before all the others.  [reproduce.pair]
 22. Neither run contradicts itself.  [reproduce.consistent]
 23. The original wrote every deterministic output that it declares.  [reproduce.outputs]
 24. A run of a registry's code is scored as that registry says.  [reproduce.registry]

@@ -32,7 +32,7 @@ LINEAGE = Rule("grade.lineage", "A checkpoint comes from an intact, passing run 
 PUBLIC = Rule("grade.public", "Only a max result of a score- or performance-bearing workload is public.")
 RECOMPUTE = Rule("grade.recompute", "The checkpoint really gives these raw outputs.")
 COPY = Rule("grade.copy", "No two submissions are one run.")
-SWEEP = Rule("grade.sweep", "A package of a sweep holds all the runs that the sweep planned.")
+SWEEP = Rule("grade.sweep", "Whoever hands in a sweep hands in all the runs that it planned.")
 ROSTER = Rule("grade.roster", "Everyone on the roster handed something in.")
 
 _SWEPT = {"parameters", "memory limit", "threads", "numerics", "device"}

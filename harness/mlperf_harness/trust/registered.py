@@ -63,6 +63,8 @@ class RegistryMatch:
     notes: tuple[str, ...] = ()
     objection: str = ""
     """Why it cannot pass for the workload whose code it runs."""
+    repeats: bool = False
+    """Whether it is a registry's unmodified recipe, of a workload that has fresh reference runs."""
 
 
 def entries_for(recipe: Recipe, workloads: Mapping[str, Workload]) -> list[str]:
@@ -76,7 +78,7 @@ def entries_for(recipe: Recipe, workloads: Mapping[str, Workload]) -> list[str]:
 
 def match(recipe: Recipe, namesakes: Iterable[tuple[Workload, Registered | None]]) -> RegistryMatch:
     """Hold a recipe to each of its `entries_for`. None stands for an entry that has no recipe at its profile."""
-    entries, notes, objection = [], [], ""
+    entries, notes, objection, repeats = [], [], "", False
     for entry, registered in namesakes:
         if not _is_run_of(recipe, entry, registered):
             notes.append(f"It shares only its name with a registry's {recipe.workload}.")
@@ -87,6 +89,7 @@ def match(recipe: Recipe, namesakes: Iterable[tuple[Workload, Registered | None]
             continue
         expected = registered.expected(recipe).replace(checkpoint=recipe.checkpoint)
         changed, redefined = expected.differs_from(recipe), _redefined(recipe, expected)
+        repeats |= not changed and registered.baseline is not None
         if redefined and not {"code", "steps"} & set(changed):
             objection = f"It runs the registry's code, but computes {', '.join(redefined)} in another way."
         same = {
@@ -105,7 +108,7 @@ def match(recipe: Recipe, namesakes: Iterable[tuple[Workload, Registered | None]
             )
     if recipe.public.status in PUBLIC_STATUSES and not entries:
         notes.append(f"It calls itself {recipe.public.status}, on its author's word alone.")
-    return RegistryMatch(tuple(entries), tuple(notes), objection)
+    return RegistryMatch(tuple(entries), tuple(notes), objection, repeats)
 
 
 def _is_run_of(recipe: Recipe, entry: Workload, registered: Registered | None) -> bool:
@@ -116,7 +119,7 @@ def _is_run_of(recipe: Recipe, entry: Workload, registered: Registered | None) -
     ours = registered.recipe if registered else None
     return (
         recipe.public.status in PUBLIC_STATUSES
-        or any(_same_definition(m, recipe.metrics.get(name)) for name, m in entry.metrics.items())
+        or any(same_definition(m, recipe.metrics.get(name)) for name, m in entry.metrics.items())
         or (
             bool(entry.command) == recipe.writable_code and bool(entry.metrics.keys() & recipe.metrics.keys())
         )
@@ -125,7 +128,7 @@ def _is_run_of(recipe: Recipe, entry: Workload, registered: Registered | None) -
     )
 
 
-def _same_definition(ours: Metric, theirs: Metric | None) -> bool:
+def same_definition(ours: Metric, theirs: Metric | None) -> bool:
     return theirs is not None and ours.model_dump(include=_DEFINITION) == theirs.model_dump(
         include=_DEFINITION
     )
@@ -138,7 +141,7 @@ def _redefined(recipe: Recipe, expected: Recipe) -> list[str]:
         name
         for name, metric in expected.metrics.items()
         if (name == headline or name in recipe.metrics)
-        and not _same_definition(metric, recipe.metrics.get(name))
+        and not same_definition(metric, recipe.metrics.get(name))
     ]
 
 

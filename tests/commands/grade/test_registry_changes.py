@@ -103,3 +103,9 @@ def test_grade_sheets_show_performance_as_the_submitters_word(registry, submitte
     assert result["performance"]["speed"] > 0
     assert "speed (submitter's word)" in (registry.parent / "g/grades.csv").read_text().splitlines()[0]
     assert "The submitter's word: speed" in (registry.parent / "g/grades.html").read_text()
+
+
+def test_a_run_relabelled_with_another_seed_does_not_reproduce(registry, submitted, tmp_path):
+    folder = forge(copy_run(submitted["max"], tmp_path), {"seed": 0}, {"seed": 0})
+    answer = call("reproduce", folder, "--registry", registry, "--output-dir", tmp_path, "--format=json")
+    assert (answer.code, answer.json["results"][0]["rule"]) == (1, "reproduce.known-bits")

@@ -33,6 +33,7 @@ def run(folder, script, files=(), **entry):
     if (registry / "datasets.yaml").exists():
         call("lock", "--registry", registry).ok()
     answer = call("run", "--registry", registry, "--output-dir", folder / "runs", "--format=json")
+    (folder / "said.txt").write_text(answer.err)
     return Path(answer.json["runs"][0]["path"] or pytest.fail(answer.err))
 
 
@@ -92,6 +93,9 @@ def test_outputs_that_are_empty_or_copied_are_no_evidence(reproduce, tmp_path):
     ]
     assert answer.result["stored_models"] == ["old.pt (dataset old)"]
     assert "started from stored models" in answer.notes
+    assert (
+        "empty.out is empty, so `mlperf reproduce` will not count it" in (tmp_path / "said.txt").read_text()
+    )
 
 
 def test_a_run_is_not_compared_with_its_own_anonymous_package(honest, tmp_path):

@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -70,6 +69,8 @@ class _Sheet:
     grades: list[Grade] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     traces: list[Trace] = field(default_factory=list)
+    swept: dict[str, list[Run]] = field(default_factory=lambda: defaultdict(list))
+    """The runs of sweeps, by signer."""
     signers: set[str] = field(default_factory=set)
     reproductions: list[tuple[ResultLocation, OpenedResult]] = field(default_factory=list)
 
@@ -109,6 +110,8 @@ def grade_submissions(
         sheet.grades.append(Grade(submission=name, path=name))
     absent = sorted(set(roster) - {trust.names.get(signer) for signer in sheet.signers})
     sheet.findings += [rules.ROSTER.warns(name, f"{name} signed no intact submission.") for name in absent]
+    for runs in sheet.swept.values():
+        sheet.findings += [rules.SWEEP.warns(runs[0].path, gap.message) for gap in absent_runs(runs)]
     if found[1:]:
         sheet.findings += copies(sheet.traces)
     failed = defaultdict(set)
@@ -140,11 +143,6 @@ def _grade_submission(
         sheet.findings.append(rules.GRADABLE.fails(result.path, f"It cannot be graded: it is {what}."))
         sheet.grades.append(Grade(submission=result.path, path=result.path))
         return
-    if result.sealed.kind == "package":
-        with suppress(HarnessError):  # a run that cannot be read fails on its own row
-            sheet.findings += [
-                rules.SWEEP.warns(result.path, gap.message) for gap in absent_runs(result.runs)
-            ]
     for run in result.runs:
         signer = run.sealed.signed.fingerprint
         grade = Grade(
@@ -153,6 +151,8 @@ def _grade_submission(
         try:
             sheet.traces.append(trace(run, submission, result.sealed.signed.fingerprint))
             grade = _described(grade, run)
+            if run.report.sweep:
+                sheet.swept[signer].append(run)
             graded = grader.grade(run)
         except Exception as error:
             if submission.alone and isinstance(error, MachineError):

@@ -9,6 +9,8 @@ from mlperf_harness.formats.scores import Score
 from mlperf_harness.results.run import Run
 from mlperf_harness.trust import verdicts
 from mlperf_harness.trust.agreement import is_portable, why_bits_may_differ
+from mlperf_harness.trust.caveats import caveats
+from mlperf_harness.trust.pairs import RunPair, other_changes
 from mlperf_harness.trust.registered import RegistryMatch
 from mlperf_harness.trust.signatures import TrustedSigners
 from mlperf_harness.trust.stored_models import stored_models
@@ -116,7 +118,7 @@ def compare(
     original: Run, rerun: Run, match: RegistryMatch, trust: TrustedSigners, rescored: Score | None = None
 ) -> Comparison:
     """`rescored` is what the original's own outputs earn."""
-    pair = verdicts.RunPair(original.inspected, rerun.inspected, match, rescored)
+    pair = RunPair(original.inspected, rerun.inspected, match, rescored)
     verdict, rule, reason = verdicts.decide(pair)
     if rule is verdicts.PAIR:
         return not_comparable(original, trust, reason).replace(rule=rule.id)
@@ -135,11 +137,11 @@ def compare(
         despite=tuple(differences) if identical else (),
         first_diverging_step=None if identical else first_divergence(original.report, rerun.report),
         outputs=pair.outputs,
-        other_outputs_differing=len(verdicts.other_changes(pair)),
+        other_outputs_differing=len(other_changes(pair)),
         stored_models=tuple(stored_models(original.recipe)),
         metrics=pair.metrics,
         speed=speed(original.report, rerun.report, differences),
-        notes=tuple(verdicts.caveats(pair)),
+        notes=tuple(caveats(pair)),
         unmet=tuple(verdicts.failed_runs(pair)),
     )
 

@@ -68,6 +68,11 @@ def with_repetitions(compared: Sequence[ComparedPair], reruns: Sequence[Run]) ->
 
 
 def _speed(first: Sequence[Run], second: Sequence[Run], single: Speed) -> Speed:
+    # A run may lie beside its own anonymous copy, and is still one measurement.
+    first, second = (
+        [*{(r.report.started, r.report.performance.seconds): r for r in side}.values()]
+        for side in (first, second)
+    )
     before, after = ([sum(step.seconds for step in r.report.steps) for r in side] for side in (first, second))
     if len(first) == len(second) == 1 or (time := ratio(before, after)) is None:
         return single
