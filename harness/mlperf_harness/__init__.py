@@ -19,7 +19,7 @@ from mlperf_harness.formats.errors import LimitError as LimitError
 from mlperf_harness.formats.errors import MachineError as MachineError
 from mlperf_harness.formats.errors import OfflineError as OfflineError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from mlperf_harness.commands import *  # noqa: F403
