@@ -108,20 +108,24 @@ def staleness(named: list[str], matched: list[str], version: str) -> str:
     return "\n".join(["mlperf-equals := =", f"{LISTING}: ;", *lines, ".DEFAULT_GOAL :=", ""])
 
 
-def backdate_folders(names: list[str], text: str) -> None:
-    """A new file in a folder, as from `make | tee trained/log`, must not make it look made. Each is done once."""
+def date_folders(names: list[str], sealed: list[str], text: str) -> None:
+    """A folder's own date misleads. `make | tee trained/log` renews it, and overwriting its files does not."""
     for folder in filter(Path.is_dir, (Path(variable("CURDIR", text), name) for name in names)):
         done = Path(f"/tmp/.mlperf-make-folder-{folder.stat().st_ino}")
         if not done.exists():
             done.touch()
             os.utime(folder, (Path(LISTING).stat().st_mtime - 1,) * 2)
+        inside = (Path(path) for path in sealed if path.startswith(f"{os.path.normpath(folder)}/"))
+        if any(path.is_file() and path.stat().st_mtime > done.stat().st_mtime for path in inside):
+            newest = max(path.stat().st_mtime for path in folder.rglob("*") if path.exists())
+            os.utime(folder, (newest, newest))
 
 
 def main(arguments: list[str]) -> None:
     listing, text = json.loads(Path(LISTING).read_bytes()), database(arguments)
     version = variable("MAKE_VERSION", text)
     named, matched = targets(text, listing["sealed"], strictly=False)
-    backdate_folders(named, text)
+    date_folders(named, listing["sealed"], text)
     with tempfile.NamedTemporaryFile(dir="/tmp", prefix=".mlperf-make-", delete=False) as file:
         file.write(os.fsencode(staleness(named, matched, version)))
     # Make hands its options on to any make that it starts, which must read its own file instead.

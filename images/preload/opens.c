@@ -126,7 +126,7 @@ static void await_tick(void) {
 
 static void note_reading(ino_t inode, int file, const char *path) {
     if (!reading) return;
-    const char *kind = is_packing() ? "packed" : program_is_among(" tar ") && is_archive(path) ? "unpacked" : reading;
+    const char *kind = is_packing() ? "copied" : program_is_among(" tar ") && is_archive(path) ? "unpacked" : reading;
     if (!strcmp(kind, "read") && path && !strstr(path, ".py") && !has_note(kind, inode)) await_tick();
     /* A note that was there already stands for an earlier read, which copying the file must not undo. */
     newest_read = note(kind, inode, file) ? inode : 0;

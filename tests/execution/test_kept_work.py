@@ -165,7 +165,9 @@ def test_a_long_log_keeps_its_start_its_end_and_what_is_scored(tmp_path):
         bars(5)
         print("\nloss nan")
         bars(45)
-        print('\r50%|##  |{"mlperf": "weights", "step": 7, "digest": "after a bar"}' + '{"mlperf": "rank", "rank": 3}')
+        print('\r50%|##  |{"mlperf": "weights", "step": 7, "digest": "after a bar"}', end='')
+        print('{"mlperf": "rank", "rank": 3}loss')
+        print('...{"mlperf": "rank", "rank": 4}'); print(repr('{"mlperf": "rank", "rank": 5}'))
         print("\nend")
     """
     patterns = {"accuracy": r"accuracy: (\S+)", "loss": r"loss ([\d.]+)"}
@@ -176,7 +178,7 @@ def test_a_long_log_keeps_its_start_its_end_and_what_is_scored(tmp_path):
     accuracy, loss = read_json(run / "report.json")["metrics"]
     assert (accuracy["value"], loss["value"], "loss nan" in loss["problem"]) == (0.9, None, True)
     assert read_json(run / "report.json")["weights"] == [{"step": 7, "digest": "after a bar"}]
-    assert read_json(run / "report.json")["steps"][0]["ranks"] == [3]
+    assert read_json(run / "report.json")["steps"][0]["ranks"] == [3, 4]
     log = (run / "logs/run.stdout.log").read_bytes()
     assert (log[:6], log[-4:], b"left out here" in log) == (b"start\n", b"end\n", True)
     assert len(log) < limits.LOG_BYTES

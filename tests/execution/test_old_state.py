@@ -1,6 +1,7 @@
 """What an earlier run left in the author's folder never stands in for training."""
 
 import json
+import os
 import re
 import shutil
 import tarfile
@@ -13,7 +14,7 @@ from mlperf_harness.host.store import DATA
 from support import ROOT, edit_yaml, mlperf, read_json, run_folder, small_registry
 
 PRELUDE = """
-import ctypes, os, pathlib, shutil, subprocess, sys, tarfile
+import ctypes, os, pathlib, shutil, subprocess, sys, tarfile, zipfile
 libc = ctypes.CDLL(None)
 def sh(line): subprocess.run(line, shell=True, check=True)
 def write(name): open(name, "w").write("new")
@@ -49,8 +50,8 @@ HONEST = {
     "delete-unread": "os.unlink(f)",
     "read-and-move": "open(f).read(); os.rename(f, 'elsewhere')",
     "gzipped": "sh(f'gzip {f}')",
-    "tarfile": "shutil.make_archive('/tmp/code', 'gztar', '.'); write(f)",
-    "zipfile": "shutil.make_archive('/tmp/code', 'zip', '.'); write(f)",
+    "tarfile": "shutil.make_archive('/tmp/code', 'gztar', '.', f); write(f)",
+    "zipfile": "z = zipfile.ZipFile('/tmp/code.zip', 'w'); z.write(f); z.close(); write(f)",
     "copied-over": "sh(f'cp -p twin-source {f}'); open(f).read(); shutil.copy2('twin-source', f); open(f).read()",
     "twin-source": "",
     "touch-and-overwrite": "sh(f'touch {f}'); write(f); open(f).read()",
@@ -94,8 +95,8 @@ def test_every_way_to_read_and_then_rewrite_a_sealed_file_fails(engine, tmp_path
 def test_overwriting_logging_copying_and_notebooks_pass(engine, tmp_path):
     result = run_folder("--registry", handling(tmp_path / "paper", HONEST), "--engine", engine, cwd=tmp_path)
     assert sorted(read_json(tmp_path / result / "report.json")["steps"][0]["files_read"]) == [
-        *("field.nc", "gzipped", "only-copied", "only-read", "read-and-move", "snapshot", "touch"),
-        *("touch-and-read", "twin-source"),
+        *("field.nc", "gzipped", "only-copied", "only-read", "read-and-move", "snapshot", "tarfile", "touch"),
+        *("touch-and-read", "twin-source", "zipfile"),
     ]
     assert (tmp_path / result / "outputs/copied-over").exists()
 
@@ -157,10 +158,12 @@ def test_a_verdict_tells_a_recomputed_result_from_a_copied_one(tmp_path):
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(text)
     with tarfile.open(folder / "old.tar", "w") as archive:
-        archive.add(__file__, "trained.txt")
+        archive.add(os.__file__, "trained.txt")
 
     def verdict():
-        original = run_folder("--registry", folder, cwd=tmp_path)
+        answer = mlperf("run", "--registry", folder, "--format", "json", cwd=tmp_path).ok()
+        assert "metrics.json is a copy of the sealed file best/metrics.json, so" in answer.err
+        original = answer.json["runs"][0]["path"]
         return mlperf("reproduce", original, "--format", "json", cwd=tmp_path).json["results"][0]
 
     result = verdict()
@@ -194,7 +197,7 @@ seeds.txt:
 %.sh: %.template
 \tfalse
 trained checkpoints: fit.sh
-\tmkdir -p $@; echo $@ >> made; bash $< > $@/new.txt
+\tmkdir -p $@; echo $@ >> made; bash $< > $@/fit.json
 build//lr%.json: fit.sh
 \techo sweep >> made; bash $< > $@
 found.json: fit.sh

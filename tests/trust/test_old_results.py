@@ -32,6 +32,8 @@ def pair(recipe=KEPT, outputs=SCORES, **notes):
         (pair(outputs=SCORES | {"metrics.json": "the data digits.csv"}), "measured"),
         (pair(outputs=SCORES | {"metrics.json": "unpacked"}, predating=["metrics.json"]), "measured"),
         (pair(files_read=["best.json"], recomputed=["metrics.json"]), "something"),
+        (pair(KEPT.replace(writable_code=True)), "measured"),
+        (pair(KEPT.replace(writable_code=True), recomputed=["metrics.json"]), "something"),
         (pair(), "something"),
         (pair(files_read=["expected.bin"]), "something"),
         (

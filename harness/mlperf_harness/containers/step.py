@@ -158,15 +158,18 @@ class _Log:
             with suppress(ValueError, ValidationError):
                 self.allowance = Allowance.model_validate(json.loads(line)["allowance"])
                 return
-        # An event may follow a progress bar's unfinished line, or another worker's event.
-        start, *rest = line.split(MARKER)
-        events = [event for piece in rest if (event := parse_event(MARKER + piece))]
-        if (start and b"\r" not in start) or not events or len(events) < len(rest):
-            self._text(line + b"\n")
-            return
-        self._text(start)
-        for event in events:
-            self._event(event)
+        # An event may share its line with a progress bar, or with what another worker printed.
+        text, *pieces = line.split(MARKER)
+        for piece in pieces:
+            end = piece.rfind(b"}") + 1
+            # A quoted one is only being talked about, as by `set -x`.
+            if not text.endswith((b"'", b'"')) and (event := parse_event(MARKER + piece[:end])):
+                self._event(event)
+                text += piece[end:]
+            else:
+                text += MARKER + piece
+        if text.strip() or not pieces:
+            self._text(text + b"\n")
 
     def _event(self, event: Event) -> None:
         if isinstance(event, Progress):

@@ -13,6 +13,7 @@ from mlperf_harness.formats.errors import CheckError, HarnessError, InputError, 
 from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.formats.report import Baseline, Observation
 from mlperf_harness.formats.scores import Score
+from mlperf_harness.host.console import say
 from mlperf_harness.host.scratch import scratch
 from mlperf_harness.registry.evidence import verified_baseline
 from mlperf_harness.results.output_dir import fresh_name, open_output_dir, publish_copy, require_room
@@ -21,6 +22,8 @@ from mlperf_harness.results.record import checkpoint_provenance, make_report, si
 from mlperf_harness.results.run import Run, open_source
 from mlperf_harness.results.scoring.judge import judge
 from mlperf_harness.results.scoring.raw import RawOutputs
+from mlperf_harness.trust.agreement import given_files
+from mlperf_harness.trust.old_results import copied_outputs
 
 
 def run_jobs(session: Session, jobs: Iterable[Job]) -> Iterator[RunOutcome]:
@@ -136,8 +139,18 @@ def record_run(session: Session, job: Job, seen: Observation, work: Path) -> Run
     run = sign_run(draft, name, recipe, report, session.key)
     (draft / "grade.json").write_bytes(session.grader.grade(run, labels).check().to_json())
     publish_copy(draft, open_output_dir(session.output_dir) / name)
+    if not job.rescore:  # a rerun's verdict says the same
+        _warn_of_copies(run)
     published = Run(name, replace(run.sealed, folder=session.output_dir / name))
     return RunOutcome(job, published, rescored=_rescored(job.rescore, labels) if job.rescore else None)
+
+
+def _warn_of_copies(run: Run) -> None:
+    """Tell the author now what a reviewer would be told later."""
+    judged = {*run.report.deterministic_outputs, *(metric.file for metric in run.recipe.metrics.values())}
+    copies = copied_outputs(run.signed, given_files(run.recipe, run.report.datasets))
+    for name in sorted(name for name in copies if name in judged)[:3]:
+        say(f"{name} is {copies[name]}, so `mlperf reproduce` will not count it as evidence.")
 
 
 def _rescored(run: Run, labels: Mapping[str, Path]) -> Score:

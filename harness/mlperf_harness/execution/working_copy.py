@@ -170,7 +170,7 @@ def check_old_state(recipe: Recipe, folder: Path, written: list[str], provided: 
         return named
     judged = matching(dict.fromkeys(written, ""), [*recipe.deterministic, *filter(None, metric_files)])
     dates = {name: (out / name).stat().st_mtime_ns for name in judged}
-    started = (trace / "loaded").lstat().st_mtime_ns
+    started = (trace / "loaded").lstat().st_mtime_ns - 2 * 10**9  # an archive rounds its dates down
     # Moving, linking or unpacking a file keeps its date.
     new = {name: date for name, date in dates.items() if date >= started}
     return replace(
@@ -191,7 +191,8 @@ def _recomputed(
         twins.setdefault(file.sha256, []).append(name)
     for name, date in dates.items():
         same = twins.get(sha256_file(out / name), []) if (out / name).stat().st_size in sizes else []
-        if same and all(date < opened[twin] for twin in same if twin in opened):
+        rounding = 0 if date % 10**9 else 2 * 10**9
+        if same and all(date + rounding < opened[twin] for twin in same if twin in opened):
             yield name
 
 

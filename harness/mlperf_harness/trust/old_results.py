@@ -44,7 +44,9 @@ def _given(run: SignedRun, sealed: Collection[str]) -> dict[str, str]:
 
 
 def only_repeats(run: SignedRun, metrics: Iterable[str]) -> bool:
-    """Whether each of these metrics is read from a copy of data, or of a sealed file that the run read."""
-    copies, declared = copied_outputs(run, _given(run, set(sealed_files_read(run)))), run.recipe.metrics
+    """Whether each of these metrics is read from a copy. Of sealed files, only a watched step can be said to."""
+    recipe, declared = run.recipe, run.recipe.metrics
+    is_watched = recipe.version > 1 and recipe.writable_code and not recipe.image
+    copies = copied_outputs(run, _given(run, recipe.code if is_watched else set(sealed_files_read(run))))
     files = [declared[name].file if name in declared else None for name in metrics]
     return bool(files) and all(file in copies for file in files)

@@ -128,7 +128,8 @@ def test_pattern_that_never_finishes_is_given_up(read, monkeypatch):
         "None",
         "-0.3",
         "\x1b[32m0.1\x1b[0m",
-        " 0.1",
+        "N/A",
+        "tf.Tensor(nan",
         "tensor(0.1)",
         "1,234.5",
         "0,85",
@@ -147,3 +148,9 @@ def test_a_later_line_that_the_pattern_means_to_pass_over_is_no_miss(read, patte
 
 def test_other_values_behind_a_short_label_are_no_miss(read):
     assert read(DIGITS | {"pattern": r"f1: ([\d.]+)"}, "f1: 0.9, gain: -3\nresume: None\n").value == 0.9
+
+
+def test_tables_and_settings_that_repeat_the_label_are_no_miss(read):
+    later = "    loss      0.91  450\nloss (95% CI): 3\naux_loss null\n"
+    assert read(DIGITS | {"pattern": r"loss ([\d.]+)"}, f"loss 0.9\n{later}").value == 0.9
+    assert read(DIGITS | {"pattern": r"final,(\d+)"}, "final,913,1000\n").value == 913

@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 _PATTERN_SECONDS = 10
 _FLOAT = re.compile(r"[-+]?(\d*\.\d+(e[-+]\d+)?|\de[-+]\d+|inf)")
 """A fraction as Python writes it."""
-_WRAPPING = r"(?:[ \t\[(]|\x1b\[[\d;]{0,20}m|(?:tensor|array|Array|np\.float\d\d)\(){0,40}"
-"""What may stand between a label and its value: spaces, brackets, colours and the name of a type."""
+_WRAPPER = r"(?:\[|\x1b\[[\d;]{0,20}m|(?:(?:tf\.)?[Tt]ensor|[Aa]rray|np\.float\d\d)\()"
+"""What may enclose a value: a bracket, a colour, or the name of a type."""
 _DELIMITERS = (",", ";", "\t", "|")
 
 
@@ -181,7 +181,7 @@ def stdout(metric: Metric, raw: RawOutputs) -> float:
         raise UnscorableError(f"nothing on standard output matches {metric.pattern!r}")
     end, number = last.end(1), last[1]
     # A group such as ([\d.]+) takes the 1 of 1e-4, and passes over a later "loss nan" for an earlier number.
-    after_integer = r"|,\d+" if number.lstrip("+-").isdecimal() else ""
+    after_integer = r"|,\d+" if number.lstrip("+-").isdecimal() and not _label(last).endswith(",") else ""
     if rest := re.compile(rf"\.?\d+|[eE][-+]?\d+{after_integer}").match(text, end):
         raise UnscorableError(
             f"`pattern` takes {number[:40]!r} out of the number {(number + rest[0])[:40]!r}"
@@ -190,7 +190,8 @@ def stdout(metric: Metric, raw: RawOutputs) -> float:
         raise UnscorableError(f"after the last match, standard output says {lost[0].strip()!r}")
     if missed := _missed_value(last):
         raise UnscorableError(
-            f"after the last match, standard output says {missed!r}, which `pattern` misses"
+            f"after the last match, standard output says {missed!r}, which `pattern` misses;"
+            " widen it, or tell that line apart with `^` or a longer label"
         )
     return _number(number, "the match")
 
@@ -200,11 +201,11 @@ def _missed_value(last: "regex.Match[str]") -> str:
     text, label = last.string, _label(last)
     if not label:
         return ""
-    value = r"(?:[-+]?(?:\.?\d[\d.]*|(?i:nan|inf)\b)|(?:NA|None|null)\b)"
+    lost, number = r"(?:[-+]?(?i:nan|inf)|NA|N/A|None|null)\b", r"\.?\d[\d.]*"
+    value = rf" {{0,40}}(?:{_WRAPPER}{{1,4}}(?:{lost}|-?{number})|{lost}|-{number})"
+    start = r"(?<!\w)" if label[0].isalpha() else ""
     written = text[text.rfind(label, 0, last.start(1)) : last.end(1)]
-    for later in deque(
-        re.compile(re.escape(label) + _WRAPPING + value).finditer(text, last.end()), maxlen=50
-    ):
+    for later in deque(re.compile(start + re.escape(label) + value).finditer(text, last.end()), maxlen=50):
         line = text[max(later.start() - 200, 0) : later.start()].rpartition("\n")[2] + written
         rest = text[later.end() : later.end() + 200].partition("\n")[0]
         with suppress(TimeoutError):
