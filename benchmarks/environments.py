@@ -16,7 +16,7 @@ from pathlib import Path
 
 import docker
 
-from measure import MLPERF, report, report_ratio, seconds_of
+from measure import MLPERF, delete_files, report, report_ratio, seconds_of
 
 PACKAGES = ("python=3.12", "pytorch=*=cpu_generic*", "numpy")
 SCRIPT = "import torch"
@@ -109,3 +109,4 @@ with tempfile.TemporaryDirectory() as temporary:
         report_ratio(f"{what}, time", added.seconds, baseline.seconds, "s", share)
         measured = f"{megabytes:.0f} MB (micromamba: {baseline.megabytes:.0f} MB)"
         report(f"{what}, disk", measured, f"at most {most} MB", megabytes <= most)
+    delete_files(Path(temporary))

@@ -7,10 +7,9 @@ import shutil
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from measure import MLPERF, report, report_ratio, seconds_and_heap, seconds_of
+from measure import MLPERF, delete_files, report, report_ratio, seconds_and_heap, seconds_of
 
 COUNT = int(sys.argv[1]) if sys.argv[1:] else 200_000
 SMALL_ENVIRONMENT = Path(__file__).parents[1] / "tests/environment"
@@ -42,10 +41,7 @@ with tempfile.TemporaryDirectory() as temporary:
         path.stat().st_size
         for path in (project / "lockfiles/photos.data.json", *work.glob("results/*/report.json"))
     ]
-    # Deleting a file can wait a millisecond for the disk, so this does many at a time.
-    with ThreadPoolExecutor(16) as pool:
-        for parent in ("copy", "project/photos", "cache/*/folders/*/root"):
-            list(pool.map(shutil.rmtree, work.glob(f"{parent}/class-*")))
+    delete_files(work)
 
 what, heap = f"{COUNT:,} files", max(pin[1], first[1], again[1]) / 10**6
 report_ratio(f"{what}, from `lock` to the start of the first step", started, baseline, "s", 3)

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -38,6 +39,13 @@ def seconds_and_heap(command: Sequence[object]) -> tuple[float, int]:
     if process.returncode:
         raise SystemExit(f"{' '.join(map(str, command))} failed.")
     return time.perf_counter() - started, peak
+
+
+def delete_files(folder: Path) -> None:
+    """Deleting a file can wait a millisecond for the disk, so this deletes many at a time."""
+    subprocess.run(
+        ["sh", "-c", 'find "$0" -type f -print0 | xargs -0 -n 500 -P 16 rm -f', folder], check=True
+    )
 
 
 def side_by_side(repeats: int, *contenders: Callable[[], float]) -> list[float]:
