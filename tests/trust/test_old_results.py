@@ -38,15 +38,23 @@ def pair(recipe=KEPT, outputs=SCORES, **notes):
         (pair(files_read=["expected.bin"]), "something"),
         (
             pair(
-                KEPT.replace(metrics={"loss": LOSS, "accuracy": RECIPE.metrics["accuracy"]}),
+                KEPT.replace(metrics={"accuracy": RECIPE.metrics["accuracy"], "loss": LOSS}),
                 files_read=["best.json"],
             ),
             "something",
         ),
         (pair(files_read=["best.json"], recomputed=["weights.bin"]), "bits"),
+        (
+            pair(
+                KEPT.replace(deterministic=("env.txt",)),
+                SCORES | {"env.txt": "3.12"},
+                files_read=["best.json"],
+            ),
+            "measured",
+        ),
     ],
 )
-def test_scores_that_are_all_copies_of_what_was_read_show_nothing_without_evidence(runs, rule):
+def test_a_headline_that_is_a_copy_of_what_was_read_shows_nothing_without_a_trained_model(runs, rule):
     verdicts = {"measured": "not-comparable", "something": "within-tolerance", "bits": "identical"}
     verdict, decided, _ = decide(runs)
     assert (verdict, decided.id) == (verdicts[rule], f"reproduce.{rule}")

@@ -64,8 +64,8 @@ If one of these fails, the verdict is `not-comparable`:
 23. The original wrote every deterministic output that it declares.  [reproduce.outputs]
 24. A run of a registry's code is scored as that registry says.  [reproduce.registry]
 25. The original's lock and code build the image that it names.  [reproduce.image]
-26. An output is evidence, or some quality metric comes from a file that is neither older than the run, nor a copy of
-    data or of a sealed file that the rerun took (old_results.py).  [reproduce.measured]
+26. The headline metric is not read from an old or copied file (old_results.py). That is excused if a deterministic
+    output is a model that both runs trained alike.  [reproduce.measured]
 
 With 16 to 26 met:
 

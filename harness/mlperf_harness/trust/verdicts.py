@@ -23,6 +23,7 @@ from mlperf_harness.trust.pairs import (
 )
 from mlperf_harness.trust.registered import same_definition
 from mlperf_harness.trust.runs import InspectedRun, claims, contradictions, false_page, unwritten
+from mlperf_harness.trust.stored_models import is_checkpoint
 from mlperf_harness.trust.timings import (
     adds_up,
     clock_marks,
@@ -44,7 +45,9 @@ CONSISTENT = Rule("reproduce.consistent", "Neither run contradicts itself.")
 OUTPUTS = Rule("reproduce.outputs", "The original wrote every output that it declares.")
 REGISTRY = Rule("reproduce.registry", "A registry's code is scored as that registry says.")
 IMAGE = Rule("reproduce.image", "The original's lock and code build the image that it names.")
-MEASURED = Rule("reproduce.measured", "The rerun did more than copy its scores from files that it was given.")
+MEASURED = Rule(
+    "reproduce.measured", "The rerun did more than copy its headline score from a file that it was given."
+)
 BITS = Rule(
     "reproduce.bits", "The deterministic outputs are equal, one is evidence, and quality metrics are equal."
 )
@@ -175,10 +178,12 @@ def _other_image(pair: RunPair) -> Iterator[str]:
 
 
 def _unmeasured(pair: RunPair) -> Iterator[str]:
-    if not pair.evidence and only_repeats(pair.rerun, (metric.name for metric in pair.metrics)):
+    """Equal weights show a real training. A trivial output, such as a list of versions, excuses no copied score."""
+    headline = [metric.name for metric in pair.metrics if metric.name == pair.rerun.report.quality.metric]
+    if only_repeats(pair.rerun, headline) and not any(map(is_checkpoint, pair.evidence)):
         yield (
-            "Every quality metric is read from a copy of a file that the run was given, and no deterministic"
-            " output shows that it computed anything."
+            f"Its headline metric, {headline[0]}, is read from a copy of a file that the run was given, and no"
+            " deterministic output is a model that it trained."
         )
 
 

@@ -150,7 +150,16 @@ def test_items_must_be_those_that_the_rerun_counts_unless_the_work_is_time_boxed
 
 def test_each_performance_metric_is_flagged_and_gated(reproduce, copy):
     restate(copy, speed=400)
-    forge(copy, {"metrics.1.value": 400, "performance.metrics.speed": 400, "steps.0.seconds": 60})
+    forge(
+        copy,
+        {
+            "metrics.1.value": 400,
+            "performance.metrics.speed": 400,
+            "steps.0.seconds": 60,
+            "performance.seconds": 60,
+            "machine.machine_class": "another",
+        },
+    )
     answer = reproduce(copy, "--max-slowdown", 2)
     assert (answer.result["speed"]["far"], answer.code) == (["speed"], 1)
     assert answer.result["unmet"] == ["speed is 4.000 times worse in the rerun, and 2 is allowed."]

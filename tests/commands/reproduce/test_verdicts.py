@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from commands.grade.forging import forge
 from support import copy_run, edit_json, mlperf, open_run, read_json, run_folder, sign_afresh, small_registry
 
 
@@ -161,12 +162,12 @@ def test_a_run_from_another_architecture_uses_this_platforms_lock_and_says_so(re
 
 def test_speed_is_judged_only_within_one_machine_class(quick_run, tmp_path):
     slow, foreign = copy_run(quick_run, tmp_path), copy_run(quick_run, tmp_path)
+    seconds = 3 * open_run(quick_run).report.performance.seconds
     for folder in (slow, foreign):
-        edit_json(
-            folder / "report.json",
-            lambda report: report["steps"][0].update(seconds=report["steps"][0]["seconds"] * 3),
-        )
-    edit_json(foreign / "report.json", lambda report: report["machine"].update(machine_class="another"))
+        forge(folder, {"steps.0.seconds": seconds, "performance.seconds": seconds})
+    edit_json(
+        foreign / "report.json", lambda report: report["machine"]["hosts"][0].update(machine_class="another")
+    )
     mlperf("compare", quick_run, sign_afresh(slow), "--max-slowdown", 4).ok()
     assert "3.000 times as long" in (answer := mlperf("compare", quick_run, slow, "--max-slowdown", 2)).out
     assert answer.code == 1
@@ -177,7 +178,12 @@ def test_speed_is_judged_only_within_one_machine_class(quick_run, tmp_path):
 def test_a_strangers_text_stays_text_in_junit_markdown_html_and_the_terminal(quick_run, tmp_path):
     text = "<script>x</script> | [a](https://b) ]]> \x1b[2J\x00\uffff"
     folder = copy_run(quick_run, tmp_path)
-    edit_json(folder / "report.json", lambda report: report["machine"].update(machine_class=text))
+    edit_json(
+        folder / "report.json",
+        lambda report: [
+            m.update(machine_class=text) for m in (report["machine"], *report["machine"]["hosts"])
+        ],
+    )
     claim(folder, "accuracy", 9.0)
     options = ("--junit", tmp_path / "junit.xml", "--summary", tmp_path / "summary.md")
     answer = mlperf("reproduce", sign_afresh(folder), *options, cwd=tmp_path)

@@ -67,11 +67,16 @@ def first_divergence(original: Report, rerun: Report) -> int | None:
     return None
 
 
+def _hardware(report: Report) -> set[str]:
+    """The machine classes of its hosts. The class that the report states for them all is only a summary."""
+    return {" ".join(host.machine_class.split()) for host in report.machine.hosts}
+
+
 def speed(original: Report, rerun: Report, differences: list[Difference]) -> Speed:
     changed = [difference.what for difference in differences if difference.what in _CHANGES_THE_WORK]
     if original.image.emulated or rerun.image.emulated:
         obstacle = "a run was emulated"
-    elif original.machine.machine_class != rerun.machine.machine_class:
+    elif _hardware(original) != _hardware(rerun):
         obstacle = (
             f"the machine classes differ ({original.machine.machine_class}; {rerun.machine.machine_class})"
         )
