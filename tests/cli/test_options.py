@@ -27,7 +27,7 @@ def suite(tmp_path_factory):
 def test_package_chooses_runs_and_its_dry_run_writes_nothing(suite, tmp_path):
     command = ["package", suite.parent / "results", "--registry", suite, "--output-dir", tmp_path / "out"]
     shown = call(*command, "--dry-run").ok().out
-    assert all(text in shown for text in ("(min, passed)", "(max, passed)", "numbers"))
+    assert all(text in shown for text in ("(min, seed 0, passed)", "(max, seed 0, passed)", "numbers"))
     assert "no run of server" in call(*command, "-w", "server").err
     assert "no run at pro" in call(*command, "--profile", "pro").err
     assert not (tmp_path / "out").exists()

@@ -52,7 +52,10 @@ def pair(tmp_path_factory):
         "open('model.safetensors', 'w').write('trained')",
         deterministic=["model.safetensors"],
     )
-    user = {"environment": "environment.yml", "command": "cp /inputs/checkpoint/model.safetensors used"}
+    user = {
+        "environment": "environment.yml",
+        "command": "sh -c 'tr a-z A-Z </inputs/checkpoint/model.safetensors >used'",
+    }
     user |= {"shared_checkpoint": {"workload": "probe"}, "deterministic": ["used"]}
     edit_yaml(registry / "workloads.yaml", lambda document: document["workloads"].update(user=user))
     answer = mlperf(
@@ -72,8 +75,8 @@ def test_a_swapped_or_edited_checkpoint_is_refused(pair, tmp_path, forgery):
     answer = mlperf(
         "run", "-w", "user", "--registry", pair[0], "--output-dir", results, "--format", "json"
     ).ok()
-    assert f"The checkpoint in {source} is refused" in answer.err
-    assert Path(answer.json["runs"][-1]["path"], "outputs/used").read_text() == "trained"
+    assert f"The earlier run {source} is refused" in answer.err
+    assert Path(answer.json["runs"][-1]["path"], "outputs/used").read_text() == "TRAINED"
 
 
 def test_an_intact_source_is_reused_and_travels_in_the_package(pair, tmp_path):

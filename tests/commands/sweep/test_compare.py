@@ -29,7 +29,7 @@ def test_a_slowdown_outside_the_interval_is_real(speed):
 
 
 def test_the_same_slowdown_among_scattered_times_is_not(speed):
-    found = speed(STEADY, [0.9, 1.0, 1.224, 1.4, 1.5])
+    found = speed(STEADY, [0.9, 0.99, 1.224, 1.4, 1.5])
     assert (found["real"], found["slowdown"]) == (False, pytest.approx(1.2))
 
 

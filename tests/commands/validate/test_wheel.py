@@ -46,7 +46,7 @@ def test_an_installed_registry_is_compared_with_the_record_of_its_wheel(tree, tm
         wheel.extractall(tmp_path / "site")
     script = """if True:
         from mlperf_harness.registry.load import load_registry
-        from mlperf_harness.validate.wheel import wheel_finding
+        from mlperf_harness.commands.validation.wheel import wheel_finding
         registry = load_registry()
         before = wheel_finding(registry)
         (registry.root / "datasets.yaml").write_text("")

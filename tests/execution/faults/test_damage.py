@@ -108,6 +108,6 @@ def test_a_full_disk_is_named_and_leaves_nothing_behind(
         text=True,
     )
     assert finished.returncode == 3, finished.stderr
-    assert "No space left on device" in finished.stderr
+    assert ("a result needs at least" if command == "run" else "No space left on device") in finished.stderr
     assert "Traceback" not in finished.stderr
     assert set(finished.stdout.split()) <= {".mlperf-results"}
