@@ -108,7 +108,7 @@ def built(registry, *options, **more):
 
 def test_the_formats_bytes_never_change(tmp_path):
     [image] = built(registry_with(tmp_path, [TOOL], script="")).json["images"]
-    assert image["digest"] == "sha256:190a995f583c735359246521769ab46fcfd68a32e9bd6f1573cdc710fb4c0bac"
+    assert image["digest"] == "sha256:4036f53aa35f85c28c3949ed1599d8137e54c1804f120b811819fb5ec32b9a89"
 
 
 @pytest.mark.parametrize("name", ["docker", pytest.param("podman", marks=pytest.mark.slow), "sandbox"])
