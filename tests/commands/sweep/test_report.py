@@ -30,6 +30,13 @@ def test_a_point_is_noisy_when_its_time_varies_by_more_than_five_percent(run, tm
     assert point.noisy is noisy
 
 
+def test_seven_repetitions_give_their_range_as_the_interval_with_its_true_confidence(run, tmp_path):
+    for seconds in range(1, 8):
+        variant(run, tmp_path, seconds)
+    time = call("report", tmp_path, "--format", "json").ok().json["sweeps"][0]["points"][0]["summaries"][TIME]
+    assert (time["low"], time["high"], time["confidence"]) == (1, 7, 1 - 2 / 2**7)
+
+
 def test_machine_classes_are_never_pooled(run, tmp_path):
     runs = [variant(run, tmp_path, 1), variant(run, tmp_path, 9, host={"id": "b", "machine_class": "slow"})]
     points = only(runs).points
