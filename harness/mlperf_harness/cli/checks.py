@@ -10,7 +10,7 @@ from mlperf_harness.formats.findings import Check
 
 
 def exit_code(check: Check) -> int:
-    """3 if all that kept it from passing was something that this machine could not do."""
+    """A check's exit code: 0 if it passed, 3 if this machine was the only obstacle, and otherwise 1."""
     only_machine = all(finding.values.get("machine") for finding in check.findings if finding.blocking)
     return 0 if check.passed else 3 if only_machine else 1
 

@@ -10,7 +10,7 @@ from mlperf_harness.host.console import printable
 
 
 def print_json(document: Any) -> None:
-    """Models, paths and plain values. NaN and infinity become null."""
+    """Print models, paths and plain values as JSON. NaN and infinity become null."""
     sys.stdout.write(to_json(document, indent=2, inf_nan_mode="null", ensure_ascii=True).decode() + "\n")
 
 
@@ -19,7 +19,10 @@ def print_text(text: str = "") -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Cells are plain text, never markup. An empty header gives a list of labels and values."""
+    """Print rows in aligned columns.
+
+    Cells are plain text, never markup. An empty header gives a list of labels and values.
+    """
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text

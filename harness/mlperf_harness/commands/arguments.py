@@ -31,7 +31,7 @@ Planned_co = TypeVar("Planned_co", covariant=True)
 
 
 def as_path(path: AnyPath) -> Path:
-    """No shell has expanded `~` in a string that comes from Python, so this does."""
+    """Turn an argument into a path. It expands `~` in a string, since no shell has done so for a caller in Python."""
     if path == "":  # most often a variable that was not set
         raise InputError("An empty string is no path.", "For the current folder, write a dot.")
     return Path(os.path.expanduser(path) if isinstance(path, str) else path)  # noqa: PTH111 - it never raises

@@ -127,7 +127,7 @@ class Task:
 
     @property
     def seeds(self) -> tuple[int, ...]:
-        """Those that run first. A failed carry-over goes on to the others."""
+        """The seeds to run first. If a carry-over then fails, the other seeds run too."""
         if self.action == "keep" or (self.action == "check" and self.reason):
             return ()
         return self.protocol.seeds if self.action == "measure" else (self.protocol.witness,)
@@ -177,7 +177,10 @@ class SeedRuns:
 
 
 def gather(session: Session, tasks: Sequence[Task]) -> dict[str, SeedRuns]:
-    """By workload. A check never reuses a run, since its whole point is to make one."""
+    """Make or reuse the runs of each task's seeds, and return them by workload.
+
+    A check never reuses a run, since its whole point is to make one.
+    """
     found = {task.protocol.workload: SeedRuns() for task in tasks}
     plans = []
     for task in (task for task in tasks if task.seeds):

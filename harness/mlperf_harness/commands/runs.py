@@ -164,7 +164,7 @@ def run(
 
 
 def show_code(session: Session, plans: Sequence[Plan], *, every_file: bool) -> None:
-    """An author's folder is about to be signed and shared, so say what goes in, and what it lacks."""
+    """Say which of an author's files go into the run and which stay out, before they are signed and shared."""
 
     for warning in incomparable(plan.recipe for plan in plans):
         say(warning)

@@ -23,7 +23,10 @@ def _blob(digest: str) -> str:
 
 
 def archive_chunks(images: Sequence[Image], omit: Collection[str] = ()) -> Iterator[bytes]:
-    """The same bytes every time. Shared layers go in once. `omit` names those that the receiver has."""
+    """Yield an archive of some images, with the same bytes every time.
+
+    Shared layers go in once. `omit` names the layers that the receiver already has.
+    """
     layers = dict.fromkeys(digest for image in images for digest in image.layers if digest not in omit)
     streams = {digest: layer_stream(digest) for digest in layers}
     blobs: dict[str, bytes] = {}

@@ -156,7 +156,10 @@ class _PackageFiles:
 
 
 def write_bytecode_layer(lock: Lock, packages: str, engine: Engine) -> str:
-    """A part's bytecode is shared between environments, so nothing but the interpreter may have a say in it."""
+    """Compile a package layer's Python files, and return the digest of the bytecode layer.
+
+    A part's bytecode is shared between environments, so it may depend on no package but the interpreter.
+    """
     if listing_summary(packages) is None:
         _list_carried_layer(packages)
     groups: dict[str, list[_Batch]] = {}

@@ -170,7 +170,10 @@ def _hash_aside(chunks: Iterator[bytes]) -> tuple[str, int]:
 
 
 def listing_summary(digest: str) -> Summary | None:
-    """None unless the layer's listing and all its parts are cached. They then stay while this process lives."""
+    """A cached layer's summary, or None unless its listing and all its parts are cached.
+
+    They then stay in the cache while this process lives.
+    """
     folder = listings_dir() / digest.removeprefix("sha256:")
     hold(folder)
     with suppress(OSError, ValueError):

@@ -42,7 +42,10 @@ def lay_out(folder: Path, inputs: Mapping[str, Path]) -> None:
 def run_container(
     engine: Engine, container: Container, label: str, logs: Path, name: str, notice: Notice | None = None
 ) -> StepOutcome:
-    """Logs go to `logs/<name>.*`, whatever happens. `notice` picks what to keep of a long standard output."""
+    """Run a container to its end, and raise an error if it fails.
+
+    Logs go to `logs/<name>.*`, whatever happens. `notice` picks what to keep of a long standard output.
+    """
     logs.mkdir(parents=True, exist_ok=True)
     with progress(label) as advance, ExitStack() as stack:
         log = _Log(stack, logs, name, advance, notice)

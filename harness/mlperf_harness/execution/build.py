@@ -39,7 +39,10 @@ def recipe_lock(recipe: Recipe, folder: Path, platform: Platform) -> Lock:
 
 
 def build_image(plan: Plan, folder: Path, engine: Engine, platform: Platform) -> BuiltImage:
-    """`folder` is the recipe's, as `write_recipe` checked it."""
+    """Build a plan's image, or load the existing one that it names.
+
+    `folder` holds the recipe's files, as `write_recipe` copied and checked them.
+    """
     recipe, emulated = plan.recipe, platform != engine.platform
     if recipe.image:
         existing = ExistingImage(platform, recipe.image)

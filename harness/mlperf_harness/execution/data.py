@@ -15,7 +15,10 @@ from mlperf_harness.host.hashing import hash_file, sha256_file
 
 
 def fetch_dataset(item: Input, origins: Origins) -> DatasetRecord:
-    """Its digests are those of the cache's files, hashed just now."""
+    """Put a dataset in the cache, and return its record for the report.
+
+    The digests are those of the cache's files, hashed just now.
+    """
     tar = item.files[0].name
     digests = {tar: fetch_folder(item, origins)[1]} if item.folder else fetch_input(item, origins)
     files = tuple(FileRecord(name=name, **dict(digest)) for name, digest in digests.items())

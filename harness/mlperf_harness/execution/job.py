@@ -114,7 +114,10 @@ _AVX512_BEFORE = "AVX512F AVX512CD AVX512_SKX AVX512_CLX AVX512_CNL AVX512_ICL"
 
 
 def portable_variables(lock: Lock | None) -> dict[str, str]:
-    """Each library gets the kernels that all those CPUs have. `lock` is None for an existing image."""
+    """The variables that restrict each library to the kernels that all x86-64 CPUs with AVX2 have.
+
+    `lock` is None for an existing image.
+    """
     return {
         "ATEN_CPU_CAPABILITY": "avx2",
         "ONEDNN_MAX_CPU_ISA": "AVX2",

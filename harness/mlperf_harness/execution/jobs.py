@@ -27,9 +27,10 @@ from mlperf_harness.trust.old_results import copied_outputs
 
 
 def run_jobs(session: Session, jobs: Iterable[Job]) -> Iterator[RunOutcome]:
-    """A workload that fails does not stop the others. A machine that cannot go on does.
+    """Run jobs here or on the session's cluster, and yield the outcome of each.
 
-    A cluster gives its results in the order in which they end.
+    A workload that fails does not stop the others, but a machine that cannot go on does. A cluster gives its
+    results in the order in which they end.
     """
     open_output_dir(session.output_dir)
     _ = session.key  # a bad key or output folder should not cost a whole run

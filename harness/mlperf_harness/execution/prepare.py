@@ -54,7 +54,10 @@ def prepared(recipe: Recipe, item: Input, lock: Lock | None, make: Callable[[Pat
 def run_prepare(
     recipe: Recipe, item: Input, built: BuiltImage, engine: Engine, logs: Path | None, target: Path
 ) -> None:
-    """The dataset's files must be in the cache."""
+    """Run a dataset's `prepare` script in a container, and move what it wrote to `target`.
+
+    The dataset's files must be in the cache.
+    """
     step = Step(name="prepare", command=("python", f"{CODE}/{item.prepare}"))
     fixed = recipe.replace(
         inputs=(item,), params=recipe.prepare_params, seed=0, threads=1, numerics="portable", device="cpu"

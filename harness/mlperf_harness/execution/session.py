@@ -96,7 +96,7 @@ class Session:
 
     @property
     def signer(self) -> str:
-        """The fingerprint of that key."""
+        """The fingerprint of the session's signing key."""
         return key_fingerprint(self.key.public_key())
 
     @cached_property
@@ -111,7 +111,7 @@ class Session:
 
     @cached_property
     def has_gpu(self) -> bool:
-        """Where the jobs will run."""
+        """Whether there is a GPU where the jobs will run: on this machine, or on the cluster."""
         return bool(nvidia_gpus()) if self.scheduler is None else cluster_has_gpu(self.scheduler)
 
     def require_device(self, device: Device) -> None:

@@ -22,7 +22,7 @@ _CUDA_PACKAGE = re.compile(r"nvidia-(?!ml-py)|cuda|cudnn|libcublas|cupy|.*-cuda\
 def plan_workloads(
     registry: Registry, names: Sequence[str], profile: ProfileName, overrides: Overrides
 ) -> list[Plan]:
-    """Sources come before the workloads that take their weights."""
+    """Plan a run of each named workload. Those that take weights from another workload come last."""
     ordered = sorted(names, key=lambda name: registry.workload(name).shared_checkpoint is not None)
     return [
         overridden(
@@ -49,7 +49,7 @@ def _plan_on_device(registry: Registry, name: str, profile: ProfileName, device:
 
 
 def run_plans(session: Session, plans: Sequence[Plan]) -> Iterator[RunOutcome]:
-    """Also yields any source run that had to be made."""
+    """Run the plans and yield each outcome, with that of any run which had to be made to supply a checkpoint."""
     independent = [
         plan for plan in plans if not session.registry.workload(plan.recipe.workload).shared_checkpoint
     ]
@@ -78,7 +78,10 @@ def with_sources(registry: Registry, plans: Sequence[Plan]) -> list[Plan]:
 def with_lineage(
     session: Session, plan: Plan, on_run: Callable[[RunOutcome], None], chain: tuple[str, ...] = ()
 ) -> Plan:
-    """Takes the source from the output folder, or else runs it and tells `on_run`."""
+    """Give a plan the checkpoint that its workload takes from another workload, if it takes one.
+
+    The source run comes from the output folder. If there is none, it is made now and passed to `on_run`.
+    """
     name = plan.recipe.workload
     if (wanted := session.registry.workload(name).shared_checkpoint) is None:
         return plan

@@ -57,7 +57,7 @@ EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="ml
 
 
 def parse_event(line: bytes) -> Event | None:
-    """None for a line that is no well-formed event, which is then ordinary log text."""
+    """Parse a line as an event. None if it is not a well-formed one, and so is ordinary log text."""
     try:
         return EVENT.validate_json(line) if line.startswith(MARKER) else None
     except ValidationError:

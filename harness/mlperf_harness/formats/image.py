@@ -48,7 +48,7 @@ class Image:
 
     @property
     def variables(self) -> dict[str, str]:
-        """Those in its config."""
+        """The environment variables in the image's config."""
         return _VARIABLES_BY_FORMAT[self.layer_format]
 
     @property

@@ -120,7 +120,7 @@ class Lock(Model):
 
     @property
     def layer_format(self) -> int:
-        """The one that the lock was made for."""
+        """The layer format that the lock was made for."""
         return max(self.layers, default=1)
 
     @property
@@ -130,7 +130,7 @@ class Lock(Model):
 
     @property
     def python(self) -> str:
-        """Such as `3.12`."""
+        """The lock's Python version, such as `3.12`."""
         versions = [p.version for p in self.packages if p.name == "python" and p.origin == "conda-forge"]
         return ".".join(versions[0].split(".")[:2]) if versions else "3"
 

@@ -225,7 +225,7 @@ class Workload(Model):
         return self
 
     def all_datasets(self) -> tuple[str, ...]:
-        """Those of every profile."""
+        """The datasets that any of the workload's profiles uses."""
         named = [name for profile in self.profiles.values() for name in profile.datasets or ()]
         return tuple(dict.fromkeys([*self.datasets, *named]))
 

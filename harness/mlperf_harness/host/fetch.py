@@ -57,7 +57,7 @@ class Place:
 
 
 def places(dataset: str, file: DataFile, origins: Origins) -> list[Place]:
-    """In the order in which they are tried."""
+    """The places where a dataset's file may be found, in the order in which they are tried."""
     found = [Place(origins.local[file.sha256])] if file.sha256 in origins.local else []
     if file.folder and cached_folder(file).is_dir():
         found.append(Place(cached_folder(file)))

@@ -50,7 +50,7 @@ class Tree:
 
 
 def list_tree(root: Path, most: int = limits.ARCHIVE_MEMBERS, *, unlock: bool = False) -> Tree:
-    """`unlock` first gives the owner access to each folder."""
+    """List all that lies below a folder. `unlock` first gives the owner access to each folder."""
     files: dict[str, os.stat_result] = {}
     irregular: list[str] = []
     pending, seen = [""], 0

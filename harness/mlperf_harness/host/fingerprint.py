@@ -42,7 +42,7 @@ def text_of(path: Path) -> str:
 
 
 def output_of(*command: str) -> str:
-    """Nothing, if the program is absent, fails or hangs."""
+    """What a program prints. Empty if it is absent, fails or hangs."""
     try:
         return subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=20, check=True
@@ -52,7 +52,7 @@ def output_of(*command: str) -> str:
 
 
 def fields_of(text: str) -> dict[str, str]:
-    """`name: value` lines. Of several with one name, the first counts."""
+    """Parse `name: value` lines. Of several with one name, the first counts."""
     pairs = (line.partition(":") for line in reversed(text.splitlines()))
     return {name.strip(): " ".join(value.split()) for name, _, value in pairs}
 
@@ -167,7 +167,7 @@ def facts_from_sysctl(listing: str) -> SystemFacts:
 
 
 def nvidia_gpus() -> tuple[Accelerator, ...]:
-    """None without a working driver. Serial numbers and UUIDs are never asked for."""
+    """This machine's NVIDIA GPUs: none without a working driver. Serial numbers and UUIDs are never asked for."""
     listing = output_of(
         "nvidia-smi", "--query-gpu=name,driver_version,memory.total", "--format=csv,noheader,nounits"
     )
@@ -183,7 +183,10 @@ _MEMORY_BUCKETS_GIB = (1, *(factor * 2**power for power in range(16) for factor 
 
 
 def fingerprint(salt: bytes) -> Host:
-    """`salt` is random for each invocation and never stored, so no two invocations can be linked."""
+    """Describe this machine for a report.
+
+    `salt` is random for each invocation and never stored, so no two invocations can be linked.
+    """
     system = os.uname()
     is_mac = system.sysname == "Darwin"
     facts = macos_facts() if is_mac else linux_facts()
@@ -214,7 +217,10 @@ def fingerprint(salt: bytes) -> Host:
 
 
 def machine_class(cpu: Cpu, generation: str, memory_bytes: int, accelerators: Sequence[Accelerator]) -> str:
-    """It leaves out what an update changes: the kernel, drivers, and the exact amount of memory."""
+    """Name the class of machines within which timings are compared.
+
+    It leaves out what an update changes: the kernel, drivers, and the exact amount of memory.
+    """
     name = " ".join(re.sub(r"\((R|TM)\)|@.*|\d+-Cores?\b|\b(CPU|Processor)\b", "", cpu.model).split())
     if generation and not re.search(r"\d{3}", name):
         name += f" ({generation})"
@@ -229,7 +235,7 @@ def machine_class(cpu: Cpu, generation: str, memory_bytes: int, accelerators: Se
 
 
 def kernel_version(release: str) -> str:
-    """Only the leading numbers: whoever builds a kernel may put any name after them."""
+    """The leading numbers of a kernel's release. Whoever builds a kernel may put any name after them."""
     match = re.match(r"\d+(\.\d+){0,2}", release)
     return match[0] if match else "unknown"
 

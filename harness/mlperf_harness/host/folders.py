@@ -156,7 +156,7 @@ def pin_members(
 
 
 def pin_folder(folder: Path) -> FolderPin:
-    """An author's folder is read again only if a file's size or times have changed.
+    """Hash an author's folder, reading it again only if a file's size or times have changed.
 
     This only tells whether a lock is stale. What a run reads is hashed as it is copied, and before each use.
     """
@@ -202,7 +202,10 @@ FOLDERS = CachedFolders("folders", _rehash)
 
 
 def folder_key(file: DataFile) -> str:
-    """A copy is checked against all that a recipe says of it, so the key covers all that."""
+    """The key of a pinned folder's copy in the cache.
+
+    A copy is checked against all that a recipe says of it, so the key covers all that.
+    """
     return value_digest([file.sha256, file.bytes, file.folder and file.folder.model_dump()])
 
 

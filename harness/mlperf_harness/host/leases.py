@@ -35,7 +35,10 @@ def hold(entry: Path, clock: Path | None = None) -> None:
 
 @contextmanager
 def entries_in_use(cache: Path) -> Iterator[set[str]]:
-    """Each as `KIND/NAME`. No process can start to use another one until the block ends."""
+    """Yield the cache entries that live processes hold, each as `KIND/NAME`.
+
+    No process can start to use another one until the block ends.
+    """
     with _gate(cache, fcntl.LOCK_EX):
         names: set[str] = set()
         for path in (cache / "leases").glob("*.lease"):

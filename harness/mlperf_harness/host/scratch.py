@@ -183,9 +183,10 @@ class CachedFolders:
         make: Callable[[Path], str | None],
         is_right: Callable[[Path], bool] | None = None,
     ) -> Path:
-        """`make` creates and fills the folder that it is given. It may return the stamp, if it knows it.
+        """The cached folder with this digest, which is made first if it is missing or damaged.
 
-        `is_right` is a thorough check, for folders whose stamp can change while their content does not.
+        `make` creates and fills the folder that it is given. It may return the stamp, if it knows it. `is_right` is
+        a thorough check, for folders whose stamp can change while their content does not.
         """
         entry = self.folder / digest.removeprefix("sha256:")
         hold(entry)

@@ -30,7 +30,7 @@ class Store:
         return self.folder / sha256
 
     def has(self, sha256: str) -> bool:
-        """If it does, the file stays for as long as this process lives."""
+        """Whether the cache holds a file. If it does, the file stays for as long as this process lives."""
         if self.can_be_remade or self._download_note(sha256).exists():
             hold(self.path(sha256), self._note(sha256))
         return self.path(sha256).is_file() and self._note(sha256).is_file()

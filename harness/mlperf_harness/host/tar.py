@@ -5,7 +5,10 @@ import tarfile
 
 
 def tar_header(path: str, kind: bytes, mode: int, size: int = 0, target: str = "", date: int = 0) -> bytes:
-    """What `tarfile` writes. That takes longer than reading a small file, so the usual cases are filled in here."""
+    """The header of one tar entry, exactly as `tarfile` writes it.
+
+    `tarfile` takes longer over a header than reading a small file does, so the usual cases are filled in here.
+    """
     name, length = path.encode(errors="surrogateescape"), b"%011o" % size
     if kind != tarfile.REGTYPE or target or len(length) > 11:
         return _from_library(path, kind, mode, size, target, date)

@@ -45,7 +45,10 @@ def cache_limit() -> int:
 
 
 def trim_cache_if_grown() -> None:
-    """Measuring the cache takes longer than a run should wait, unless it has just added to it."""
+    """Trim the cache, but only if this process has added to it.
+
+    Measuring the cache is too slow to do after every run.
+    """
     if GROWN.is_set():
         GROWN.clear()
         trim_cache()

@@ -52,7 +52,7 @@ def address_variable(name: str) -> str | None:
 
 
 def address_list_variable(name: str) -> list[str]:
-    """Addresses with spaces between them."""
+    """Read a variable that holds addresses, with spaces between them."""
     return [_address(name, text) for text in os.environ.get(name, "").split()]
 
 

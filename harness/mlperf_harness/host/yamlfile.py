@@ -57,7 +57,7 @@ class YamlFile:
         return found
 
     def validate(self, model: type[M]) -> M:
-        """Strictly: text is never taken for a number, nor a number for text."""
+        """Check the document against a model, strictly: text is never taken for a number, nor a number for text."""
         try:
             return model.model_validate_json(json.dumps(self.value), strict=True)
         except ValidationError as error:
@@ -92,14 +92,17 @@ class YamlFile:
 
 
 def read_yaml(path: Path, as_written: Callable[[Location], bool] = lambda _: False) -> YamlFile:
-    """Where `as_written` holds, a value is text, so that `3.10` never becomes `3.1`."""
+    """Read a user's YAML file. Where `as_written` holds, a value is text, so that `3.10` never becomes `3.1`."""
     return parse_yaml(read_text(path, limits.YAML_BYTES), path, as_written, any_tag=False)
 
 
 def parse_yaml(
     text: str, path: Path, as_written: Callable[[Location], bool] = lambda _: False, *, any_tag: bool = True
 ) -> YamlFile:
-    """Other programs write tags of their own, which `any_tag` passes over. From a user, one is a mistake."""
+    """Parse YAML text, keeping the line of each value.
+
+    `any_tag` ignores unknown tags, which other programs write. In a user's own file, such a tag is a mistake.
+    """
     try:
         depth = 0
         # libyaml's composer recurses on the C stack, so the limits are checked before it runs.

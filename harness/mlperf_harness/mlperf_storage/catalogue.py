@@ -36,7 +36,7 @@ class Tree:
     groups: Sequence[Group]
 
     def runs(self, *kinds: Kind) -> list[Run]:
-        """Those of any of the edition's benchmarks, if none is named."""
+        """The runs of these kinds of benchmark or, if none is named, of all that the edition has."""
         wanted = set(kinds or self.edition.kinds) & set(self.edition.kinds)
         return [each for each in self.results.runs if each.kind in wanted]
 

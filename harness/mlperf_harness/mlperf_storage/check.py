@@ -53,7 +53,10 @@ def check_results(
     host_memory_limit: int | None = None,
     regime: Regime | None = None,
 ) -> StorageCheck:
-    """`host_memory_limit` is in bytes, for each host. No file outside `path` is looked for."""
+    """Check the results in a folder against the rules of their edition.
+
+    `host_memory_limit` is in bytes, for each host. No file outside `path` is looked for.
+    """
     if unknown := [name for name in rules if name not in RULES]:
         raise InputError(
             f"There is no rule {unknown[0]!r}.", f"Choose from {', '.join(sorted(RULES, key=_in_order))}."

@@ -20,7 +20,7 @@ _RUN_NAME = re.compile(r"(.*[-_])?run[-_ ]?\d+|\d{8}_\d{6}")
 
 
 def find_results(listing: Listing, named: Path) -> Results:
-    """`named` is the tree's path as the user gave it."""
+    """Find the runs and workloads in a listed tree. `named` is the tree's path as the user gave it."""
     leaves = _without_strays(listing, list(_leaves(listing))[::-1])
     if not leaves:
         unread = "".join(f" {name} cannot be read: {why}." for name, why in listing.unreadable.items())

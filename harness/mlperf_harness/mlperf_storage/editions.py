@@ -120,7 +120,7 @@ EDITIONS = {
 
 
 def edition_number(name: str) -> str:
-    """`3.0`, `v3.0` and `3` are the same edition."""
+    """Spell an edition's name in the standard way: `v3.0` and `3` both become `3.0`."""
     number = name.strip().lower().removeprefix("v")
     return f"{number}.0" if number.isdecimal() else number
 

@@ -212,7 +212,7 @@ def config_of(document: Mapping[str, Any]) -> Config:
 
 
 def overrides_of(arguments: list[str]) -> Overrides:
-    """From Hydra's `++workload.reader.read_threads=8`; `+` adds a key and `~` deletes one."""
+    """Parse Hydra's overrides, such as `++workload.reader.read_threads=8`. `+` adds a key and `~` deletes one."""
     settings = {}
     for argument in arguments:
         name, _, value = (text(argument) or "").strip().partition("=")

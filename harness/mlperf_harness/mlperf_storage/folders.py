@@ -51,7 +51,7 @@ class Listing:
         return list(map(str.lower, (*self.root.parts, *parts)))
 
     def child(self, folder: Folder, name: str) -> Folder | None:
-        """`name` is in lower case."""
+        """The subfolder of this name, whatever its letter case. Give `name` in lower case."""
         return self.folders.get((*folder.parts, folder.folders[name])) if name in folder.folders else None
 
     def children(self, folder: Folder) -> dict[str, Folder]:

@@ -109,7 +109,7 @@ class Run:
 
     @property
     def dataset_files(self) -> int | None:
-        """What DLIO says that it used comes before what it was asked to use."""
+        """How many files the run used: what DLIO reports or, failing that, what it was asked to use."""
         files = self.config.files if self.summary.files is None else self.summary.files
         return whole(self.setting("dataset.num_files_train")) if files is None else files
 

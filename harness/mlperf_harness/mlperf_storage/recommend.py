@@ -73,7 +73,10 @@ def recommend(
     accelerator_type: str | None = None,
     edition: str | None = None,
 ) -> Recommendation | CheckpointPlan:
-    """`host_memory` has the bytes of each host, or one amount that all `hosts` have."""
+    """Size the dataset or the checkpoints of a planned run.
+
+    `host_memory` has the bytes of each host, or one amount that all `hosts` have.
+    """
     hosts = hosts or len(host_memory)
     if len(host_memory) not in (1, hosts):
         raise InputError(

@@ -38,7 +38,7 @@ def as_csv(rows: Sequence[ResultRow]) -> str:
 
 
 def short_row(row: ResultRow) -> tuple[Cell, ...]:
-    """For a terminal, with the headline figures in one column."""
+    """A result's cells for a terminal, with the headline figures in one column."""
     workload = filter(None, [row.benchmark, row.model, row.option and f"option {row.option}"])
     scale = (
         row.processes and f"{row.processes} {'ranks' if row.option else row.accelerator or 'accelerators'}"

@@ -52,7 +52,10 @@ def count(value: Any) -> int | None:
 
 
 def text(value: Any) -> str | None:
-    """JSON strings and file names can hold lone surrogates, which no output format can."""
+    """A value as text that is safe to print, or None if it is empty or not a string.
+
+    JSON strings and file names can hold lone surrogates, which no output format can.
+    """
     if not (isinstance(value, str) and value):
         return None
     return value if value.isascii() else value.encode(errors="backslashreplace").decode()
@@ -64,7 +67,7 @@ def word(value: Any) -> str | None:
 
 
 def moment(value: Any) -> datetime | None:
-    """Times without a zone are all taken to be in one."""
+    """Parse an ISO time, or return None. A time without a zone is taken as UTC."""
     if not isinstance(value, str):
         return None
     try:

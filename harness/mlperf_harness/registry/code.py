@@ -134,10 +134,10 @@ class CodeSelection:
 def select_code(
     paths: Sequence[Path], excluded: Collection[Path], outputs: Sequence[str] = (), command: str = ""
 ) -> CodeSelection:
-    """One folder gives its content. Several paths each go under their own name.
+    """Choose the files that are sealed as a workload's code.
 
-    Checkpoints, and files that match `outputs`, stay out. A script could otherwise resume from them, and
-    seem to reproduce them.
+    A single folder gives its content, while several paths each go under their own name. Checkpoints, and files that
+    match `outputs`, stay out. A script could otherwise resume from them, and seem to reproduce them.
     """
     # A bare wildcard would take the code with it.
     code = CodeSelection(
@@ -196,7 +196,7 @@ class _Walk:
             self.code.folders.add(relative_path(name))
 
     def add_links(self) -> None:
-        """A link becomes a copy of the sealed files that it leads to."""
+        """Seal each symbolic link as a copy of the sealed files that it leads to."""
         sealed = {Path(os.path.realpath(path)) for path in self.code.sources.values()}
         for name, link in self.links.items():
             target = Path(os.path.realpath(link))

@@ -77,12 +77,15 @@ def evidence_dir(registry: Registry, workload: str) -> Path:
 
 
 def signers_path(registry: Registry) -> Path:
-    """Its keys are trusted for this registry's evidence, and for nothing else."""
+    """The registry's file of keys, which are trusted for its evidence and for nothing else."""
     return registry.root / "allowed_signers"
 
 
 def load_evidence(registry: Registry, workload: str) -> Evidence | None:
-    """None if there is none. Raises a HarnessError if there is some that cannot be believed."""
+    """Read and verify a workload's evidence, or return None if it has none.
+
+    Raises a HarnessError if there is evidence that cannot be believed.
+    """
     if not (folder := evidence_dir(registry, workload)).is_dir():
         return None
     sealed, findings = check_seal(folder, f"evidence/{workload}")
@@ -113,7 +116,10 @@ def _report(sealed: SignedFolder, name: str) -> Report:
 
 
 def fresh_evidence(registry: Registry, workload: str) -> tuple[Evidence, Protocol] | None:
-    """None unless the evidence is intact and fresh: `mlperf audit` says why."""
+    """A workload's evidence and its protocol, or None unless the evidence is intact and fresh.
+
+    `mlperf audit` tells a user why it is not.
+    """
     try:
         if workload not in registry.workloads or (evidence := load_evidence(registry, workload)) is None:
             return None
@@ -150,7 +156,10 @@ def require_writable(registry: Registry) -> None:
 def store_evidence(
     registry: Registry, index: EvidenceIndex, runs: Mapping[str, Path], key: PrivateKey
 ) -> None:
-    """`runs` are the folders to take each run's kept files from, by the name that they get."""
+    """Sign reference runs as a workload's evidence, and store it in the registry in place of any older.
+
+    `runs` maps the name that each run gets there to the folder that its files are copied from.
+    """
     target = evidence_dir(registry, index.workload)
     enrol(signers_path(registry), key.public_key(), "reference")
     # Git would break the signatures by changing line ends.

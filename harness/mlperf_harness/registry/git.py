@@ -67,7 +67,10 @@ class GitView:
 
 
 def git_view(folder: Path) -> GitView:
-    """A repository around the folder counts, unless it ignores that whole folder."""
+    """Find what git tracks and ignores in a folder.
+
+    A repository around the folder counts, unless it ignores that whole folder.
+    """
     lineage = [folder, *folder.parents]
     if top := next((parent for parent in lineage if (parent / ".git").exists()), None):
         view = _repository(top)

@@ -28,7 +28,10 @@ class Registry:
         return (self.root / relative).resolve()
 
     def place(self, *location: str | int) -> str:
-        """`workloads.yaml:12` for `("workloads", id, field)`, and likewise for `("datasets", ...)`."""
+        """The file and line of a field, such as `workloads.yaml:12` for `("workloads", id, field)`.
+
+        A location may also start with `"datasets"`.
+        """
         document = self.documents.get(str(location[0]), self.documents["workloads"])
         return f"{document.path.name}:{document.line(location)}"
 

@@ -52,7 +52,7 @@ def wheels_dir(registry: Registry) -> Path:
 
 
 def environment_of(registry: Registry, workload: str, device: Device = "cpu") -> WorkloadEnvironment | None:
-    """What a run uses. None if the workload has an existing image."""
+    """The environment that a run of a workload uses on a device. None if the workload has an existing image."""
     own = _own_environment(registry, registry.workload(workload), device)
     if own is None or own.is_locked or not own.stem.name.endswith(_GPU_SUFFIX):
         return own
@@ -108,7 +108,10 @@ def _own_environment(registry: Registry, workload: Workload, device: Device) -> 
 def environments(
     registry: Registry, workloads: Sequence[str], device: Device = "cpu"
 ) -> list[WorkloadEnvironment]:
-    """Those that should have a lock. A GPU has one of its own if `device` asks for it, or it had one before."""
+    """The environments of these workloads that should have a lock.
+
+    A GPU has a lock of its own if `device` asks for it, or if it had one before.
+    """
     found = []
     for name in workloads:
         workload = registry.workload(name)
@@ -171,7 +174,10 @@ def _staleness(lock: Lock, environment: WorkloadEnvironment, platform: Platform,
 
 
 def fresh_locks(registry: Registry, environment: WorkloadEnvironment) -> dict[Platform, LockFile]:
-    """Raises CheckError if a lock is missing, or was made from another spec."""
+    """Read an environment's lock for each platform.
+
+    Raises CheckError if a lock is missing, or was made from another spec.
+    """
     declared = read_environment(environment.request)
     locks = {}
     for platform, spec in declared.specs.items():
@@ -194,7 +200,10 @@ def data_lock_path(registry: Registry, dataset: str) -> Path:
 
 
 def refuse_tokens(registry: Registry, name: str) -> None:
-    """A dataset's addresses go into its lock and into every signed run, where a token could not be taken back."""
+    """Raise InputError if an address of a dataset holds a token.
+
+    The addresses go into its lock and into every signed run, where a token could not be taken back.
+    """
     if (dataset := registry.dataset(name)).public_token:
         return
     addresses = [dataset.url, *(source.url for file in dataset.files for source in file.sources)]
@@ -277,7 +286,7 @@ FRESH = Rule("lock.fresh", "Each environment and dataset has a lock that was mad
 
 
 def unpinned_datasets(registry: Registry, workloads: Sequence[str]) -> list[str]:
-    """Those whose hashes are in a lock, and not in datasets.yaml."""
+    """The datasets of these workloads whose hashes belong in a lock, since datasets.yaml does not give them."""
     names = dict.fromkeys(
         name for workload in workloads for name in registry.workload(workload).all_datasets()
     )

@@ -67,7 +67,10 @@ def workload_code(registry: Registry, name: str, datasets: Sequence[str]) -> Cod
 
 
 def plan_workload(registry: Registry, name: str, profile_name: ProfileName, device: Device = "cpu") -> Plan:
-    """A workload that takes trained weights gets them afterwards, through `Plan.with_checkpoint`."""
+    """Turn a workload's entry, at one profile, into a plan.
+
+    A workload that takes trained weights gets them afterwards, through `Plan.with_checkpoint`.
+    """
     workload, profile = registry.workload(name), profile_of(registry, name, profile_name)
     _require_scorable(registry, name)
     datasets = dataset_names(workload, profile)
@@ -182,7 +185,7 @@ def source_profile(profile: ProfileName) -> ProfileName:
 
 
 def needed_datasets(registry: Registry, names: Sequence[str], profile: ProfileName) -> list[str]:
-    """Those of some workloads, and of the workloads that they take weights from."""
+    """The datasets that some workloads need, with those of the workloads that they take weights from."""
     runs = [(name, profile) for name in names]
     for name, level in runs:  # which grows
         source = registry.workload(name).shared_checkpoint

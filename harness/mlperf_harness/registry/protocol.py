@@ -78,7 +78,10 @@ class Protocol:
 
     @property
     def scoring(self) -> str:
-        """The execution digest leaves out scorers, yet another scorer gives another baseline."""
+        """A digest of how the protocol's metric is scored.
+
+        The execution digest leaves out scorers, yet another scorer gives another baseline.
+        """
         how = {"scorer", "file", "against", "labels", "key", "pattern", "options"}
         return value_digest([self.metric, self.declared.model_dump(mode="json", include=how)])
 
@@ -109,7 +112,7 @@ def seeds_problem(seeds: Sequence[int]) -> str | None:
 
 
 def read_protocol(registry: Registry, name: str) -> Protocol:
-    """Raises a HarnessError if it cannot be run."""
+    """Read a workload's reference protocol, and plan its run. Raises a HarnessError if it cannot be run."""
     target = registry.workload(name).quality_target
     place = registry.place("workloads", name, "quality_target", "reference_protocol")
     if not target or not target.metric or not (declared := target.reference_protocol):

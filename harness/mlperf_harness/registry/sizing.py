@@ -40,7 +40,10 @@ class Requirement:
 def required_files(
     shape: Shape, accelerators: int, memory_bytes: Fraction | int, rounding: Rounding
 ) -> Requirement:
-    """`memory_bytes` is the sum over all hosts."""
+    """The files that MLPerf Storage's rule 3.1.2 requires, by steps and by memory.
+
+    `memory_bytes` is the sum over all hosts.
+    """
     whole = math.ceil if rounding == "up" else math.floor
     return Requirement(
         by_steps=whole(Fraction(STEPS * shape.batch_size * accelerators, shape.samples_per_file)),

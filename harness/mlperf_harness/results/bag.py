@@ -35,7 +35,10 @@ def write_bag(
     key: PrivateKey,
     parameters: Mapping[str, JsonValue],
 ) -> None:
-    """`payload` names start with `data/`. The statement covers every file but itself."""
+    """Write a package: a signed zip that holds a BagIt bag.
+
+    The names in `payload` start with `data/`. The statement covers every file but itself.
+    """
     with zipfile.ZipFile(target, "w") as archive, progress("Writing the package") as advance:
         archive.comment = PACKAGE_COMMENT
         digests = {}

@@ -95,7 +95,11 @@ def _results_under(path: Path) -> list[Path]:
 
 @contextmanager
 def open_result(found: ResultLocation) -> Iterator[OpenedResult]:
-    """A package is unpacked for as long as the block lasts. One unreadable result among many is a finding."""
+    """Open one result, and check it against its signature.
+
+    A package stays unpacked for as long as the block lasts. If one result among many cannot be read, that is a
+    finding and not an error.
+    """
     with ExitStack() as stack:
         try:
             folder = found.location
@@ -117,7 +121,7 @@ def open_result(found: ResultLocation) -> Iterator[OpenedResult]:
 
 @contextmanager
 def open_results(path: Path) -> Iterator[list[OpenedResult]]:
-    """Everything at once, which must all be intact."""
+    """Open all the results at a path at once. Raises an error unless every one is intact."""
     with ExitStack() as stack:
         results = [stack.enter_context(open_result(found)) for found in find_results(path)]
         for result in results:
@@ -126,7 +130,7 @@ def open_results(path: Path) -> Iterator[list[OpenedResult]]:
 
 
 def distinct_runs(results: list[OpenedResult]) -> list[Run]:
-    """A run that lies beside its own package counts once."""
+    """The runs in some results, each once, even if a run folder lies beside a package that also holds it."""
     runs: dict[str, Run] = {}
     for run in (run for result in results for run in result.runs):
         runs.setdefault(run.sealed.signed.digest, run)

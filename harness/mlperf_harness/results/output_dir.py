@@ -56,7 +56,10 @@ def fresh_name(*parts: str) -> str:
 
 
 def publish(draft: Path, target: Path) -> None:
-    """Renaming refuses a target that is not empty, so nothing is ever overwritten."""
+    """Flush a finished folder to disk, and rename it into place.
+
+    Renaming refuses a target that is not empty, so nothing is ever overwritten.
+    """
     for name in list_tree(draft).files:
         flush(draft / name)
     draft.rename(target)

@@ -108,7 +108,10 @@ def checkpoint_provenance(recipe: Recipe, source: Run, baseline: Baseline | None
 
 
 def sign_run(folder: Path, name: str, recipe: Recipe, report: Report, key: PrivateKey) -> Run:
-    """Writes all but grade.json, and verifies what it signed."""
+    """Write a run's recipe and reports into its folder, sign the folder, and verify what was signed.
+
+    Only grade.json is left to be written.
+    """
     (folder / "recipe/recipe.json").write_bytes(recipe.to_json())
     (folder / "report.json").write_bytes(report.to_json())
     (folder / "report.html").write_bytes(run_page(report).encode())

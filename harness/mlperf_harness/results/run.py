@@ -46,7 +46,7 @@ class Run:
 
     @cached_property
     def signed(self) -> SignedRun:
-        """The value that the rules in `trust` take."""
+        """This run as the plain value that the rules in `trust` take."""
         statement = self.sealed.signed
         return SignedRun(
             self.path,
@@ -60,7 +60,7 @@ class Run:
 
     @cached_property
     def inspected(self) -> InspectedRun:
-        """That value, with what its logs and pages hold."""
+        """`signed`, together with what the run's event logs and pages hold."""
         from mlperf_harness.results.pages.compare import compare_pages
 
         events = {}
@@ -119,7 +119,7 @@ def reusable_runs(folders: Iterable[Path], signers: Collection[str]) -> Iterator
 
 
 def earlier_folders(output_dir: Path, recipe: Recipe) -> list[Path]:
-    """Those named for the recipe's workload and profile, newest first."""
+    """The folders in `output_dir` that are named for the recipe's workload and profile, newest first."""
     return sorted(output_dir.glob(f"{recipe.workload}-{recipe.profile}-*/"), reverse=True)
 
 

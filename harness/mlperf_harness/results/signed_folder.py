@@ -51,7 +51,10 @@ def seal_folder(
     dependencies: Mapping[str, str] | None = None,
     machine: JsonValue = None,
 ) -> None:
-    """`dependencies` are `sha256:` digests by name."""
+    """Sign a folder's files, and write the statement and the public key into it.
+
+    `dependencies` are `sha256:` digests by name.
+    """
     (folder / SIGNER).write_bytes(public_pem(key.public_key()))
     unsigned = (ENVELOPE, *(DERIVED if kind == "run" else ()))
     digests = {name: hash_file(folder / name) for name in list_tree(folder).files if name not in unsigned}

@@ -22,7 +22,10 @@ _DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, Overf
 
 
 def unzip_package(path: Path, target: Path) -> None:
-    """A package that was unzipped and zipped again, inside one folder or not, gives the same tree."""
+    """Unpack a package into `target`.
+
+    A package that was unzipped and zipped again, inside one folder or not, gives the same tree.
+    """
     try:
         _require_small_directory(path)
         with zipfile.ZipFile(path, metadata_encoding="utf-8") as archive:

@@ -4,7 +4,7 @@ A yes is an answer with exit code 0: `verify` or `grade` passes, or `reproduce` 
 docs/architecture.md explains the other terms.
 
 This list says what each yes requires. Beside each requirement stands the id of its rule, which a finding or a
-verdict names when the requirement fails. Checking nothing is never a yes.
+verdict names when the requirement fails. A command that found nothing to check does not say yes.
 
 `verify` says yes if all of these hold (signatures.py):
 
@@ -31,7 +31,8 @@ the grader's own registry, and never from the submission.
     earlier recipe of the registry counts too, if the registry's signed reference runs show that it gave the same bits
     as the present one (registered.py, evidence.py). At the profile `pro`, other parameters, threads, numerics, memory
     or device only warn.  [grade.recipe, grade.image, grade.data, grade.scenario]
-10. Every claimed metric follows from the raw outputs, and by those the run has passed.  [grade.score, grade.target]
+10. Every claimed metric follows from the raw outputs, and the run has passed when scored from them.
+    [grade.score, grade.target]
 11. A checkpoint comes from a run that passes grading itself.  [grade.lineage]
 12. The run's public status is not higher than the one that the registry gives it.  [grade.public]
 13. With --recompute, evaluating the checkpoint again gives those outputs. Where equal bits are not promised, it
@@ -71,13 +72,14 @@ With 16 to 26 met:
 
 27. The verdict is `identical` if all deterministic outputs are the same bit for bit, all quality metrics are equal, and
     at least one of those outputs is evidence: not empty, not older than the run, and no copy of a file that the run was
-    given. One that the rerun wrote before opening its sealed twin is no copy.  [reproduce.bits]
+    given. An output that equals a sealed file, such as an expected result, is not a copy if the rerun wrote it before
+    opening that file.  [reproduce.bits]
 28. Short of that, it is `within-tolerance` if there is a quality metric, and else `not-comparable`.
     [reproduce.something]
 29. The command exits with 0 for those two verdicts only, and only if the original had passed and whatever --require and
     --max-slowdown ask for is met. A result's `unmet` lists what is not.
 
-Several commands share three rules, which stand once each:
+Several commands share three rules, each of which is written in one place:
 
 - Equal bits are promised when `agreement.why_bits_may_differ` finds no reason: one recipe, on the CPU, with portable
   numerics on x86-64.

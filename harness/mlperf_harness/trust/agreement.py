@@ -16,7 +16,7 @@ def is_portable(numerics: str, platform: Platform) -> bool:
 
 
 def why_bits_may_differ(first: Report, second: Report) -> Iterator[str]:
-    """Equal bits are promised for two runs if this gives nothing."""
+    """Yield each reason why two runs may give different bits. Equal bits are promised if there is none."""
     if first.execution_digest != second.execution_digest:
         yield "their recipes differ"
     if first.image.platform != second.image.platform:
@@ -28,14 +28,17 @@ def why_bits_may_differ(first: Report, second: Report) -> Iterator[str]:
 
 
 def same_value(first: float | None, second: float | None) -> bool:
-    """Equal but for the rounding in which two hosts' sums may differ."""
+    """Whether two values are equal, but for the rounding in which two hosts' sums may differ."""
     if first is None or second is None:
         return first is second
     return math.isclose(first, second, rel_tol=1e-12)
 
 
 def within(first: float | None, second: float | None, tolerance: float) -> bool:
-    """A missing value is within no tolerance. The margin lets 0.3 be within 0.1 of 0.4, as it is on paper."""
+    """Whether two values differ by at most the tolerance.
+
+    A missing value is within no tolerance. A tiny margin lets 0.3 be within 0.1 of 0.4, as it is on paper.
+    """
     if first is None or second is None:
         return False
     return same_value(first, second) or abs(first - second) <= tolerance * (1 + 1e-9)
@@ -47,7 +50,10 @@ def changed_outputs(first: Mapping[str, str], second: Mapping[str, str]) -> list
 
 
 def given_files(recipe: Recipe, used: Iterable[DatasetRecord] = ()) -> dict[str, str]:
-    """What an output with each of these digests would be. Any command can write one, so it proves nothing."""
+    """Describe each file that a run was given, and the empty file, by its digest.
+
+    Any command can write a copy of one, so an output with such a digest proves nothing.
+    """
     weights = recipe.checkpoint.files if recipe.checkpoint else {}
     given = {file.sha256: f"a copy of the sealed file {name}" for name, file in recipe.code.items()}
     given |= {
@@ -59,7 +65,10 @@ def given_files(recipe: Recipe, used: Iterable[DatasetRecord] = ()) -> dict[str,
 
 
 def same_bits(first: Report, second: Report) -> bool:
-    """For reference runs, of which only the reports are kept: equal outputs, and an equal headline metric."""
+    """Whether two reports state equal deterministic outputs and an equal headline metric.
+
+    This is for reference runs, of which only the reports are kept.
+    """
     return (
         bool(set(first.deterministic_outputs.values()) - {_EMPTY})
         and not changed_outputs(first.deterministic_outputs, second.deterministic_outputs)

@@ -16,7 +16,10 @@ def broken_bound(bound: Bound, value: float) -> str:
 
 
 def score(measured: Mapping[str, Measurement], target: QualityTarget | None, timing: Iterable[str]) -> Score:
-    """A run passes if no metric has a problem, the target is met, and `timing` holds no problem."""
+    """Judge a run's measurements against its target.
+
+    A run passes if no metric has a problem, the target is met, and `timing` holds no problem.
+    """
     quality = _quality(measured, target or QualityTarget()).replace(
         target_basis=target and target.target_basis
     )

@@ -11,7 +11,10 @@ from mlperf_harness.trust.bounds import functional_problems
 def evidence_problems(
     workload: str, index: EvidenceIndex, reports: Mapping[int, Report], rerun: Report | None
 ) -> Iterator[str]:
-    """`reports` are the reference runs by seed, and `rerun` is the run that carried them over to a new recipe."""
+    """Yield each way in which stored evidence disagrees with its own runs.
+
+    `reports` are the reference runs by seed, and `rerun` is the run that carried them over to a new recipe.
+    """
     if index.workload != workload:
         yield f"The evidence is that of {index.workload}."
     witnesses = reports

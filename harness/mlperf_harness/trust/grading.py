@@ -199,7 +199,10 @@ def _eased_bounds(run: SignedRun, actual: Score) -> Iterator[str]:
 
 
 def terms(run: SignedRun, expected: Recipe, baseline: Baseline | None) -> Finding:
-    """None of these enters the grade, and an honest run from an older registry may differ in them."""
+    """Warn if a run states other metrics, limits, licences or the like than the registry does.
+
+    None of these enters the grade, and an honest run from an older registry may differ in them.
+    """
     report = run.report
     licence = {"attribution", "license", "license_text", "license_status", "public_release_status"}
     lineage = report.checkpoint_provenance
@@ -220,7 +223,10 @@ def terms(run: SignedRun, expected: Recipe, baseline: Baseline | None) -> Findin
 
 
 def public(run: SignedRun, expected: Recipe) -> Finding:
-    """It passes only for a public result."""
+    """Say whether a run can be a public result.
+
+    It fails if the run claims a higher status than the registry gives it, and warns if it is simply not public.
+    """
     status, claimed = expected.public.status, run.report.public.status
     if claimed in PUBLIC_STATUSES and status not in (claimed, "score-bearing"):
         return PUBLIC.fails(run.path, f"It claims to be {claimed}, and the registry says {status}.")
@@ -261,7 +267,10 @@ def without_baseline(run: SignedRun, expected: Recipe, baseline: Baseline | None
 
 
 def confirmed(run: SignedRun, surprise: str, actual: Score, rerun: Report | None) -> Finding:
-    """`surprise` comes from `beats_reference`, and `rerun` is the grader's own run of the recipe at this seed."""
+    """Check a surprisingly good score against a rerun.
+
+    `surprise` comes from `beats_reference`, and `rerun` is the grader's own run of the recipe at this seed.
+    """
     if rerun is None:
         remedy = "Grade it with --recompute, which then runs the whole recipe."
         return PLAUSIBLE.unchecked(run.path, f"{surprise} Only a rerun can confirm that.", remedy)
@@ -274,7 +283,11 @@ def confirmed(run: SignedRun, surprise: str, actual: Score, rerun: Report | None
 
 
 def lineage_problem(run: SignedRun, source: SignedRun | None, wanted: SharedCheckpoint, profile: str) -> str:
-    """`source` is the run that the recipe names, and should be one of the `wanted` workload at `profile`."""
+    """Why a run's checkpoint is not the one that the registry asks for.
+
+    Empty if it is. `source` is the run that the recipe names, and should be a run of the `wanted` workload at
+    `profile`.
+    """
     checkpoint, shown = run.recipe.checkpoint, run.report.checkpoint_provenance
     if source is None or checkpoint is None or set(checkpoint.files) != set(wanted.files):
         return f"It does not record the checkpoint files of {wanted.workload}."
@@ -289,9 +302,10 @@ def lineage_problem(run: SignedRun, source: SignedRun | None, wanted: SharedChec
 def recomputed(
     run: SignedRun, expected: Recipe, submitted: Score, again: Score, written: Mapping[str, str], exact: bool
 ) -> Finding:
-    """`written` are the digests of what the evaluation steps wrote this time, and `again` is their score.
+    """Compare a submission with what its evaluation steps gave when the grader ran them again.
 
-    Where equal bits are promised, the result must be `exact`, which leaves no room to forge a few predictions.
+    `written` are the digests of what they wrote this time, and `again` is their score. Where equal bits are
+    promised, the result must be `exact`, which leaves no room to forge a few predictions.
     """
     scored = [metric.file for metric in expected.metrics.values() if metric.file and metric.kind == "quality"]
     watched = matching(written, [*expected.deterministic, *([] if exact else scored)])
@@ -323,7 +337,11 @@ def recomputed(
 
 
 def overruled(run: SignedRun, again: Score, evaluated: Score) -> Finding | None:
-    """`evaluated` is from the evaluation steps alone. The last match in a log wins, and may be the submitter's."""
+    """Warn if a submitted log overrides a metric that the grader has just recomputed.
+
+    That can happen because the last match in the logs wins. `evaluated` is the score from the evaluation steps
+    alone.
+    """
     for used, own in zip(again.metrics, evaluated.metrics, strict=True):
         if own.value is not None and not same_value(own.value, used.value):
             return RECOMPUTE.warns(

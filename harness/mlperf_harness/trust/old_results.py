@@ -11,7 +11,7 @@ from mlperf_harness.trust.runs import SignedRun
 
 
 def sealed_files_read(run: SignedRun) -> list[str]:
-    """Those other than source. A report names only so many, and counts the rest."""
+    """The sealed files, other than source, that a run read. A report names a limited number, and counts the rest."""
     return varied_first(name for step in run.report.steps for name in step.files_read)
 
 

@@ -40,7 +40,7 @@ class RunPair:
 
     @cached_property
     def outputs(self) -> tuple[OutputComparison, ...]:
-        """Those that either recipe, or a registry, calls deterministic."""
+        """Compare the outputs that either recipe, or a registry, calls deterministic."""
         declared: tuple[Recipe | Workload, ...] = (
             self.original.recipe,
             self.rerun.recipe,
@@ -66,7 +66,10 @@ class RunPair:
 
     @cached_property
     def metrics(self) -> tuple[MetricComparison, ...]:
-        """Calling a quality metric one of performance, or leaving it out of the recipe, does not excuse it."""
+        """Compare the two runs' quality metrics.
+
+        An author cannot exempt one by calling it a performance metric, or by leaving it out of the recipe.
+        """
         report, declared = self.original.report, self.original.recipe.metrics
         names = [name for name, metric in declared.items() if metric.kind == "quality"]
         names += [metric.name for metric in report.metrics if metric.kind == "quality"]

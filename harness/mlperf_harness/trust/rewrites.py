@@ -49,7 +49,10 @@ def files_read(uses: Iterable[FileUse]) -> set[str]:
 
 
 def varied_first(names: Iterable[str]) -> list[str]:
-    """One of each folder and type before any second, so that many data files cannot crowd out one model."""
+    """Order file names so that one of each folder and type comes before any second.
+
+    When the list is cut short, many data files then cannot crowd out one model.
+    """
     seen: Counter[tuple[str, str]] = Counter()
     rank = {}
     for name in sorted(set(names)):
@@ -61,7 +64,10 @@ def varied_first(names: Iterable[str]) -> list[str]:
 
 
 def first_opened(uses: Iterable[FileUse]) -> dict[str, int]:
-    """From when on each file's sealed content could reach an output. Any other file was at most written over."""
+    """When each sealed file was first opened in a way that could carry its content into an output.
+
+    A file that is not listed was at most written over.
+    """
     newest_first = sorted(uses, key=lambda use: -use.date)
     return {use.name: use.date for use in newest_first if use.kind != "emptied"}
 

@@ -116,7 +116,11 @@ def contradictions(run: SignedRun) -> Iterator[str]:
 
 
 def false_page(run: InspectedRun) -> str:
-    """Another version may draw a page differently, so only a score or a curve that disagrees counts as false."""
+    """What report.csv, report.html or a plot states falsely.
+
+    Empty if nothing. Another version may draw a page differently, so only a score or a curve that disagrees counts
+    as false.
+    """
     if not run.pages.same_scores:
         return "report.csv states other scores than report.json"
     if not run.pages.shows_headline:
@@ -154,5 +158,5 @@ def reuse_problem(run: SignedRun, signers: Collection[str]) -> str:
 
 
 def work(recipe: Recipe) -> tuple[str, str, str]:
-    """Equal for two recipes if a run of one is a run of the other."""
+    """A key that is equal for two recipes if a run of one is also a run of the other."""
     return recipe.workload, recipe.profile, recipe.execution_digest

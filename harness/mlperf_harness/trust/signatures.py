@@ -67,7 +67,7 @@ def openssh_line(key: PublicKey) -> str:
 
 
 def key_fingerprint(key: PublicKey) -> str:
-    """What `ssh-keygen -l` prints."""
+    """A key's fingerprint, as `ssh-keygen -l` prints it."""
     blob = base64.b64decode(openssh_line(key).split()[1])
     return "SHA256:" + base64.b64encode(hashlib.sha256(blob).digest()).decode().rstrip("=")
 
@@ -158,7 +158,10 @@ class FolderListing:
 
 
 def withheld_files(signed: SignedStatement, found: FolderListing) -> set[str]:
-    """The signer of a package may leave out a run's outputs, and nothing else. Their digests stay signed."""
+    """The signed outputs that a run inside a package lacks.
+
+    The signer of a package may leave out a run's outputs, and nothing else. Their digests stay signed.
+    """
     absent = signed.files.keys() - found.files.keys() if found.enclosed else set()
     return set(filter(_OUTPUT.match, absent))
 
@@ -196,7 +199,7 @@ class TrustedSigners:
 def signer_findings(
     signers: Iterable[str], trust: TrustedSigners, path: str, argument: str
 ) -> Iterator[Finding]:
-    """`argument` is how a command line names the result."""
+    """Say for each signer whether the user trusts it. `argument` is how a command line names the result."""
     for signer in signers:
         if signer in trust.names:
             yield TRUSTED.passes(path, f"The signer is {trust.names[signer]}.", signer=signer)

@@ -26,7 +26,10 @@ _FEWEST_DIGITS, _FEWEST_ARRIVALS, _TELLING_SECONDS = 14, 20, 10
 
 
 def timing_problems(step_seconds: float, events: Iterable[Event]) -> Iterator[str]:
-    """Spans of one name may not outlast their step, and a step's spans may not be much shorter than the host saw."""
+    """Yield each way in which a step's spans disagree with the host's clock.
+
+    Spans of one name may not outlast their step, and a step's spans may not be much shorter than the host saw.
+    """
     totals = _totals(events)
     for name, spans in totals.items():
         if spans.never_begun:

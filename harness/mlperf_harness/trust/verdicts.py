@@ -224,7 +224,7 @@ def decide(pair: RunPair) -> tuple[Verdict, Rule, str]:
 
 
 def failed_runs(pair: RunPair) -> Iterator[str]:
-    """Repeating a run that failed gives a verdict, but never a yes."""
+    """Say so if the original did not pass its own checks. Repeating such a run gives a verdict, but never a yes."""
     if not pair.original.report.passed:
         yield f"The original did not pass its own checks. {' '.join(pair.original.report.problems)}".strip()
 

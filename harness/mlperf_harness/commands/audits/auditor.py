@@ -29,7 +29,7 @@ PROVES = "This checks what the registry declares and keeps. `mlperf validate` ru
 
 
 def audit(registry: Registry, policy: Policy = "development", names: Sequence[str] = ()) -> Audit:
-    """Without `names`, all workloads and all datasets."""
+    """Audit the named workloads or, without `names`, all workloads and all datasets."""
     selected = list(names or registry.workloads)
     used = {name: _datasets_behind(registry, name) for name in registry.workloads}
 
@@ -83,7 +83,7 @@ def audit(registry: Registry, policy: Policy = "development", names: Sequence[st
 
 
 def distinct(findings: Sequence[Finding]) -> tuple[Finding, ...]:
-    """Workloads share datasets and locks, and so their findings. The first of each is kept."""
+    """Drop repeated findings, keeping the first. They arise because workloads share datasets and locks."""
     kept: dict[tuple[str, str, str], Finding] = {}
     for finding in findings:
         kept.setdefault((finding.rule, finding.path, finding.message), finding)
@@ -142,7 +142,10 @@ STEP = Rule("audit.promotion", "It is promoted by one step.")
 
 
 def promotion(registry: Registry, name: str, wanted: PublicStatus) -> Audit:
-    """Each step up is audited under the public policy. A finding names the first step that it holds up."""
+    """List what keeps a workload from a higher status.
+
+    Each step up is audited under the public policy. A finding names the first step that it holds up.
+    """
     workload = registry.workload(name)
     now = workload.public.status
     if LADDER.index(wanted) < LADDER.index(now):

@@ -78,7 +78,10 @@ REQUIREMENTS = (
 
 
 def evidence_findings(subject: Subject) -> Iterator[Finding]:
-    """Evidence that no status asks for is checked too, because reports show its baseline."""
+    """Audit a workload's reference evidence, and the target that follows from it.
+
+    Evidence that no status asks for is checked too, because reports show its baseline.
+    """
     registry, name = subject.registry, subject.name
     needed = _needs_evidence(subject) and subject.status in RELEASED
     if not needed and not evidence_dir(registry, name).exists():

@@ -19,7 +19,7 @@ RELEASE = Rule("audit.release", "Its terms allow the public results that use it.
 def dataset_findings(
     registry: Registry, name: str, policy: Policy, released: bool, public_users: Sequence[str]
 ) -> Iterator[Finding]:
-    """It is `released` unless only experimental workloads use it."""
+    """Audit one dataset. It counts as `released` unless only experimental workloads use it."""
     dataset = registry.datasets[name]
     if released:
         yield from conclude(DOSSIER, registry, "datasets", name, _dossier(dataset))

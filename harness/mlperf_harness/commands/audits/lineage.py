@@ -13,7 +13,7 @@ SOURCE = Rule("audit.source", "The workload that gives it its quality qualifies 
 
 
 def sources(registry: Registry, name: str) -> list[str]:
-    """None if the chain is broken, which `audit.lineage` reports."""
+    """The workloads that this one's weights come from. Empty if the chain is broken, which `audit.lineage` reports."""
     try:
         return ancestors(registry, name)
     except InputError:

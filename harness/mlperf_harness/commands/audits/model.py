@@ -48,7 +48,7 @@ class Subject:
 
     @property
     def benchmark(self) -> Profile:
-        """`max`. Without one, `audit.runners` fails and the other rules see an empty profile."""
+        """The workload's `max` profile. Without one, `audit.runners` fails and the other rules see an empty profile."""
         return self.workload.profile("max") or Profile()
 
     def datasets(self, profile: Profile) -> dict[str, Dataset]:

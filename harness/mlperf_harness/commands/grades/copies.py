@@ -29,7 +29,10 @@ def trace(run: Run, submission: ResultLocation, sender: str) -> Trace:
 
 
 def copies(traces: Sequence[Trace]) -> Iterator[Finding]:
-    """Every copy fails, since nothing in the files says which came first."""
+    """Find the submitted runs that share their clock readings with another.
+
+    Every copy fails, since nothing in the files says which came first.
+    """
     holders = defaultdict(list)
     for found in traces:
         for mark in found.marks:

@@ -82,7 +82,10 @@ def grade_submissions(
     strays: Sequence[str] = (),
     roster: Collection[str] = (),
 ) -> Grades:
-    """`strays` lay among the submissions and hold no result. `roster` names those who should have handed in."""
+    """Grade a class's submissions.
+
+    `strays` lay among the submissions and hold no result. `roster` names those who should have handed in.
+    """
     sheet = _Sheet()
     with progress(f"Grading {len(found)} submissions" if found[1:] else "Grading") as advance:
         for done, submission in enumerate(found):
@@ -204,7 +207,7 @@ def _concluded(grade: Grade, failed: set[str]) -> Grade:
 
 
 def class_trust(roster: Path | None, named: Sequence[str], key: str | None) -> TrustedSigners:
-    """With a roster or named signers, nobody else counts: not even the grader."""
+    """The keys that may sign a submission. With a roster or named signers, nobody else counts: not even the grader."""
     if roster is None:
         return load_trust(named, key)
     if not (names := read_allowed_signers(roster)):
@@ -229,7 +232,10 @@ _REPORTS = re.compile(r"(grades|validation-(smoke|coverage|max|release))\.(json|
 
 
 def strays(path: Path, found: Sequence[ResultLocation], own: Collection[Path]) -> list[str]:
-    """Top-level names. `own` are the grader's roster and output folder, which may lie there too."""
+    """The top-level names in a folder of submissions that yielded no result.
+
+    `own` are the grader's roster and output folder, which may lie there too.
+    """
     if found[0].alone:
         return []
     fruitful, known = {result.path.split("/")[0] for result in found}, {place.resolve() for place in own}

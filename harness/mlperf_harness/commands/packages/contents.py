@@ -78,7 +78,10 @@ def at_hand(files: Sequence[DataFile], run: Run, registry: Registry) -> dict[str
 
 
 def choose_data(runs: Sequence[Run], with_data: bool) -> tuple[dict[Input, Run], list[OmittedInput]]:
-    """Data that may be passed on goes in if it was asked for, or if it has no address to be fetched from."""
+    """Decide which data a package carries, and list what it leaves out.
+
+    Data that may be passed on goes in if it was asked for, or if it has no address to be fetched from.
+    """
     carried, left_out = {}, []
     users = {item: run for run in runs for item in run.recipe.inputs}
     for item, run in users.items():
@@ -106,7 +109,10 @@ def data_files(carried: dict[Input, Run], session: Session) -> dict[str, Path]:
 
 
 def write_images(runs: Sequence[Run], session: Session, target: Path) -> bool:
-    """With the sandbox's own bubblewrap, which a machine with no network could not fetch either."""
+    """Write the runs' images into one archive, and return whether there were any.
+
+    The archive also holds the sandbox's own bubblewrap, which a machine with no network could not fetch either.
+    """
     images: dict[Image, None] = {}
     for run in (run for run in runs if not run.recipe.image):
         require_format(run.recipe.layer_format)

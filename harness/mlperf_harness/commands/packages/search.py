@@ -45,7 +45,7 @@ class Hit:
 
 
 def any_of(patterns: Iterable[bytes]) -> "Pattern":
-    """RE2 looks for all the patterns in one pass, and never backtracks."""
+    """Compile one pattern that matches any of these. RE2 looks for them all in one pass, and never backtracks."""
     options = re2.Options()
     options.encoding = re2.Options.Encoding.LATIN1  # type: ignore[attr-defined]  # the stubs lack it
     options.max_mem = 256 * MIB

@@ -152,7 +152,10 @@ class _Output:
 def choose_withheld(
     runs: Mapping[str, Run], patterns: Sequence[str], private: PrivateData
 ) -> list[WithheldOutput]:
-    """Files with equal bytes share one fate, so that nothing is called withheld while a copy of it is carried."""
+    """Choose the outputs that a package carries only as digests.
+
+    Files with equal bytes are treated alike, so that nothing is called withheld while a copy of it is carried.
+    """
     wanted = _checked_patterns(runs.values(), patterns)
     outputs = [output for name, run in runs.items() for output in _outputs(name, run, wanted)]
     unwanted = {output.sha256 for output in outputs if output.is_asked} - {_EMPTY}

@@ -267,7 +267,10 @@ def _refusal(result: OpenedResult, trust: TrustedSigners) -> str:
 
 
 def select_runs(runs: Sequence[Run], workloads: Sequence[str], points: Sequence[str]) -> list[Run]:
-    """A sweep's repetitions come in rounds, as they did when it first ran."""
+    """Choose the runs that `-w` and `--point` ask for.
+
+    A sweep's repetitions come in rounds, as they did when it first ran.
+    """
     held = dict.fromkeys(run.recipe.workload for run in runs)
     if absent := [name for name in workloads if name not in held]:
         raise InputError(f"There is no run of {absent[0]} there.", f"It holds: {', '.join(held) or 'none'}.")
@@ -278,7 +281,10 @@ def select_runs(runs: Sequence[Run], workloads: Sequence[str], points: Sequence[
 def compare_runs(
     first: Sequence[Run], second: Sequence[Run], registry: Registry, trust: TrustedSigners
 ) -> list[ComparedPair]:
-    """A run is never compared with a copy of itself, which would show nothing."""
+    """Compare each run of the first result with its counterpart in the second.
+
+    A run is never compared with a copy of itself, which would show nothing.
+    """
     compared, registries = [], Registries(registry)
     marks = {mark for run in first for mark in clock_marks(run.inspected)}
     others = [run for run in second if marks.isdisjoint(clock_marks(run.inspected))]

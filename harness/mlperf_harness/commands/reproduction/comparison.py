@@ -122,7 +122,7 @@ def not_comparable(original: Run, trust: TrustedSigners, reason: str) -> Compari
 def compare(
     original: Run, rerun: Run, match: RegistryMatch, trust: TrustedSigners, rescored: Score | None = None
 ) -> Comparison:
-    """`rescored` is what the original's own outputs earn."""
+    """Compare a run with its rerun, and give the verdict. `rescored` is what the original's own outputs earn."""
     pair = RunPair(original.inspected, rerun.inspected, match, rescored)
     verdict, rule, reason = verdicts.decide(pair)
     if rule is verdicts.PAIR:

@@ -37,7 +37,10 @@ def safe_plan(
 
 
 def require_public_registry(reference: str) -> None:
-    """Docker speaks plain HTTP to a registry on the loopback."""
+    """Refuse an image that would be pulled from a local address, an IP number or a port.
+
+    Docker speaks plain HTTP to a registry on the loopback.
+    """
     host, slash, _ = reference.partition("/")
     if not slash or (host != "localhost" and re.fullmatch(r"[a-z0-9_-]+", host)):
         return  # an image id, or a name on Docker Hub

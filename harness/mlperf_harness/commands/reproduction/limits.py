@@ -52,7 +52,10 @@ class ReviewerLimits:
 
 
 def whose_fault(error: HarnessError, stated: StatedLimits, given: StatedLimits) -> HarnessError:
-    """Reaching a limit that the author did not state says nothing against the author."""
+    """Say in a rerun's error whose limit it reached.
+
+    A limit that the author did not state says nothing against the author, so reaching one becomes a MachineError.
+    """
     if not isinstance(error, LimitError):
         return error
     remedy = _REMEDIES.get(error.limit, "")

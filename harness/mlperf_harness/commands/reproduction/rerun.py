@@ -39,7 +39,7 @@ def rerun_all(
     limits: ReviewerLimits,
     trust_image: bool,
 ) -> Iterator[ComparedPair]:
-    """One run that cannot be rerun does not stop the others."""
+    """Rerun each original, and yield its comparison. One run that cannot be rerun does not stop the others."""
     registries = Registries(session.registry)
     _ = session.key, [(run.recipe, run.report) for run in originals]  # these errors end the command at once
     jobs: dict[Job, Run] = {}

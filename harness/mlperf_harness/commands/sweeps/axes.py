@@ -17,7 +17,10 @@ _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: 
 
 
 def parse_values(text: str, option: str) -> tuple[Scalar, ...]:
-    """`A,B` is read as the YAML list `[A,B]`, so a value means what it would in the registry."""
+    """Parse an option's values.
+
+    `A,B` is read as the YAML list `[A,B]`, so a value means what it would in the registry.
+    """
     values = parse_yaml(f"[{text}]", Path(option), any_tag=False).value
     if not isinstance(values, list) or not values or not all(isinstance(v, Scalar) for v in values):
         raise InputError(f"{option} needs values with commas between them, and got {text[:80]!r}.")
@@ -59,7 +62,10 @@ def label(point: Mapping[str, Scalar]) -> str:
 
 
 def select_points(runs: Sequence[Run], points: Sequence[str]) -> list[Run]:
-    """`points` are KEY=A,B. A run must match every key, and any of a key's values."""
+    """Choose the runs that match `points`, each written KEY=A,B.
+
+    A run must match every key, and any of a key's values.
+    """
     wanted: dict[str, list[Scalar]] = defaultdict(list)
     for name, values in (parse_axis(text, "--point") for text in points):
         wanted[name] += values

@@ -96,7 +96,10 @@ _COLUMNS = (
 
 
 def write_report(report: SweepReport, output_dir: Path) -> Path:
-    """The page's path. A resumed sweep replaces its own report, and no other."""
+    """Write a sweep's three report files, and return the page's path.
+
+    A resumed sweep replaces its own report, and no other.
+    """
     ids = [sweep.id for sweep in report.sweeps]
     folder = output_dir.absolute() / f"sweep-{ids[0] if len(ids) == 1 else value_digest(ids)[-16:]}"
     write_file(folder / "sweep.json", report.to_json())
@@ -113,7 +116,7 @@ def by_machine(sweep: SweepResult) -> dict[str, list[Point]]:
 
 
 def interval_text(summary: Summary | None) -> str:
-    """The confidence is rounded down, so that it never reads 100%."""
+    """An interval with its confidence, as text. The confidence is rounded down, so that it never reads 100%."""
     if summary is None or summary.low is None or summary.confidence is None:
         return ""
     return f"{number(summary.low)} to {number(summary.high)} ({math.floor(100 * summary.confidence)}%)"

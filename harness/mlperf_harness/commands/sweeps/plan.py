@@ -36,7 +36,10 @@ def parse_sweep_options(
     repeat: int | None,
     pinned: Overrides,
 ) -> SweepOptions:
-    """Axes and seeds come as text from the command line, and may come as values from Python."""
+    """Check and gather the options that shape a sweep.
+
+    Axes and seeds come as text from the command line, and may come as values from Python.
+    """
     if isinstance(sweeps, Mapping):
         given = [
             (name, (values,) if isinstance(values, Scalar) else tuple(values))
@@ -73,7 +76,10 @@ class Sweep:
 
     @cached_property
     def id(self) -> str:
-        """It leaves out `repeat` and the limits, so that raising either keeps the finished runs."""
+        """The digest that names this sweep.
+
+        It leaves out `repeat` and the limits, so that raising either keeps the finished runs.
+        """
         left_out = {"checkpoint", "limits", "title"}
         recipes = {d: plan.recipe.model_dump(mode="json", exclude=left_out) for d, plan in self.bases.items()}
         axes = {name: sorted(values) for name, values in self.axes.items()}
@@ -81,7 +87,7 @@ class Sweep:
 
     @cached_property
     def jobs(self) -> list[Job]:
-        """In rounds, so that a machine which slows down over time slows every point alike."""
+        """The sweep's jobs. They go in rounds, so that a machine which slows down over time slows every point alike."""
         points = [dict(zip(self.axes, values, strict=True)) for values in product(*self.axes.values())]
         plans = [(point, self._plan(point, seed)) for seed in self.seeds for point in points]
         grid = SweepGrid(axes=dict(self.axes), seeds=self.seeds, repeat=self.repeat)
@@ -105,7 +111,10 @@ class Sweep:
 def plan_sweeps(
     registry: Registry, names: Sequence[str], profile: ProfileName, options: SweepOptions
 ) -> list[Sweep]:
-    """None at all if neither a profile nor the user asks for one. Each is checked down to its last job."""
+    """Plan a sweep of each named workload, or none at all if neither a profile nor the user asks for one.
+
+    Every job is planned now, so that a bad point is refused before anything runs.
+    """
     grids = {name: _grid(registry, name, profile, options) for name in names}
     declared = (profile_of(registry, name, profile).axes for name in names)
     if options.repeat is None and not any(declared) and all(grid == ({}, 1) for grid in grids.values()):

@@ -24,7 +24,7 @@ from mlperf_harness.results.run import Run, earlier_folders, reusable_runs
 
 
 def earlier_runs(session: Session, recipe: Recipe) -> list[Run]:
-    """Of this workload and profile, intact, and signed by a key that the user trusts. The newest comes first."""
+    """The output folder's intact runs of this workload and profile that a trusted key signed, newest first."""
     runs = reusable_runs(
         earlier_folders(session.output_dir, recipe), load_trust(key=session.key_source).names
     )
@@ -38,7 +38,10 @@ def _work(recipe: Recipe, *ignored: str) -> str:
 
 
 def finished(jobs: Sequence[Job], runs: Sequence[Run], *, any_checkpoint: bool = False) -> dict[Job, Run]:
-    """A run that missed its target is finished too: trying until it passes would bias the sample."""
+    """Match each job with the earlier run that has already done it, if there is one.
+
+    A run that missed its target is finished too: trying until it passes would bias the sample.
+    """
 
     def slot(point: SweepPoint, recipe: Recipe) -> tuple[str, int, str]:
         return point.sweep, point.repetition, _work(recipe, *["checkpoint"] * any_checkpoint)
@@ -86,7 +89,10 @@ class SweepOutcome:
 def run_sweeps(
     session: Session, sweeps: Sequence[Sweep], on_run: Callable[[RunOutcome], object] = lambda done: None
 ) -> SweepOutcome:
-    """Without a GPU, a sweep over both devices leaves out its GPU points, and one with no others is refused."""
+    """Run the jobs of some sweeps that are not yet finished.
+
+    Without a GPU, a sweep over both devices leaves out its GPU points, and one that has only GPU points is refused.
+    """
     if any("cpu" not in sweep.bases for sweep in sweeps):
         session.require_device("cuda")
     swept = SweepOutcome()

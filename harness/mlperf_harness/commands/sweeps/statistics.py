@@ -17,7 +17,7 @@ _RESAMPLES = 9999
 
 
 def summarise(values: Sequence[float]) -> Summary:
-    """`values` are finite, and at least one. Their order does not matter."""
+    """The median, spread and interval of a sample. It must have at least one value, all finite, in any order."""
     ordered, n = np.sort(np.asarray(values, dtype=float)), len(values)
     summary = Summary(
         n=n, median=median(values), least=ordered[0], most=ordered[-1], variation=_variation(ordered)
@@ -45,7 +45,10 @@ def _median_interval(n: int) -> tuple[int, float]:
 
 
 def ratio(first: Sequence[float], second: Sequence[float]) -> Ratio | None:
-    """None unless both samples have values, all positive and of a size that can be divided."""
+    """The second sample's median over the first's, with an interval if both samples are large enough.
+
+    None unless both have values, all positive and of a size that can be divided.
+    """
     if not first or not second or not all(1e-150 < value < 1e150 for value in (*first, *second)):
         return None
     value = median(second) / median(first)
@@ -57,7 +60,7 @@ def ratio(first: Sequence[float], second: Sequence[float]) -> Ratio | None:
 
 
 def median(values: Sequence[float]) -> float:
-    """Halving first keeps the sum of two huge values finite."""
+    """The median. Halving the middle values before adding them keeps the sum of two huge ones finite."""
     ordered = sorted(values)
     return ordered[(len(values) - 1) // 2] / 2 + ordered[len(values) // 2] / 2
 

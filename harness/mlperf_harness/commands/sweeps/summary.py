@@ -14,7 +14,7 @@ from mlperf_harness.results.run import Run
 
 
 def sample_key(run: Run) -> str:
-    """Equal for runs of one recipe, whatever its seed, in one machine class and one engine."""
+    """A key that is equal for runs of one recipe, whatever its seed, in one machine class and one engine."""
     report = run.report
     where = [report.machine.machine_class, report.engine.name, report.image.platform, report.image.emulated]
     return value_digest([report.workload, report.profile, run.recipe.execution() | {"seed": None}, where])
@@ -28,9 +28,10 @@ def samples(runs: Iterable[Run]) -> dict[str, list[Run]]:
 
 
 def sweep_machine(reports: Iterable[Report]) -> Machine:
-    """A machine has another id in each command, and after each restart, so a resumed sweep names it twice.
+    """List the machines that a sweep ran on, without counting one twice.
 
-    Two ids of one machine class therefore count as two machines only if they were at work at the same time.
+    A machine has another id in each command, and after each restart, so a resumed sweep names it twice. Two ids of
+    one machine class therefore count as two machines only if they were at work at the same time.
     """
     spans: dict[str, tuple[float, float, Host]] = {}
     for report in sorted(reports, key=lambda report: (report.started, report.machine.hosts[0].id)):
@@ -50,7 +51,7 @@ def sweep_machine(reports: Iterable[Report]) -> Machine:
 
 
 def sweep_report(runs: Sequence[Run]) -> SweepReport:
-    """The same whatever the order of the runs."""
+    """Group runs into their sweeps, and summarise each. The order of the runs makes no difference."""
     sweeps: dict[tuple[str, str, str], list[Run]] = defaultdict(list)
     others: list[Run] = []
     for run in sorted(runs, key=lambda run: (run.report.started, run.sealed.signed.digest)):

@@ -151,7 +151,7 @@ def prunable(parts: Collection[str]) -> dict[str, int]:
 
 
 def prune(parts: Collection[str]) -> dict[str, int]:
-    """The bytes freed, for each of data, images and engine."""
+    """Empty the named parts of the cache (data, images or engine), and return the bytes freed in each."""
     work = scratch_dir()
     sweep(work)
     if any(is_live(folder) for folder in work.glob(f"{PREFIX}*/")):

@@ -61,7 +61,10 @@ def _likely_script(folder: Path) -> Path | None:
     scripts = [path for path in found if path.suffix in _INTERPRETERS and not path.parts[0].startswith(".")]
 
     def rank(path: Path) -> tuple[object, ...]:
-        """A shell script usually calls the Python script of its name."""
+        """Sort the likeliest entry point first.
+
+        A shell script wins over the Python script of its name, which it usually calls.
+        """
         usual = (*_USUAL_NAMES, path.stem).index(path.stem)
         return usual, len(path.parts), path.suffix != ".sh", path
 

@@ -24,7 +24,10 @@ _PROFILES: dict[Preset, tuple[ProfileName, ...]] = {
 def cases(
     registry: "Registry", preset: Preset, names: Sequence[str] = (), suite: str | None = None
 ) -> list[Case]:
-    """A workload that is named runs, whatever the preset would leave out."""
+    """List the workloads and profiles that a preset runs.
+
+    A workload that is named runs, whatever the preset would leave out.
+    """
 
     def belongs(name: str) -> bool:
         workload = registry.workloads[name]

@@ -119,7 +119,7 @@ def note(journal: Path, run: Run) -> None:
 
 
 def left_over(session: Session, journal: Path) -> Iterator[Run]:
-    """Newest first."""
+    """The runs that an interrupted validation noted in its journal and that can be reused, newest first."""
     names = reversed(read_text(journal).splitlines() if journal.exists() else [])
     return reusable_runs((session.output_dir / Path(name).name for name in names), [session.signer])
 

@@ -61,7 +61,7 @@ def has_gpu(address: str) -> bool:
 def execute_all(
     address: str, plans: Sequence[Plan], setting: RunSettings, *, labels_only: bool = False
 ) -> Iterator[WorkerResult]:
-    """Each plan exactly once, in the order in which they end."""
+    """Execute plans on a cluster's workers, and yield one result for each, in the order in which they end."""
     waiting = deque(_Attempt(index, plan) for index, plan in enumerate(plans))
     with connect(address) as link:
         dispatch = _Dispatch(link, Outbox(setting), Inspector(), labels_only, waiting, {})

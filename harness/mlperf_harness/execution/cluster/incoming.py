@@ -34,7 +34,10 @@ def parse_reply(data: bytes) -> Reply:
 
 
 def take_files(reply: Reply, recipe: Recipe, read: Read, work: Path) -> None:
-    """Only outputs, logs and labels: the recipe's folder is written from the submitter's own files."""
+    """Copy the files that a worker names in its reply into `work`, and check their hashes.
+
+    It takes only outputs, logs and labels: the recipe's folder is written from the submitter's own files.
+    """
     homes = ("run/outputs/", "run/logs/", *(f"labels/{item.id}/" for item in recipe.inputs if item.prepare))
     if stray := [name for name in reply.files if not name.startswith(homes)]:
         raise CheckError(f"it sent {stray[0]!r}, which is no output, log or label.")
@@ -73,7 +76,10 @@ class Inspector:
     _bytecode_layers: dict[str, str] = field(default_factory=dict)
 
     def check(self, recipe: Recipe, folder: Path, seen: Observation) -> None:
-        """`folder` is the recipe's, as `write_recipe` checked it."""
+        """Raise CheckError unless the steps, data and image that a worker reports are the recipe's.
+
+        `folder` holds the recipe's files, as `write_recipe` copied and checked them.
+        """
         if [(step.name, step.host) for step in seen.steps] != [(s.name, seen.host.id) for s in recipe.steps]:
             raise CheckError("the steps that it ran are not the recipe's.")
         used = [(data.id, {file.name: file.sha256 for file in data.files}) for data in seen.datasets]

@@ -85,7 +85,7 @@ class Link:
         self._has_gpu: dict[str, bool] = {}
 
     def workers(self) -> dict[str, bool]:
-        """Those that are there now, at least one, each with whether it has a GPU."""
+        """Wait until the scheduler has a worker, and say for each worker whether it has a GPU."""
         patience = seconds_variable("MLPERF_WORKER_WAIT", _WORKER_WAIT_SECONDS, may_be_zero=True)
         started = time.monotonic()
         if not (found := self._survey()):
@@ -109,7 +109,10 @@ class Link:
         return {address: self._has_gpu[address] for address in present if address in self._has_gpu}
 
     def call(self, address: str, function: Callable[..., Any], *arguments: object) -> Any:
-        """Beside the worker's tasks, so that files move even while all its threads are busy."""
+        """Call a function on one worker.
+
+        It runs outside the worker's tasks, so that files move even while all its threads are busy.
+        """
         with self._scheduler(), _worker(f"The worker {address}"):
             return self._client.run(function, *arguments, workers=[address])[address]
 
@@ -122,7 +125,7 @@ class Link:
         return future
 
     def pause(self, futures: Collection["Future[Any]"]) -> None:
-        """Until one of them is done, or it is time to look at the workers again."""
+        """Wait until one of the futures is done, or it is time to look at the workers again."""
         with self._scheduler(), self._client.as_current(), suppress(TimeoutError, CancelledError):
             wait(list(futures), timeout=_POLL_SECONDS, return_when="FIRST_COMPLETED")
 

@@ -26,7 +26,10 @@ class Terms:
     systems: Mapping[str, System]
 
     def regime(self, date: datetime | None) -> Regime | None:
-        """Only edition 3.0 has regimes. What has no date gets the stricter one."""
+        """The regime that applies on a date.
+
+        Only edition 3.0 has regimes, and a run with no date gets the stricter one.
+        """
         if not self.edition.has_checker:
             return None
         return self.chosen_regime or ("round" if date and date < ROUND_ENDED else "current")

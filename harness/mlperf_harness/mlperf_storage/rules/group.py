@@ -22,7 +22,7 @@ _FEWEST_ON_ONE_HOST = 4
 
 
 def measured_runs(group: Group, edition: Edition) -> tuple[Run, ...]:
-    """All but the warm-up, which is the earliest."""
+    """A group's runs without the warm-up, which is the earliest."""
     has_warm_up = len(group.runs) in edition.run_counts or min(edition.run_counts) > MEASURED_RUNS
     return group.runs[-MEASURED_RUNS:] if has_warm_up and len(group.runs) > MEASURED_RUNS else group.runs
 

@@ -124,7 +124,7 @@ def is_conda_list(lines: Sequence[Line]) -> bool:
 
 
 def read_conda_list(request: SpecRequest) -> Environment:
-    """What `conda list --export` or `--explicit` writes. It is often called requirements.txt."""
+    """Read what `conda list --export` or `--explicit` writes. Such a file is often called requirements.txt."""
     refuse_choices(request)
     conda, pip, notes = [], [], []
     lines = list(file_lines(request.path))
@@ -167,13 +167,19 @@ class _CondaLock(ToolModel):
 
 
 def is_made_from(lock_file: Path, spec_file: Path) -> bool:
-    """conda-lock lists the files that it read, and a folder may hold several environments."""
+    """Whether a conda-lock file was made from this spec file.
+
+    conda-lock lists the files that it read, and a folder may hold several environments.
+    """
     sources = re.search(r"^ +sources:\s*\n((?: +- .*\n)+)", spec_text(lock_file), re.MULTILINE)
     return not sources or spec_file.name in re.split(r"[\s/\\'\"]+", sources[1])
 
 
 def read_conda_lock(request: SpecRequest) -> Environment:
-    """Its categories are the extras, except `dev`, which is a group and is installed by default."""
+    """Read a conda-lock file.
+
+    Its categories are the extras, except `dev`, which is a group and is installed by default.
+    """
     path = request.path
     document = parse_yaml(spec_text(path), path, as_written=lambda _: True)
     packages = validated(_CondaLock, document.value, path).package
@@ -197,7 +203,7 @@ def read_conda_lock(request: SpecRequest) -> Environment:
 
 
 def read_pixi_lock(request: SpecRequest) -> Environment:
-    """A workload's one group names the pixi environment."""
+    """Read pixi.lock. A workload chooses one of its environments by naming it as its only group."""
     from rattler import LockFile, PypiLockedPackage
 
     path = request.path

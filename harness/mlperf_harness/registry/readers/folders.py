@@ -35,7 +35,10 @@ def place_in_code(folder: Path, request: SpecRequest) -> str | None:
 
 
 def folder_source(folder: Path, request: SpecRequest) -> Source:
-    """A run imports Python files from its own code, so editing one of those leaves the lock fresh."""
+    """Describe a local project's folder as a source, with a digest of the files that its build depends on.
+
+    A run imports Python files from its own code, so editing one of those leaves the lock fresh.
+    """
     files, place = folder_files(folder, request), place_in_code(folder, request)
     if place is not None:
         settings = b"".join(files[name].read_bytes() for name in BUILD_FILES if name in files)

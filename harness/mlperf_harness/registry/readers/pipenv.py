@@ -71,7 +71,7 @@ def read_pipfile(request: SpecRequest) -> Environment:
 
 
 def read_pipfile_lock(request: SpecRequest) -> Environment:
-    """Pipenv locks for one system, so packages that only Linux needs may have to be added."""
+    """Read Pipfile.lock. Pipenv locks for one system, so packages that only Linux needs may have to be added."""
     document = _lock_document(request.path)
     spec = _spec(request, _entries(request, document))
     settings = validated(_Settings, document.get("_meta", {}), request.path)

@@ -28,7 +28,7 @@ class PoetryTable(ToolModel):
 
     @property
     def all_groups(self) -> dict[str, _Group]:
-        """Before Poetry 1.2, the one group had a table of its own."""
+        """Every dependency group, including `dev-dependencies`, which was a table of its own before Poetry 1.2."""
         if not self.dev_dependencies:
             return self.group
         dev = self.group.get("dev", _Group())

@@ -113,7 +113,10 @@ def read_pyproject(request: SpecRequest) -> Environment:
 
 
 def with_own_project(spec: Spec, request: SpecRequest) -> Spec:
-    """uv and Poetry install the project itself, and scripts in its subfolders rely on that."""
+    """Add the project itself to a spec, if the workload's code holds it.
+
+    uv and Poetry install the project itself, and scripts in its subfolders rely on that.
+    """
     folder, others = request.path.parent, {key: value for key, value in spec.sources.items() if key != "."}
     if place_in_code(folder, request) is None:
         return spec.replace(sources=others)
@@ -121,7 +124,7 @@ def with_own_project(spec: Spec, request: SpecRequest) -> Spec:
 
 
 def read_setup(request: SpecRequest) -> Environment:
-    """A project whose dependencies only its build can tell. `lock` runs that in a container."""
+    """Read a project whose dependencies only its build can tell. `lock` runs that build in a container."""
     path = request.path
     spec_text(path)  # so that a missing file is named
     groups: dict[str, list[Any]] = {}

@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 
 
 def as_pinned(spec: Spec) -> Spec:
-    """Requirements that a lock file lists in full."""
+    """Mark a spec's requirements as the complete list of pins that a lock file gives."""
     return spec.replace(pypi=(), pinned=spec.pypi, complete=True)
 
 
@@ -60,7 +60,7 @@ class _UvLock(ToolModel):
 
 
 def read_uv_lock(request: SpecRequest) -> Environment:
-    """uv itself walks the lock. With --frozen it resolves nothing and builds nothing."""
+    """Read uv.lock by having uv export it. With --frozen, uv resolves nothing and builds nothing."""
     from uv import find_uv_bin
 
     path = request.path

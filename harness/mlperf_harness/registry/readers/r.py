@@ -43,7 +43,7 @@ def _environment(path: Path, conda: Iterable[str], notes: Iterable[Substitution]
 
 
 def read_description(request: SpecRequest) -> Environment:
-    """`Suggests` is the extra `suggests`."""
+    """Read an R package's DESCRIPTION file. Its `Suggests` field is the extra `suggests`."""
     path = request.path
     fields = HeaderParser().parsestr(re.sub(r"(?m)^(#.*)?\r?\n", "", spec_text(path)))
     if fields.defects or not fields.keys():
@@ -65,7 +65,10 @@ def read_description(request: SpecRequest) -> Environment:
 
 
 def read_install_script(request: SpecRequest) -> Environment:
-    """The script is read and never run, so the packages must be named by plain strings."""
+    """Find the packages that an install.R script installs.
+
+    The script is read and never run, so the packages must be named by plain strings.
+    """
     path = request.path
     refuse_choices(request)
     text = re.sub(rf"({_STRING})|#.*", lambda found: found[1] or "", spec_text(path))

@@ -77,7 +77,7 @@ def toml_document(path: Path) -> dict[str, Any]:
 
 
 def validated(model: type[M], document: Any, path: Path) -> M:
-    """Raises InputError, naming the first field that is wrong."""
+    """Check a parsed document against a model. Raises InputError, naming the first field that is wrong."""
     try:
         return model.model_validate(document)
     except ValidationError as error:
@@ -98,7 +98,7 @@ def chosen(kind: str, wanted: Iterable[str], known: Collection[str], path: Path)
 
 
 def refuse_choices(request: SpecRequest) -> None:
-    """For a kind of file that has neither extras nor groups."""
+    """Refuse a workload's extras and groups, for a kind of file that has neither."""
     chosen("extra", request.extras, (), request.path)
     chosen("group", request.groups or (), (), request.path)
 

@@ -56,7 +56,10 @@ def file_lines(path: Path) -> Iterator[Line]:
 
 
 def read_requirements(lines: Iterable[Line], request: SpecRequest) -> Spec:
-    """Local archives and folders are relative to the folder of the request's file."""
+    """Turn the lines of a requirements file into a spec.
+
+    Local archives and folders are relative to the folder of the request's file.
+    """
     reader = _Reader(request)
     reader.read(lines, constraining=False, depth=0)
     return Spec(

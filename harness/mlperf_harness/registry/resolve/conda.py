@@ -55,7 +55,7 @@ class CondaSolution:
 
     @property
     def python(self) -> str:
-        """In full, such as `3.12.4`."""
+        """The solution's Python version in full, such as `3.12.4`."""
         return next(build.version for build in self.builds if build.name == "python")
 
     def beside(self, projects: Collection[str]) -> list[Package]:
@@ -94,7 +94,10 @@ class CondaSolver:
             self._pins = self._as_of(as_of)
 
     def solve(self, more: Sequence[str] = ()) -> CondaSolution:
-        """`more` are specs that we add, which the date does not bind."""
+        """Solve the environment's conda packages.
+
+        `more` are specs that the harness adds, to which the `--as-of` date does not apply.
+        """
         if (key := tuple(more)) not in self._solutions:
             self._solutions[key] = self._solution([*self._base, *more])
         return self._solutions[key]

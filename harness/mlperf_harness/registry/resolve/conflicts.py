@@ -31,7 +31,10 @@ def require_compatible(
     conda: CondaSolution,
     target: Target,
 ) -> None:
-    """Raises CheckError, naming who needs which version and who brings another."""
+    """Check that the projects which conda provides satisfy the spec and the wheels.
+
+    Raises CheckError, naming who needs which version and who brings another.
+    """
     if not provided:
         return
     needs = wheel_requirements(wheels)

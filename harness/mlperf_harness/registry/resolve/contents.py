@@ -105,7 +105,10 @@ def wheel_metadata(package: Package) -> Message:
 
 
 def parsed_requirements(texts: Iterable[str]) -> Iterator[Requirement]:
-    """Old wheels hold requirements that are no longer valid, which uv has already made sense of."""
+    """Parse requirements, and skip those that are not valid.
+
+    Old wheels hold such requirements, and uv has already made sense of them.
+    """
     for text in texts:
         with suppress(InvalidRequirement):
             yield Requirement(text)

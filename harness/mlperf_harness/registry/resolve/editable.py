@@ -51,7 +51,10 @@ sys.meta_path.insert(0, Finder)
 
 
 def make_editable(wheel: Path, files: Mapping[str, Path], place: str, target: Path) -> None:
-    """`files` are the project folder's, and `place` is where that folder lies in the code."""
+    """Rewrite a project's wheel so that it imports its Python files from the run's code.
+
+    `files` are the project folder's, and `place` is where that folder lies in the code.
+    """
     with zipfile.ZipFile(wheel) as archive:
         members = {
             member.filename: (member, archive.read(member))

@@ -79,7 +79,10 @@ class Resolver:
     _build_locks: dict[str, Lock] = field(default_factory=dict)
 
     def resolve(self, spec: Spec, platform: Platform, *, may_take_cuda: bool = True) -> Resolution:
-        """If the files leave Python open, take the first for which the releases have wheels."""
+        """Resolve a spec into a lock for one platform.
+
+        If the files leave Python's version open, it takes the first for which the releases have wheels.
+        """
         if spec.private and not extra_indexes() and (names := [n for n in spec.private if n not in TORCH]):
             raise CheckError(
                 f"{self.request.path.name} takes {names[0]} from another index, and PyPI's may be another project.",
@@ -118,7 +121,7 @@ class Resolver:
         return Resolution(lock.replace(spec=spec.digest, substitutions=substitutions), tuple(attempt.unbuilt))
 
     def wheel(self, address: str, source: Source, target: Target, numpy: Sequence[str]) -> Package:
-        """Built once, so that every platform that can use a wheel gets the same one."""
+        """The wheel of a source. It is built once, so that every platform that can use it gets the same one."""
         python = minor_version(target.python)
         if (key := (address, source, python)) not in self._built:
             tools: list[Package] = []

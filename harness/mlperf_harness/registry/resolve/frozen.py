@@ -18,7 +18,10 @@ _LEFT_OUT = {
 
 
 def without_machine_packages(spec: Spec) -> Spec:
-    """Only exact pins are left out, since those are what `pip freeze` writes."""
+    """Leave out the packages that `pip freeze` lists only because of the author's machine.
+
+    Only exact pins are left out, since those are what it writes.
+    """
     kept, notes = [], list(spec.substitutions)
     for text in spec.pypi:
         name = project_of(text)

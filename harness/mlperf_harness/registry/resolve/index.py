@@ -98,7 +98,10 @@ class CondaIndex:
         cuda: bool = False,
         fixed: Sequence[str] = (),
     ) -> list[Build]:
-        """`fixed` are exact builds that are taken without a look at what they depend on."""
+        """Choose the conda builds that satisfy some specs.
+
+        `fixed` are exact builds that are taken without a look at what they depend on.
+        """
         found = self._ask("solve", platform=platform, specs=specs, as_of=as_of, cuda=cuda, fixed=fixed)
         return sorted((Build(**build) for build in found), key=lambda build: build.name)
 

@@ -62,7 +62,10 @@ class Pin:
 
     @property
     def rank(self) -> int:
-        """Python's and R's versions matter most, then their packages', and then those of the libraries below."""
+        """How much it matters to keep this pin, with 0 for most.
+
+        Python's and R's versions come first, then their packages', and then those of the libraries below.
+        """
         name = self.asked.name if self.asked else ""
         if name in ("python", "r-base"):
             return 0

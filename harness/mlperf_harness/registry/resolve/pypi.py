@@ -60,7 +60,10 @@ class Target:
         return ";" not in requirement or applies(Requirement(requirement).marker, self.python, self.platform)
 
     def last_day(self, spec: Spec, project: str = "") -> date | None:
-        """A lock file's pins stand whatever the day, since a wheel can be uploaded long after its release."""
+        """The latest upload date that a project's files may have, or None for any.
+
+        No date applies to a lock file's pins, since a wheel can be uploaded long after its release.
+        """
         return spec.released_by.get(project) or (
             None if spec.pinned or (spec.versions and spec.lock_file) else self.as_of
         )

@@ -47,7 +47,10 @@ class OtherPythonError(CheckError):
 
 
 def pythons_as_of(pythons: Sequence[str], day: date | None) -> list[str]:
-    """In order of preference on a day: the newest that had been out for half a year, then older, then newer ones."""
+    """Sort Python versions by preference on a given day.
+
+    The newest that had been out for half a year comes first, then older ones, and then newer ones.
+    """
     if day is None:
         return list(pythons)
     ready = day - _UNTIL_WHEELS_APPEAR

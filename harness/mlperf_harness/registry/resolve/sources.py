@@ -82,7 +82,10 @@ class WheelBuilder:
     """Resolves what a build needs."""
 
     def wheel(self, address: str, source: Source, python: str, numpy: Sequence[str] = ()) -> Package:
-        """The description of its origin holds no address. `numpy` is what the run requires of numpy."""
+        """Build a source into a wheel, and keep it.
+
+        The description of its origin holds no address. `numpy` is what the run requires of numpy.
+        """
         with scratch() as work:
             lay_out(work, {})
             tree, local = work / "inputs/source", self.request.path.parent / address

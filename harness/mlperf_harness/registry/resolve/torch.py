@@ -83,7 +83,10 @@ def with_torch_by_version(spec: Spec) -> tuple[Spec, list[str]]:
 
 
 def cpu_wheels(spec: Spec, named: Sequence[str], solve: Solve, conda: CondaSolver, target: Target) -> Wheels:
-    """`spec` and `named` are as `with_torch_by_version` gives them."""
+    """Solve a spec's wheels, with CPU builds in place of PyPI's torch where there are any.
+
+    `spec` and `named` are as `with_torch_by_version` gives them.
+    """
     lean = _without_cuda(spec) if "torch" in map(project_of, (*spec.pypi, *spec.pinned)) else spec
     packages = solve(lean, ())
     family = [package for package in packages if package.name in TORCH]

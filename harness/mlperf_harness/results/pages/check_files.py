@@ -16,7 +16,10 @@ def as_csv(check: Check) -> str:
 
 
 def as_html(check: Check) -> str:
-    """What blocks comes first. Passes are folded away when they would bury the rest."""
+    """Draw a check's findings as a page, the blocking ones first.
+
+    Passes are folded away when they would bury the rest.
+    """
     groups: dict[str, list[tuple[Finding, str]]] = {"Blocking": [], "Warnings": [], "Passed": []}
     findings = check.for_reading()
     for finding in findings:

@@ -14,7 +14,7 @@ from mlperf_harness.trust.runs import Pages
 
 
 def compare_pages(folder: Path, report: Report) -> Pages:
-    """Pages that cannot be read match nothing."""
+    """Compare a run's report.csv and report.html with what its report says. Pages that cannot be read match nothing."""
     try:
         scores, page = _scores(read_text(folder / "report.csv")), read_text(folder / "report.html")
     except (InputError, csv.Error):

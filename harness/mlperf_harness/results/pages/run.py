@@ -204,7 +204,10 @@ def _text(value: object, separator: str = ", ") -> str:
 
 
 def run_page(report: Report) -> str:
-    """A pure function of the report. It is written before signing, so it cannot say that it is verified."""
+    """Draw report.html from the report alone.
+
+    The page is written before signing, so it cannot say that it is verified.
+    """
     return render(
         "run.html",
         report=report,

@@ -19,7 +19,10 @@ _Fact = tuple[str, str, str, Cell]
 
 
 def report_csv(report: Report) -> str:
-    """Fields have the names that `report.json` gives them. Plots and weight digests are only there."""
+    """The text of report.csv.
+
+    Fields have the names that report.json gives them. Plots and weight digests are left out.
+    """
     run = (report.workload, report.profile, report.seed)
     return to_csv(HEADER, ((*run, *fact) for fact in _facts(report)))
 
@@ -60,7 +63,10 @@ def _section(section: str, item: str, values: Mapping[str, Any], prefix: str = "
 
 
 def overview_page(runs: Sequence[tuple[str, Report]]) -> str:
-    """Each run comes with its folder, relative to where the page will be. Failures are listed first."""
+    """Draw the page that lists several runs.
+
+    Each run comes with its folder, relative to where the page will be. Failures are listed first.
+    """
     datasets = {(d.id, d.dossier()): d for _, report in runs for d in report.datasets}
     return render(
         "overview.html",

@@ -54,12 +54,15 @@ def requirement(metric: Measurement, report: Report) -> str:
 
 
 def holds(metric: Measurement, report: Report) -> bool:
-    """A measurement's own verdict covers its bounds, and not the quality target."""
+    """Whether a metric meets its bounds and, if it is the headline, the quality target.
+
+    `metric.passed` alone covers only the bounds.
+    """
     return metric.passed and not (metric.name == report.quality.metric and report.quality.passed is False)
 
 
 def outcome(metric: Measurement, report: Report) -> str:
-    """Such as `0.9052 (needs at least 0.9; self-reported)`."""
+    """A metric's value with what is required of it, such as `0.9052 (needs at least 0.9; self-reported)`."""
     needs = requirement(metric, report)
     remarks = "; ".join(filter(None, [needs and f"needs {needs}", "self-reported" * metric.self_reported]))
     unit = "" if metric.value is None else metric.unit
@@ -85,7 +88,10 @@ TERMS_COLUMNS = ("datasets", *_STATUSES, "notice")
 
 
 def terms_cells(datasets: Sequence[DatasetRecord]) -> list[str]:
-    """Several datasets share a cell, in the same order in each."""
+    """The table cells that give the datasets' ids and terms, and then the notice.
+
+    Several datasets share a cell, in the same order in each.
+    """
     return [*(" | ".join(_stated(data, name) for data in datasets) for name in ("id", *_STATUSES)), NOTICE]
 
 
@@ -102,7 +108,7 @@ def _stated(dataset: DatasetRecord, name: str) -> str:
 
 
 def summary_rows(report: Report) -> list[Row]:
-    """Each label and value is one line of printable text."""
+    """The labelled rows that sum up a run. Each label and value is one line of printable text."""
     first, peak = headline(report), report.performance.peak_memory_bytes
     data = ", ".join(dataset.id for dataset in report.datasets)
     caveat = DATA_CAVEATS.get(report.data_mode)

@@ -34,13 +34,16 @@ class Ruler:
     ticks: tuple[tuple[float, str], ...]
 
     def fraction(self, value: float) -> float:
-        """From 0 to 1. What lies outside is held at the edge."""
+        """Where a value lies along the axis, from 0 to 1. A value outside the range is put at the edge."""
         place = math.log10(max(value, _SMALLEST)) if self.log else value
         return min(1.0, max(0.0, (place - self.low) / (self.high - self.low)))
 
 
 def fit(axis: Axis, values: Sequence[float]) -> Ruler:
-    """`values` are at least one, all of which the axis can show."""
+    """Choose the range and the ticks of an axis.
+
+    There must be at least one value, and the axis must be able to show each.
+    """
     if axis.scale == "log":
         return _log_ruler(values)
     values = [*values, 0] if axis.from_zero else values

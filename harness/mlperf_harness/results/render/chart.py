@@ -76,7 +76,10 @@ class _Frame:
 
 
 def figure(chart: Chart) -> Markup:
-    """A point that an axis cannot show is left out, and the figure says how many were."""
+    """Draw a chart as an HTML figure.
+
+    A point that an axis cannot show is left out, and the figure says how many were.
+    """
     traces = [
         replace(t, points=tuple(p for p in t.points if chart.x.can_show(p.x) and chart.y.can_show(p.y)))
         for t in chart.traces

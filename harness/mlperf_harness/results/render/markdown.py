@@ -21,7 +21,7 @@ def escape(text: str) -> str:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """Every cell is escaped here. None is an empty cell."""
+    """A Markdown table, with every cell escaped. None becomes an empty cell."""
     return "".join([_row(header), "|" + " --- |" * len(header) + "\n", *map(_row, rows)])
 
 

@@ -8,7 +8,7 @@ MISSING = "n/a"
 
 
 def number(value: float | None, digits: int = 4) -> str:
-    """So many significant digits, without rounding away whole ones: 0.9052, 12,346, 1.5e-7."""
+    """Format a value to `digits` significant digits, keeping all whole ones: 0.9052, 12,346, 1.5e-7."""
     if value is None or not math.isfinite(value):
         return MISSING if value is None else str(value)
     rounded = abs(float(f"{value:.{digits}g}"))
@@ -20,7 +20,7 @@ def number(value: float | None, digits: int = 4) -> str:
 
 
 def against(value: float | None, *bounds: float | None) -> str:
-    """With the digits that it takes to show on which side of each bound the value lies."""
+    """Format a value with as many digits as it takes to show on which side of each bound it lies."""
     others = [bound for bound in bounds if bound is not None and bound != value]
     for digits in range(4, 17):
         if all(number(value, digits) != number(bound, digits) for bound in others):

@@ -17,7 +17,10 @@ _NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?(e[-+]?\d+)?", re.ASCII)
 
 
 def to_csv(header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> str:
-    """Text that a spreadsheet would evaluate gets a leading apostrophe. Numbers keep every digit."""
+    """Write a table as CSV text.
+
+    Text that a spreadsheet would evaluate gets a leading apostrophe. Numbers keep every digit.
+    """
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in chain([header], rows))
     return text.getvalue()

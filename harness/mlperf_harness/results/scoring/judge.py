@@ -56,7 +56,10 @@ _MOST_POINTS, _MOST_LINES = 1000, 24
 
 
 def plots(declared: Mapping[str, Series], raw: RawOutputs, caches: Sequence[Cache]) -> tuple[Plot, ...]:
-    """A series without points is left out: plots illustrate a result, and metrics judge it."""
+    """Collect the points of each declared series.
+
+    A series without points is left out and fails nothing, since plots only illustrate a result.
+    """
     found = []
     for name, series in declared.items():
         try:

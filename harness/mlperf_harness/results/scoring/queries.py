@@ -29,7 +29,7 @@ class _Trial:
 
     @property
     def latency_ms(self) -> Array:
-        """From when a query was due, so that time in the queue counts."""
+        """Each query's latency, counted from when it was due, so that time in the queue counts."""
         return np.asarray(1000 * (self.finished - self.scheduled))
 
     @property
