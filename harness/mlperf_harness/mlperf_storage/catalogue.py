@@ -50,7 +50,10 @@ class Tree:
         return [each for each in self.groups if each.kind == kind]
 
     def whole(self, groups: Sequence[Group]) -> Sequence[Group]:
-        """None if the checked folder is a single run, whose fellows are out of sight."""
+        """The groups that can be judged as a whole.
+
+        Empty if only one run is checked, since the others are then out of sight.
+        """
         return () if self.results.is_one_run else groups
 
     def workloads(self, kind: Kind) -> list[Workload]:
