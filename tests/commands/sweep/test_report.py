@@ -80,6 +80,15 @@ def test_two_host_ids_are_two_machines_only_if_they_cannot_be_one(run, tmp_path,
     assert (totals.hosts, totals.memory_bytes) == (hosts, hosts * run.report.machine.totals.memory_bytes)
 
 
+@pytest.mark.parametrize(("killed", "resumed"), ["ab", "ba"])
+def test_a_sweep_resumed_in_the_second_that_it_began_had_one_machine(run, tmp_path, killed, resumed):
+    runs = [
+        variant(run, tmp_path, 0.2, host={"id": killed}),
+        variant(run, tmp_path, 5, host={"id": resumed}),
+    ]
+    assert only(runs).machine.totals.hosts == 1
+
+
 def test_a_gap_in_the_grid_is_reported(swept):
     assert only(swept.runs).absent_runs == 0
     assert only(swept.runs[1:]).absent_runs == 1
