@@ -90,6 +90,7 @@ def training_on_host() -> float:
             "MLPERF_JOB": f"{folder}/job/job.json",
             "PYTHONPATH": str(code),
             "PYTHONDONTWRITEBYTECODE": "1",
+            "LD_PRELOAD": "",  # the baseline is an ordinary process, without the harness's library
         }
         command = [f"{packages}/bin/python", *step.command[1:]]
         with subprocess.Popen(
