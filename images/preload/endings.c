@@ -22,6 +22,7 @@
     " nvcc open sacct sinfo squeue sudo tensorboard wandb xdg-open"                                     \
     /* builtins that take the name of a program or script */                                            \
     " . [[ cd command exit hash read return source type "
+#define FEEDERS " awk bzcat cat curl cut gawk gunzip gzip head jq join mawk paste sed shuf sort tail tar unzip wget xzcat zcat "
 #define INTERPRETERS " python python2 python3 ipython R Rscript julia jupyter papermill torchrun java node make "
 #define SCRIPT_TYPES " .py .R .r .Rmd .jl .ipynb .sh "
 
@@ -44,6 +45,22 @@ bool is_crash(Ending ending) {
     if (!ending.code || ending.code == 128 + SIGPIPE || !strcmp(ending.name, HARMLESS)) return false;
     if (ending.code == NOT_FOUND && is_among(ending.name, " sh dash timeout time ")) return false;
     return (ending.code > 128 && ending.code < 128 + SIGSYS) || !is_among(ending.name, UTILITIES);
+}
+
+bool starves_reader(Ending writer) {
+    if (!writer.code || writer.code == 128 + SIGPIPE) return false;
+    return is_among(writer.name, FEEDERS) || (writer.code > 1 && !strcmp(writer.name, "grep"));
+}
+
+bool may_be_experiment(Ending ending) {
+    return *ending.name && !is_among(ending.name, UTILITIES " bash dash sh " HARMLESS " ");
+}
+
+bool names_script(const char *text) {
+    char type[16];
+    for (; (text = strchr(text, '.')); text++)
+        if (sscanf(text, "%15[.A-Za-z0-9_]", type) == 1 && is_among(type, SCRIPT_TYPES)) return true;
+    return false;
 }
 
 void exit_as(const char *name) { prctl(PR_SET_NAME, name); }

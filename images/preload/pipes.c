@@ -72,14 +72,14 @@ bool has_closed_output(pid_t pid) {
 }
 
 /* The nearest crash in the pipeline that ends in `reader`. The pipeline is then forgotten. */
-static Ending crash_before(pid_t reader, bool may_wait) {
+static Ending crash_before(pid_t reader, bool may_wait, bool feeds_experiment) {
     for (Writer *writer = writers; writer < writers + MOST_WRITERS; writer++) {
         if (!writer->pid || writer->reader != reader) continue;
         Writer own = *writer;
         *writer = (Writer){.pid = own.ending.pid ? 0 : own.pid}; /* it stays until the shell reaps it */
         if (!own.ending.pid && (may_wait || has_closed_output(own.pid))) own.ending = ending_of(own.pid);
-        Ending earlier = crash_before(own.pid, may_wait);
-        return is_crash(own.ending) ? own.ending : earlier;
+        Ending earlier = crash_before(own.pid, may_wait, feeds_experiment || may_be_experiment(own.ending));
+        return is_crash(own.ending) || (feeds_experiment && starves_reader(own.ending)) ? own.ending : earlier;
     }
     return (Ending){0};
 }
@@ -92,9 +92,10 @@ static int status_for_shell(pid_t child) {
         *writer = writer->reader ? (Writer){child, writer->reader, ending} : (Writer){0};
         return 0;
     }
-    Ending crash = crash_before(child, is_in_foreground(child)); /* bash waits for all of those anyway */
+    /* Bash waits for all of a pipeline in the foreground anyway. */
+    Ending crash = crash_before(child, is_in_foreground(child), may_be_experiment(ending));
     if (is_in_foreground(child) && only_asks()) crash = (Ending){0};
-    command_ended(child, is_crash(ending) ? ending : crash);
+    command_ended(child, is_crash(ending) ? ending : crash, unread.writer == child); /* the shell itself read that pipe */
     if (!crash.code || ending.code) return 0;
     dprintf(2, "mlperf: %s failed with exit code %d before a pipe, so its pipeline fails. " ADVICE, crash.name,
             crash.code);

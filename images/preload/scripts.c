@@ -8,6 +8,7 @@
 #include "shell.h"
 #include <stdlib.h>
 #include <strings.h>
+#include <sys/mman.h>
 
 #define AFTER_FAILURE "/job/../dev/null"
 #define BEFORE_NEXT_COMMAND "/job/../dev/./null"
@@ -19,8 +20,10 @@ static struct {
     int *traps_in_functions;    /* set -E */
     void (*set_error_trap)(const char *), (*set_debug_trap)(const char *);
     int (*decode_signal)(const char *, int), (*signal_is_trapped)(int);
+    char *(*variable)(const char *);
 } bash;
-static bool is_bash, is_subshell, has_forked;
+static bool is_bash, is_subshell, has_forked, has_own_trap;
+static char first_folder[PATH_MAX];
 
 static Ending recent; /* the crash of the newest command, which the script may yet handle */
 static char recent_command[256];
@@ -46,7 +49,8 @@ __attribute__((constructor)) static void recognise_bash(void) {
                           FIND(argument, "command_execution_string") && FIND(newest_job, "last_asynchronous_pid") &&
                           FIND(traps_in_functions, "error_trace_mode") && FIND(set_error_trap, "set_error_trap") &&
                           FIND(set_debug_trap, "set_debug_trap") && FIND(decode_signal, "decode_signal") &&
-                          FIND(signal_is_trapped, "signal_is_trapped"));
+                          FIND(signal_is_trapped, "signal_is_trapped") && FIND(variable, "get_string_value");
+                syscall(SYS_getcwd, first_folder, sizeof first_folder));
 }
 
 static const char *command(void) { return is_bash && *bash.command ? *bash.command : ""; }
@@ -74,8 +78,10 @@ WRAPPER pid_t getppid(void) {
 
 /* `trap` looks up its signal's name with this. A script's own ERR trap must not fire where it never would. */
 WRAPPER int strcasecmp(const char *first, const char *second) {
-    if (is_bash && *bash.traps_in_functions == BY_US && command_is_among(" trap ") && !REAL(strcasecmp)(first, "ERR"))
-        *bash.traps_in_functions = 0;
+    if (is_bash && command_is_among(" trap ") && !REAL(strcasecmp)(first, "ERR")) {
+        has_own_trap = true;
+        if (*bash.traps_in_functions == BY_US) *bash.traps_in_functions = 0;
+    }
     return REAL(strcasecmp)(first, second);
 }
 
@@ -90,13 +96,35 @@ static void after_failure(void) {
     if (!has_trap("DEBUG")) bash.set_debug_trap("{ trap - DEBUG; } 2>" BEFORE_NEXT_COMMAND);
 }
 
-/* Testing or saving the exit code handles a crash, and so does the end of a `set +e` block. Logging it does not. */
 static void before_next_command(void) {
-    const char *code = strstr(command(), "$?") ?: strstr(command(), "PIPESTATUS");
-    bool is_saved = memchr(command(), '=', strcspn(command(), " ")) || command_is_among(" local export declare ");
-    is_returned = code && command_is_among(" return ");
-    if ((code && (is_saved || is_returned || command_is_among(" [ [[ (( test case "))) || !strncmp(command(), "set -e", 6))
-        unhandled = (Ending){0};
+    if (!handles_exit_code(command())) return;
+    is_returned = command_is_among(" return ");
+    unhandled = (Ending){0};
+}
+
+/* Whether the text of the running script shows that it goes on from this command's failure. */
+static bool script_drops(Ending crash, Fate fate) {
+    const char *source = bash.variable("BASH_SOURCE"), *given = *bash.argument;
+    char path[2 * PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", first_folder, source ?: "");
+    int file = source ? syscall(SYS_openat, AT_FDCWD, source, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    if (source && file < 0) file = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC); /* after a `cd` */
+    off_t size = lseek(file, 0, SEEK_END);
+    char *text = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0); /* a signal handler cannot allocate */
+    close(file);
+    if (text == MAP_FAILED) return given && drops_failure((Text){given, given + strlen(given)}, command(), crash, fate);
+    bool drops = drops_failure((Text){text, text + size}, command(), crash, fate);
+    munmap(text, size);
+    return drops;
+}
+
+/* Our trap does not run for a crash before `&&`, in an argument's `$(...)`, or once the script has its own. */
+static void notice_untrapped(Ending crash, bool is_substitution) {
+    /* Bash expands the words of a `for` while it still names the command before. */
+    if (is_substitution && (!strpbrk(command(), "(`") || command_is_among(" [ [[ test case "))) return;
+    bool is_argument = is_substitution && !is_assignment(command());
+    if (!ignored.code && script_drops(crash, is_argument ? DISCARDED : has_own_trap ? UNTRAPPED : TRAPPED))
+        ignored = crash;
 }
 
 /* `probe | grep -q word` asks a question, whose answer must not change. */
@@ -146,13 +174,17 @@ WRAPPER int kill(pid_t pid, int number) {
     return syscall(SYS_kill, pid, number);
 }
 
-/* `wait PID` returns the job's code like any command. A bare `wait` throws all codes away. */
+/* `wait PID` returns the job's code like any command. A bare `wait` throws all codes away,
+ * and one for several jobs keeps only the last. */
 static void notice_waiting(void) {
     if (!in_background.code || !command_is_among(" wait ")) return;
     if (command()[strspn(command(), "wait 012")] == '>' || !strcmp(command(), "wait")) {
         if (!waits_by_id && !ignored.code) ignored = in_background;
-    } else
+    } else if (!waits_by_id) {
         waits_by_id = true;
+        bool has_several = strchr(command(), '$') != strrchr(command(), '$') || strpbrk(command(), "@*(");
+        if (has_several && !ignored.code && script_drops(in_background, DISCARDED)) ignored = in_background;
+    }
 }
 
 /* `wait` calls this even if all jobs have ended. */
@@ -161,13 +193,14 @@ WRAPPER int sigprocmask(int how, const sigset_t *mask, sigset_t *before) {
     return REAL(sigprocmask)(how, mask, before);
 }
 
-void command_ended(pid_t pid, Ending crash) {
+void command_ended(pid_t pid, Ending crash, bool is_substitution) {
     const Child *child = look_up(pid);
     if (is_bash && !child) return;
     if (!is_bash || !child->is_job) {
         if (crash.code && program_is_among(" xargs ")) exit_as(crash.name);
         recent = crash;
         snprintf(recent_command, sizeof recent_command, "%s", command());
+        if (is_bash && crash.code) notice_untrapped(crash, is_substitution);
     } else if (crash.code && !child->was_stopped && crash.code != 128 + SIGTERM) {
         in_background = crash;
         waits_by_id = false;

@@ -7,6 +7,7 @@ import pytest
 from support import mlperf, read_json, run_folder, small_registry
 
 CRASH = "python -S -c 'print(1); raise ValueError'"
+TRAIN = "python -S crash.py"
 FLOOD = "python -S -c 'while True: print(1)'"
 CRASHES = {
     f"{CRASH} 2>&1 | tee log": 1,
@@ -60,8 +61,25 @@ CRASHES = {
     "source goes-on.sh": 1,
     "env -i /bin/sh goes-on.sh": 1,
     "sh -c 'kill -SEGV $$'; echo end": 139,
+    f"{TRAIN} && echo ok; echo end": 1,
+    f"for seed in 1 2; do {TRAIN} $seed>log 2>&1 &&\n echo ok; done; echo end": 1,
+    f"{TRAIN} | tee log && echo ok\necho end": 1,
+    f"one() {{ {TRAIN} && echo ok; echo end; }}; one": 1,
+    f"({TRAIN}) && echo ok; echo end": 1,
+    "./chain.sh": 1,
+    f"export A=$({TRAIN}); echo end": 1,
+    f"one() {{ local a=$({TRAIN}); }}; one": 1,
+    f'echo "accuracy: $({TRAIN} | tail -n 1)"': 1,
+    f"/bin/echo `{TRAIN}`; echo end": 1,
+    f"trap 'echo failed' ERR; {TRAIN}; echo end": 1,
+    f"set -E; trap 'echo failed' ERR; one() {{ {TRAIN}; echo end; }}; one": 1,
+    f"{TRAIN} & a=$!; sleep 0.1 & wait $a $!; echo end": 1,
+    "cat absent.csv | python -S -c 'import sys; sys.stdin.read()'": 1,
+    "cat absent.csv | sort | python -S -c 'import sys; sys.stdin.read()' | tee log; echo end": 1,
 }
 SCRIPTS = {
+    "crash.py": "raise ValueError",
+    "chain.sh": "#!/bin/bash\n# it's a chain\ncd /tmp\npython -S /out/crash.py \\\n  --fast &&  # then\n  echo ok\necho end\n",
     "outer.sh": "#!/bin/sh\n./inner.sh\n",
     "inner.sh": f"{CRASH} | tee log\n",
     "goes-on.sh": f"/bin/{CRASH}\necho end\n",
@@ -105,6 +123,20 @@ HONEST = [
     "module load python; conda activate paper; mkdir .; (rm absent); echo end",
     "./ends-with-test.sh; echo end",
     "(echo 1; sleep 90) | head -n 1 & sleep 0.1; sleep 0",
+    f"{TRAIN} && echo ok || echo skipped; echo end",
+    f"if {TRAIN} &&\n true; then :; fi; while {TRAIN} && true; do :; done",
+    f"{TRAIN} && echo ok; if [ $? -ne 0 ]; then echo skipped; fi",
+    f"for try in 1 2; do {TRAIN} && break; done; {TRAIN} && found=1; echo end",
+    f"one() {{ {TRAIN} && echo ok; }}; one || echo skipped",
+    f"({TRAIN} && echo ok) || true",
+    f'{CRASH} && echo found; absent-tool && echo found; echo "version: $({CRASH})"',
+    f'export A=$({TRAIN} || echo none); [ "$({TRAIN})" = yes ] && echo yes; echo $({TRAIN}) || true',
+    f"if a=$({TRAIN}); then :; fi; b=$({TRAIN}); code=$?",
+    f"trap 'echo failed' ERR; {TRAIN} || true; if {TRAIN}; then :; fi",
+    f"trap 'echo failed' ERR; {TRAIN}; code=$?",
+    f"{TRAIN} & a=$!; sleep 0.1 & wait $a $! || true",
+    "grep zzz main.py | python -S -c 'import sys; sys.stdin.read()'; cat absent | while read line; do :; done",
+    "cat /dev/zero | python -S -c 'import sys; sys.stdin.read(1)'",
 ]
 TRY_EACH = """
     import concurrent.futures, json, subprocess, sys
