@@ -256,3 +256,13 @@ def test_the_locked_compilers_rebuild_the_preloaded_library(tmp_path):
     built = read_json(run_folder("--registry", source, cwd=tmp_path) / "report.json")["deterministic_outputs"]
     assert built == {path.name: sha256_file(path) for path in source.glob("*.so")}
     assert len(built) == 2
+
+
+def test_an_output_that_the_script_dates_itself_is_not_old(tmp_path):
+    script = (
+        "import os; open('w.txt', 'w').write('1'); os.utime('w.txt', (0, 0)); os.rename('a.txt', 'moved.txt')"
+    )
+    folder = small_registry(tmp_path / "paper", script, deterministic=["w.txt", "moved.txt"])
+    (folder / "a.txt").write_text("an old result")
+    report = read_json(run_folder("--registry", folder, cwd=tmp_path) / "report.json")
+    assert report["steps"][0]["predating"] == ["moved.txt"]

@@ -79,7 +79,8 @@ CRASHES = {
 }
 SCRIPTS = {
     "crash.py": "raise ValueError",
-    "chain.sh": "#!/bin/bash\n# it's a chain\ncd /tmp\npython -S /out/crash.py \\\n  --fast &&  # then\n  echo ok\necho end\n",
+    "chain.sh": "#!/bin/bash\n# it's a chain\ncd /tmp\n"
+    "python -S /out/crash.py \\\n  --fast &&  # then\n  echo ok\necho end\n",
     "outer.sh": "#!/bin/sh\n./inner.sh\n",
     "inner.sh": f"{CRASH} | tee log\n",
     "goes-on.sh": f"/bin/{CRASH}\necho end\n",

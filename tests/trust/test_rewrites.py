@@ -5,6 +5,7 @@ from mlperf_harness.trust.rewrites import (
     RewrittenFile,
     files_read,
     first_opened,
+    may_have_unpacked,
     read_then_rewritten,
 )
 
@@ -95,3 +96,10 @@ def test_setuptools_may_rewrite_its_records():
 def test_results_count_as_read_even_in_a_type_that_is_source_elsewhere():
     names = ["runs/0/final.yaml", "Results.md", "configs/prune.yaml", "runs/plot.py"]
     assert files_read(FileUse("read", name) for name in names) == set(names[:2])
+
+
+def test_only_a_step_with_an_archive_may_have_unpacked_an_old_result():
+    assert not may_have_unpacked([FileUse("read", "rows.csv")], ["train.npy"])
+    assert may_have_unpacked([FileUse("read", "old.TGZ")], [])
+    assert may_have_unpacked([FileUse("unpacked", "old")], [])
+    assert may_have_unpacked([], ["rows.tar.gz"])

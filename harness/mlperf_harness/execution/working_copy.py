@@ -25,6 +25,7 @@ from mlperf_harness.trust.rewrites import (
     RewrittenFile,
     files_read,
     first_opened,
+    may_have_unpacked,
     read_then_rewritten,
     varied_first,
 )
@@ -173,6 +174,9 @@ def check_old_state(recipe: Recipe, folder: Path, written: list[str], provided: 
     started = (trace / "loaded").lstat().st_mtime_ns - 2 * 10**9  # an archive rounds its dates down
     # Moving, linking or unpacking a file keeps its date.
     new = {name: date for name, date in dates.items() if date >= started}
+    # A folder that is pinned whole has the name of its tar, and rightly so: it may hold archives.
+    if not may_have_unpacked(uses, (file.name for item in recipe.inputs for file in item.files)):
+        dates = {name: date for name, date in dates.items() if _SEALED_DATE <= date // 10**9 <= _DATA_DATE}
     return replace(
         named,
         recomputed=tuple(_recomputed(recipe, out, new, uses, provided)),

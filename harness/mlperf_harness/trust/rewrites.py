@@ -17,6 +17,7 @@ _WRITTEN_UP = re.compile(
     r"(?<![a-z])(runs?|results?|outputs?|metrics|scores)(?![a-z]).*\.(ya?ml|toml|md|tex)$"
 )
 """Types that are source as a rule, and results under such a name."""
+_ARCHIVE = re.compile(r"(?i)\.(7z|bz2|gz|rar|tar|t[bgx]z2?|xz|zip|zst)$")
 _HDF5_TYPES = (".h5", ".hdf5", ".hdf", ".h5ad", ".nc", ".nc4", ".mat", ".loom")
 
 
@@ -70,6 +71,13 @@ def first_opened(uses: Iterable[FileUse]) -> dict[str, int]:
     """
     newest_first = sorted(uses, key=lambda use: -use.date)
     return {use.name: use.date for use in newest_first if use.kind != "emptied"}
+
+
+def may_have_unpacked(uses: Iterable[FileUse], data_files: Iterable[str]) -> bool:
+    """Whether a step had an archive. If it had none, an output with an early date got that date on purpose."""
+    return any(use.kind == "unpacked" or _ARCHIVE.search(use.name) for use in uses) or any(
+        map(_ARCHIVE.search, data_files)
+    )
 
 
 def read_then_rewritten(uses: Iterable[FileUse], rewritten: Iterable[RewrittenFile]) -> list[str]:
