@@ -18,7 +18,7 @@ Workloads = Annotated[
 Suite = Annotated[str | None, Option("--suite", metavar="NAME", help="Every workload of a suite.")]
 Profile = Annotated[ProfileName, Option("--profile", help="min checks the setup; max is the benchmark.")]
 RegistryDir = Annotated[
-    Path | None, Option("--registry", metavar="DIR", help="A folder with a workloads.yaml, in place of ours.")
+    Path | None, Option("--registry", metavar="DIR", help="The folder of the workloads.yaml to use.")
 ]
 OutputDir = Annotated[Path, Option("--output-dir", metavar="DIR", help="Where results go.")]
 EngineName = Annotated[

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from mlperf_harness.commands.arguments import AnyPath, Names, listed, optional_path, verb
+from mlperf_harness.commands.arguments import AnyPath, Names, listed, verb
+from mlperf_harness.commands.local_registry import registry_folder
 from mlperf_harness.formats.base import Model
 from mlperf_harness.formats.datasets import Dataset
 from mlperf_harness.formats.errors import InputError
@@ -40,7 +41,7 @@ def info(
     registry: AnyPath | None = None,
 ) -> Descriptions:
     """Describe a workload, or give a dataset's dossier. `name` may be either."""
-    loaded = load_registry(optional_path(registry))
+    loaded = load_registry(registry_folder(registry, workloads, suite, name, *listed(datasets)))
     workloads, datasets = list(listed(workloads)), list(listed(datasets))
     if name:
         (datasets if name in loaded.datasets and name not in loaded.workloads else workloads).append(name)

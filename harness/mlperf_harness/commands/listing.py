@@ -1,6 +1,7 @@
 """`list`. It has a file of its own, and imports little, because it must start fast."""
 
-from mlperf_harness.commands.arguments import AnyPath, Names, listed, optional_path, verb
+from mlperf_harness.commands.arguments import AnyPath, Names, listed, verb
+from mlperf_harness.commands.local_registry import registry_folder
 from mlperf_harness.formats.base import Model
 from mlperf_harness.formats.workloads import PublicStatus
 from mlperf_harness.registry.load import load_registry
@@ -23,7 +24,7 @@ def list_workloads(
     workloads: Names = (), *, suite: str | None = None, registry: AnyPath | None = None
 ) -> WorkloadList:
     """List the workloads of a registry, the experimental ones included."""
-    loaded, named = load_registry(optional_path(registry)), listed(workloads)
+    loaded, named = load_registry(registry_folder(registry, workloads, suite)), listed(workloads)
     loaded.select(named, suite)  # which refuses an unknown name
     return WorkloadList(
         workloads=tuple(

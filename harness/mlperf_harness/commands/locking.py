@@ -10,9 +10,9 @@ from mlperf_harness.commands.arguments import (
     Names,
     chosen_engine,
     listed,
-    optional_path,
     verb,
 )
+from mlperf_harness.commands.local_registry import registry_folder
 from mlperf_harness.formats.base import Model
 from mlperf_harness.formats.errors import InputError
 from mlperf_harness.formats.findings import Check
@@ -69,7 +69,7 @@ def lock(
 
     With `check`, it only says whether the locks are fresh, and returns a `Check`.
     """
-    loaded, named = load_registry(optional_path(registry)), listed(workloads)
+    loaded, named = load_registry(registry_folder(registry, workloads, suite)), listed(workloads)
     names = loaded.select(named, suite) if named or suite else list(loaded.workloads)
     if check:
         return Check(title="Locks", findings=tuple(lock_findings(loaded, names)))

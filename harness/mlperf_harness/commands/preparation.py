@@ -16,6 +16,7 @@ from mlperf_harness.commands.arguments import (
     verb,
     verb_with_dry_run,
 )
+from mlperf_harness.commands.local_registry import registry_folder
 from mlperf_harness.commands.sessions import open_session
 from mlperf_harness.containers.archive import export_images
 from mlperf_harness.execution.build import build_plan
@@ -51,7 +52,10 @@ def fetch(
     dry_run: bool = False,
 ) -> FetchedData:
     """Download the data that workloads need, and check it against its hashes."""
-    loaded, places = load_registry(optional_path(registry)), chosen_mirrors(mirrors)
+    loaded, places = (
+        load_registry(registry_folder(registry, workloads, suite, *listed(datasets))),
+        chosen_mirrors(mirrors),
+    )
     names = list(listed(datasets))
     if workloads or suite or not names:
         names += needed_datasets(loaded, loaded.select(listed(workloads), suite), profile)
@@ -111,6 +115,7 @@ def build(
     dry_run: bool = False,
 ) -> BuiltImages | BuildDryRun:
     """Build each workload's image from its lock and code, with no Dockerfile and no registry."""
+    registry = registry_folder(registry, workloads, suite)
     session, export = open_session(registry, engine=engine, platform=platform), optional_path(export)
     names = session.registry.select(listed(workloads), suite)
     if export and (len(names) > 1 or session.registry.workload(names[0]).image):

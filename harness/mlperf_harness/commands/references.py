@@ -12,6 +12,7 @@ from mlperf_harness.commands.arguments import (
     listed,
     verb_with_dry_run,
 )
+from mlperf_harness.commands.local_registry import registry_folder
 from mlperf_harness.commands.sessions import DryRun, open_session
 from mlperf_harness.execution.forecast import make_forecast
 from mlperf_harness.execution.jobs import run_jobs
@@ -101,6 +102,7 @@ def reference(
     """Run a reference protocol's seeds, keep them as signed evidence, and derive a target from them."""
     if stale and check:
         raise InputError("--stale writes evidence and --check does not, so give only one of them.")
+    registry = registry_folder(registry, workloads, suite)
     session = open_session(registry, output_dir, engine, mirrors, key, scheduler=scheduler)
     mode: Mode = "check" if check else "stale" if stale else "all"
     tasks = plan_tasks(session.registry, listed(workloads), suite, mode)

@@ -18,6 +18,7 @@ from mlperf_harness.commands.arguments import (
     listed,
     verb_with_dry_run,
 )
+from mlperf_harness.commands.local_registry import registry_folder
 from mlperf_harness.commands.sessions import DryRun, open_session
 from mlperf_harness.commands.sweeps.plan import Sweep, parse_sweep_options, plan_sweeps
 from mlperf_harness.execution.forecast import make_forecast
@@ -137,6 +138,7 @@ def run(
     `sweep` is `"lr=0.1,0.2"` or `{"lr": [0.1, 0.2]}`. A sweep returns `SweptRuns`, and resumes when it
     is called again. `on_run` is called with each run as soon as it has ended.
     """
+    registry = registry_folder(registry, workloads, suite)
     session = open_session(registry, output_dir, engine, mirrors, key, scheduler=scheduler)
     names, notify = session.registry.select(listed(workloads), suite), on_run or (lambda entry: None)
     axes = sweep if isinstance(sweep, Mapping) else listed(sweep)

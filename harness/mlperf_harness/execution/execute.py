@@ -23,6 +23,7 @@ from mlperf_harness.execution.working_copy import (
     fill_working_copy,
     watch_sealed_files,
 )
+from mlperf_harness.execution.workspace import asked_git, workspace
 from mlperf_harness.formats.errors import MachineError
 from mlperf_harness.formats.machine import Host
 from mlperf_harness.formats.recipe import Platform, Recipe
@@ -145,11 +146,13 @@ def _run_step(
         label = f"{recipe.workload}: {step.name}"
         keep_if_killed(folder, name, "out")
         try:
-            finished = run_container(
-                engine, container, label, run / "logs", step.name, ScoredText(recipe.metrics)
-            )
+            with workspace(recipe, container, built.lock) as ready:
+                finished = run_container(
+                    engine, ready, label, run / "logs", step.name, ScoredText(recipe.metrics)
+                )
             written = step_outputs(folder / "out", provided)
             read = check_old_state(recipe, folder, written.files, provided) if watched else FilesRead()
+            asked = asked_git(folder)
             move_outputs(folder / "out", written.files, run / "outputs")
         except BaseException:
             salvage_step(step.name, folder / "out", provided, run)
@@ -166,4 +169,5 @@ def _run_step(
         more_files_read=read.more,
         recomputed=read.recomputed,
         predating=read.predating,
+        asked_git=asked,
     )

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from mlperf_harness.execution.advice import broken_rule
 from mlperf_harness.execution.execute import execute, require_device
 from mlperf_harness.execution.session import Job, RunOutcome, Session, execute_remotely
 from mlperf_harness.execution.unfinished import keep_unfinished
@@ -18,6 +19,7 @@ from mlperf_harness.host.scratch import scratch
 from mlperf_harness.registry.evidence import verified_baseline
 from mlperf_harness.results.output_dir import fresh_name, open_output_dir, publish_copy, require_room
 from mlperf_harness.results.plan import Plan
+from mlperf_harness.results.printed import keep_printed
 from mlperf_harness.results.record import checkpoint_provenance, make_report, sign_run
 from mlperf_harness.results.run import Run, open_source
 from mlperf_harness.results.scoring.judge import judge
@@ -90,6 +92,8 @@ def _advice(plan: Plan, error: CheckError) -> str:
         for item in plan.recipe.inputs:
             if item.at and not item.writable and item.at.rpartition("/")[2] in printed:
                 return f"The dataset {item.id} is read-only. For a copy, give it `writable: true` in datasets.yaml."
+    if rule := broken_rule(plan, printed):
+        return rule
     return " ".join(filter(None, [_stale_target(plan.recipe, printed), _left_out_model(plan, printed)]))
 
 
@@ -130,6 +134,7 @@ def record_run(session: Session, job: Job, seen: Observation, work: Path) -> Run
     recipe, draft = job.plan.recipe, work / "run"
     name = fresh_name(recipe.workload, recipe.profile)
     labels = {item.id: work / "labels" / item.id for item in recipe.inputs if item.prepare}
+    keep_printed(recipe, draft)
     report = make_report(recipe, seen, draft, labels).replace(
         sweep=job.sweep, verified_baseline=_baseline(session, recipe) if recipe.profile == "max" else None
     )

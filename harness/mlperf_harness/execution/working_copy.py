@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from mlperf_harness.containers.engine import TRACE
 from mlperf_harness.containers.outputs import Provided
 from mlperf_harness.execution.job import SETUPS
+from mlperf_harness.execution.workspace import code_folder, container_path
 from mlperf_harness.formats import limits
 from mlperf_harness.formats.datasets import how_to_declare
 from mlperf_harness.formats.errors import CheckError, InputError, MachineError
@@ -122,7 +123,8 @@ def watch_sealed_files(recipe: Recipe, folder: Path) -> None:
     for name in sorted({*recipe.folders, *_parents([*recipe.code, *recipe.folders])} - holding_data):
         os.utime(folder / "out" / name, (_SEALED_DATE, _SEALED_DATE))
         paths["sealed"].append(name)
-    listing.write_text(json.dumps({kind: [f"/out/{n}" for n in names] for kind, names in paths.items()}))
+    placed = {kind: [container_path(recipe, name) for name in names] for kind, names in paths.items()}
+    listing.write_text(json.dumps(placed))
     os.utime(listing, (_DATA_DATE, _DATA_DATE))
 
 
@@ -153,7 +155,10 @@ def check_old_state(recipe: Recipe, folder: Path, written: list[str], provided: 
         say(
             "This image's programs did not load the library that watches files and pipes, so neither was checked."
         )
-    out, uses = folder / "out", [use for use in _file_uses(trace, provided) if use.name in recipe.code]
+    out, uses = (
+        folder / "out",
+        [use for use in _file_uses(recipe, trace, provided) if use.name in recipe.code],
+    )
     if names := read_then_rewritten(uses, _rewritten(recipe, out, written, provided)):
         others = f" It did the same with {', '.join(names[1:20])}." if names[1:] else ""
         raise CheckError(
@@ -216,12 +221,12 @@ def _is_file(path: Path) -> bool:
     return not path.is_symlink() and path.is_file()
 
 
-def _file_uses(trace: Path, provided: Provided) -> Iterator[FileUse]:
+def _file_uses(recipe: Recipe, trace: Path, provided: Provided) -> Iterator[FileUse]:
     """Read the library's notes. Each is a link named KIND-INODE, which is read and never followed."""
     # A moved file keeps its inode. An engine in a virtual machine has other numbers, and the path then serves.
     names = {str(status.st_ino): name for name, status in provided.files.items()}
     with os.scandir(trace) as entries:
         for note in filter(Path.is_symlink, map(Path, islice(entries, _MOST_NOTES))):
             kind, _, inode = note.name.partition("-")
-            path = str(note.readlink()).removeprefix("/out/").removeprefix(f"{CODE}/")
+            path = str(note.readlink()).removeprefix(f"{code_folder(recipe)}/").removeprefix(f"{CODE}/")
             yield FileUse(kind, names.get(inode, path), note.lstat().st_mtime_ns)

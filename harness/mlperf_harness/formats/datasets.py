@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from mlperf_harness.formats.base import Hex256, Identifier, Model, RelativePath, Since, optional
+from mlperf_harness.formats.workspace import WorkingPath
 
 ReleaseStatus = Literal[
     "public-ok-bundled",
@@ -131,8 +132,8 @@ class Dataset(Dossier):
     """Wildcards for the files to take from a Hugging Face repository."""
     prepare: str | None = None
     """The Python script that splits it into train/, heldout/ and labels/."""
-    at: RelativePath | None = None
-    """Where a `command` workload finds it in its working folder."""
+    at: WorkingPath | None = None
+    """Where a `command` workload finds it, from the top of its code. It may start with `../`."""
     writable: bool | None = None
     """Whether a `command` workload gets a copy that it may change. A local `path` of up to 512 MiB does by default."""
 

@@ -38,6 +38,7 @@ from mlperf_harness.formats.workloads import (
     VariableName,
     Word,
 )
+from mlperf_harness.formats.workspace import Checkout, ParentFolders, PrintedOutput
 
 Platform = Literal["linux-64", "linux-aarch64"]
 Params = dict[VariableName, Scalar | tuple[Scalar, ...]]
@@ -124,6 +125,12 @@ class Recipe(Model):
     """Folders of the working copy that hold no sealed file."""
     steps: tuple[Step, ...] = Field(min_length=1, max_length=100)
     writable_code: bool = False
+    workdir: Annotated[RelativePath | None, Since(2)] = optional(None)
+    """The folder of the working copy in which a command starts."""
+    parent_folders: Annotated[ParentFolders, Since(2)] = optional(0)
+    """How many folders lie above the working copy. A path that starts with `_parent/` is in the first."""
+    checkout: Annotated[Checkout | None, Since(2)] = optional(None)
+    """What `git` answers in the run. It is no part of the execution digest, since few programs ever ask."""
     env: dict[VariableName, Word] = {}
     params: Params = {}
     prepare_params: Params = {}
@@ -142,6 +149,7 @@ class Recipe(Model):
     deterministic: tuple[RelativePath, ...] = ()
     withhold: Annotated[tuple[RelativePath, ...], Since(2)] = optional(())
     """Outputs that a package carries only as digests."""
+    printed: Annotated[PrintedOutput | None, Since(2)] = optional(None)
     series: dict[Identifier, Series] = {}
     title: str = ""
     scenario: Identifier
@@ -217,7 +225,9 @@ def _execution_1(recipe: Recipe) -> dict[str, Any]:
 
 
 def _execution_2(recipe: Recipe) -> dict[str, Any]:
-    return {"recipe version": 2, **_execution_1(recipe), "folders": recipe.folders}
+    later = {"workdir": recipe.workdir, "parent folders": recipe.parent_folders}
+    filled = {name: value for name, value in later.items() if value}
+    return {"recipe version": 2, **_execution_1(recipe), "folders": recipe.folders, **filled}
 
 
 _EXECUTION_VALUES: Mapping[int, Callable[[Recipe], dict[str, Any]]] = {1: _execution_1, 2: _execution_2}

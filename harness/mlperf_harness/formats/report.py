@@ -81,6 +81,8 @@ class StepRecord(Model):
     """The scored or deterministic outputs that equal a sealed file, and were written before it was ever opened."""
     predating: tuple[RelativePath, ...] = optional(())
     """The scored or deterministic outputs whose date lies before the step, as that of an unpacked file does."""
+    asked_git: bool = optional(False)
+    """Whether it asked git about the recipe's `checkout`, so that its outputs may depend on that."""
 
 
 class Performance(Model):

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 from mlperf_harness.formats.base import Identifier, Model, RelativePath, Scalar
 from mlperf_harness.formats.limits import GIB
 from mlperf_harness.formats.measures import Bound, Metric, QualityTarget, Series
+from mlperf_harness.formats.workspace import AddedPackages, ParentFolders, PrintedOutput, Workdir
 
 ProfileName = Literal["min", "max", "pro"]
 PublicStatus = Literal["score-bearing", "performance-bearing", "systems-only", "experimental"]
@@ -175,6 +176,10 @@ class Workload(Model):
     """`original` keeps the wheel of torch that the environment names, even for a run on the CPU."""
     ignore_lock_files: bool = False
     """Whether to pass over another tool's lock file that lies beside the environment."""
+    add: AddedPackages = AddedPackages()
+    """Packages that the environment's file lacks, from PyPI and from conda-forge."""
+    versions: str | None = None
+    """A file of lines such as `numpy==2.1.3`: the versions to take where the environment leaves them open."""
     image: ImageReference | None = None
     code: Annotated[tuple[str, ...], Many] = (".",)
     """One folder, whose content is the code; or several files and folders, each under its own name."""
@@ -182,6 +187,12 @@ class Workload(Model):
     """Whether to leave out the Python files of `code` that no step imports."""
     command: Words | None = None
     """One step that runs in a writable copy of the code. Files that it writes there are its outputs."""
+    workdir: Workdir = None
+    """The folder of the code in which a command starts."""
+    parent_folders: ParentFolders = 0
+    """How many folders above the code a command may use. A dataset at `../data` brings one by itself."""
+    printed: PrintedOutput | None = None
+    """Keep what the command prints as an output."""
     steps: tuple[Step, ...] = ()
     env: dict[VariableName, Scalar] = {}
     datasets: Annotated[tuple[Identifier, ...], Many] = ()
@@ -213,6 +224,8 @@ class Workload(Model):
             raise ValueError("a command is not run by a shell; set its variables under `env`")
         if self.steps and any(profile.args for profile in self.profiles.values()):
             raise ValueError("`args` go with `command`; steps take `params`")
+        if self.steps and (self.workdir or self.parent_folders):
+            raise ValueError("`workdir` and `parent_folders` go with `command`")
         if len({step.name for step in self.steps}) < len(self.steps):
             raise ValueError("two steps have one name")
         named = [name for profile in self.profiles.values() for name in profile.bounds]

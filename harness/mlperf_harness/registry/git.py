@@ -2,14 +2,16 @@
 
 import os
 import subprocess
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from pathspec import GitIgnoreSpec
 
 from mlperf_harness.formats.errors import InputError
+from mlperf_harness.formats.workspace import Checkout
 from mlperf_harness.host.console import say
 from mlperf_harness.host.files import read_text
 
@@ -79,6 +81,36 @@ def git_view(folder: Path) -> GitView:
         if not view.is_inside_ignored or folder in view.tracked:
             return view
     return GitView(_global_rules(folder) + _read_rules(folder, folder / ".gitignore"))
+
+
+def repository_top(folder: Path) -> Path | None:
+    """The top of the repository that tracks files in a folder, if one does."""
+    tracked = git_view(folder).tracked
+    return tracked.top if isinstance(tracked, _Index) and folder in tracked else None
+
+
+def checkout_of(folder: Path, sealed: Iterable[Path]) -> Checkout | None:
+    """The commit that a code folder is at, and whether the sealed files are just what that commit holds."""
+    if not (top := repository_top(folder)) or not (
+        commit := _git(top, "rev-parse", "-q", "--verify", "HEAD")
+    ):
+        return None
+    changes = _git(folder, "--no-optional-locks", "status", "--porcelain", "--untracked-files=no", ".")
+    index = _Index(top)
+
+    def is_tracked(path: Path) -> bool:
+        """`status` has already looked into submodules."""
+        return path.is_relative_to(top) and (
+            path in index
+            or any((above / ".git").is_file() and above in index for above in path.parents[: -len(top.parts)])
+        )
+
+    return Checkout(commit=commit, clean=changes == "" and all(map(is_tracked, sealed)))
+
+
+def last_commit_day(folder: Path) -> date | None:
+    seconds = repository_top(folder) and _git(folder, "log", "-1", "--no-show-signature", "--format=%ct")
+    return datetime.fromtimestamp(int(seconds), UTC).date() if isinstance(seconds, str) and seconds else None
 
 
 def _repository(top: Path) -> GitView:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from mlperf_harness.formats.base import value_digest
 from mlperf_harness.formats.errors import CheckError, HarnessError, InputError
 from mlperf_harness.formats.findings import Finding, Rule
 from mlperf_harness.formats.lock import DataLock, Lock, Spec
@@ -87,6 +88,8 @@ def _own_environment(registry: Registry, workload: Workload, device: Device) -> 
         groups=None if workload.groups is None else tuple(sorted(workload.groups)),
         gpu_builds=device == "cuda" or workload.torch_build == "original",
         ignore_lock_files=workload.ignore_lock_files,
+        added=workload.add,
+        versions=registry.path(workload.versions) if workload.versions else None,
         code=tuple(map(registry.path, workload.code)) if len(code) == 1 else (),
         not_code=frozenset(
             not_code | {registry.path(data.path) for data in registry.datasets.values() if data.path}
@@ -94,11 +97,16 @@ def _own_environment(registry: Registry, workload: Workload, device: Device) -> 
     )
     # Specs in the registry's own subfolders are often all called requirements.txt.
     folders = path.parent.relative_to(registry.root).parts if path.is_relative_to(registry.root) else ()
+    folders = () if path.parent == registry.lockfiles else folders
     stem = "-".join([*folders, path.stem]) + "".join(f"+{extra}" for extra in request.extras)
     if request.groups is not None:
         stem += "".join(f"@{group}" for group in request.groups) or "@"
     if request.ignore_lock_files and not all(other.ignore_lock_files for other in users):
         stem += ".loose"
+    if (workload.add.pip or workload.add.conda or workload.versions) and any(
+        (other.add, other.versions) != (workload.add, workload.versions) for other in users
+    ):
+        stem += "." + value_digest([workload.add.model_dump(), workload.versions])[7:15]
     cpu_users = [other for other in users if other.environment and other.torch_build == "cpu"]
     if request.gpu_builds and any(registry.path(other.environment or "") == path for other in cpu_users):
         stem += _GPU_SUFFIX

@@ -24,6 +24,7 @@ from mlperf_harness.registry.locks import (
     pinned_input,
     wheels_dir,
 )
+from mlperf_harness.registry.workspace import workspace_fields
 from mlperf_harness.results.plan import Plan
 from mlperf_harness.trust.bounds import headline_metric
 
@@ -103,6 +104,7 @@ def plan_workload(registry: Registry, name: str, profile_name: ProfileName, devi
             folders=code.empty_folders(item.at for item in inputs if item.at) if workload.command else (),
             steps=workload.steps or (Step(name="run", command=(*(workload.command or ()), *profile.args)),),
             writable_code=bool(workload.command),
+            **workspace_fields(registry, name, code, inputs),
             env=variables | {variable: as_word(value) for variable, value in workload.env.items()},
             params=profile.params,
             prepare_params=workload.prepare_params,
@@ -132,7 +134,14 @@ def plan_workload(registry: Registry, name: str, profile_name: ProfileName, devi
         ) from error
     local = {sha256: path for entry in pinned for sha256, path in entry.local.items()}
     models = {model: os.path.relpath(path, registry.root) for model, path in code.models.items()}
-    plan = Plan(recipe, files, local, unused_code=frozenset(code.unused), left_out_models=models)
+    plan = Plan(
+        recipe,
+        files,
+        local,
+        unused_code=frozenset(code.unused),
+        left_out_models=models,
+        left_out=code.left_out,
+    )
     return sized(plan, workload)
 
 

@@ -41,6 +41,14 @@ _CONTAINER_FILES = ("Dockerfile*", "*.[Dd]ockerfile", "Containerfile*")
 
 
 def read_environment(request: SpecRequest) -> Environment:
+    if not (request.added.pip or request.added.conda or request.versions):
+        return _read_files(request)
+    from mlperf_harness.registry.readers.additions import with_additions
+
+    return with_additions(_read_files(request), request)
+
+
+def _read_files(request: SpecRequest) -> Environment:
     path = request.path
     if _is_named(path, *_LOCK_FILES):
         return _read_lock_file(request)

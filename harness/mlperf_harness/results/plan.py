@@ -27,6 +27,8 @@ class Plan:
     """Modules in the workload's code folders that no step imports, and that the recipe therefore lacks."""
     left_out_models: Mapping[str, str] = field(default_factory=dict)
     """Checkpoints that were not sealed: each one's path from the registry, by its name in the code."""
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    """Why each file or folder that an author might have expected in the code is not there."""
 
     def changed(self, **changes: Any) -> "Plan":
         return replace(self, recipe=self.recipe.replace(**changes))

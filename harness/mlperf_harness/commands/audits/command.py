@@ -1,8 +1,9 @@
 """`audit`."""
 
-from mlperf_harness.commands.arguments import AnyPath, Names, listed, optional_path, verb
+from mlperf_harness.commands.arguments import AnyPath, Names, listed, verb
 from mlperf_harness.commands.audits import auditor
 from mlperf_harness.commands.audits.model import Audit, Policy
+from mlperf_harness.commands.local_registry import registry_folder
 from mlperf_harness.formats.errors import InputError
 from mlperf_harness.formats.workloads import PublicStatus
 from mlperf_harness.registry.load import load_registry
@@ -22,7 +23,7 @@ def audit(
 
     It runs nothing and changes nothing, so `dry_run` makes no difference.
     """
-    loaded, named = load_registry(optional_path(registry)), listed(workloads)
+    loaded, named = load_registry(registry_folder(registry, workloads, suite)), listed(workloads)
     names = loaded.select(named, suite)
     if promote_to is None:
         return auditor.audit(loaded, policy, names if named or suite else ())

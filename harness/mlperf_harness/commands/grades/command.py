@@ -15,6 +15,7 @@ from mlperf_harness.commands.arguments import (
 )
 from mlperf_harness.commands.grades.export import write_grades
 from mlperf_harness.commands.grades.submissions import Grades, class_trust, grade_submissions, strays
+from mlperf_harness.commands.local_registry import graders_folder
 from mlperf_harness.commands.sessions import open_session
 from mlperf_harness.formats.base import Model
 from mlperf_harness.host.console import say
@@ -49,7 +50,7 @@ def grade(
     dry_run: bool = False,
 ) -> Grades | GradeDryRun:
     """Score results again from their raw outputs, under your own registry. Runs none of their code."""
-    session = open_session(registry, output_dir, engine, mirrors, key)
+    session = open_session(graders_folder(registry, as_path(path)), output_dir, engine, mirrors, key)
     path, roster, output_dir = as_path(path), optional_path(roster), session.output_dir
     trust, found = class_trust(roster, listed(signers), session.key_source), find_results(path)
     unusable = strays(path, found, [output_dir, *filter(None, [roster])])

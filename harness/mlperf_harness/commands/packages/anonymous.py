@@ -5,10 +5,11 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from pathlib import Path
 
+from mlperf_harness.commands.packages.contents import lineage
 from mlperf_harness.commands.packages.search import any_of, literal, search
 from mlperf_harness.containers.privacy import host_spellings
 from mlperf_harness.formats.errors import CheckError
@@ -38,15 +39,32 @@ def anonymous_copy(run: Run, target: Path, key: PrivateKey) -> Run:
             grade.replace(recipe.checkpoint.statement.encode(), statement.encode())
         )
         recipe = recipe.replace(checkpoint=recipe.checkpoint.replace(statement=statement))
-        lineage = report.checkpoint_provenance.replace(source_statement_digest=statement)
-        report = report.replace(checkpoint_provenance=lineage)
+        source = report.checkpoint_provenance.replace(source_statement_digest=statement)
+        report = report.replace(checkpoint_provenance=source)
     report = report.replace(
         machine=Machine.of(host.replace(id=renamed(host.id)) for host in report.machine.hosts),
         steps=tuple(step.replace(host=renamed(step.host)) for step in report.steps),
         sweep=report.sweep and report.sweep.replace(sweep=renamed(report.sweep.sweep)),
     )
+    if not _asked_git(run):
+        recipe = recipe.replace(checkout=None)
     copy = sign_run(target, target.name, recipe, report, key)
     return _with_withheld(copy, run, key) if run.sealed.withheld else copy
+
+
+def _asked_git(run: Run) -> bool:
+    return any(step.asked_git for step in run.report.steps)
+
+
+def refuse_commits(runs: Iterable[Run]) -> None:
+    """A commit leads to its repository. One that the program asked for cannot be dropped, as a rerun asks too."""
+    for run in (user for last in runs for _, user in lineage(last)):
+        if run.recipe.checkout and _asked_git(run):
+            raise CheckError(
+                f"The package would not be anonymous: {run.recipe.workload} asked git about the commit"
+                f" {run.recipe.checkout.commit}, so a rerun needs it, and it leads to your repository.",
+                "Run it from a copy with a new history (`git init`), remove the call, or pass --accept-names.",
+            )
 
 
 def _with_withheld(copy: Run, original: Run, key: PrivateKey) -> Run:

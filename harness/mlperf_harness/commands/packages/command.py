@@ -12,6 +12,7 @@ from mlperf_harness.commands.arguments import (
     optional_path,
     verb,
 )
+from mlperf_harness.commands.local_registry import registry_folder
 from mlperf_harness.commands.packages.package import (
     PackageOptions,
     PackageSummary,
@@ -54,7 +55,7 @@ def package(
 
     A folder of MLPerf Storage results is sealed together with its findings.
     """
-    session, path = open_session(registry, output_dir, engine, mirrors, key), as_path(path)
+    session, path = open_session(registry_folder(registry), output_dir, engine, mirrors, key), as_path(path)
     options = PackageOptions(
         target=optional_path(output),
         with_data=with_data,

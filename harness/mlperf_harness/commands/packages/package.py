@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import JsonValue
 
 from mlperf_harness.commands.packages import pages
-from mlperf_harness.commands.packages.anonymous import anonymous_copy, refuse_names
+from mlperf_harness.commands.packages.anonymous import anonymous_copy, refuse_commits, refuse_names
 from mlperf_harness.commands.packages.contents import (
     OmittedInput,
     at_hand,
@@ -116,6 +116,8 @@ def package_runs(
         data = {} if options.dry_run else data_files(carried, session)
         files = _distinct(_run_files(named, withheld))
         copies = find_copies(files, private, withheld, options.accept_copies)
+        if options.anonymous and not options.accept_names:
+            refuse_commits(runs)
         _refuse_leaks(files, carried, session, options)
         summary = PackageSummary(
             dry_run=options.dry_run,

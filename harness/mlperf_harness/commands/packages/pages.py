@@ -67,6 +67,7 @@ def instructions(
         "# Sealed results\n",
         table(["Run", "Profile", "Seed", "Point", "Metric", "Value", "Data"], rows),
         *(f"**Incomplete.** {escape(sweep.message)}\n" for sweep in absent_runs),
+        *_commits(runs),
         f"Each run's report is `{RUNS}/RUN/report.html`. Data files are in `{INPUTS}`, named by their SHA-256.\n",
         "## Check and rerun\n",
         _CHECKING.format(more=_RERUNNING),
@@ -79,6 +80,16 @@ def instructions(
         f"{NOTICE}\n",
     ]
     return "\n".join(parts).encode()
+
+
+def _commits(runs: Mapping[str, Run]) -> list[str]:
+    checkouts = dict.fromkeys(run.recipe.checkout for run in runs.values())
+    return [
+        f"The code is that of the git commit `{checkout.commit}`"
+        + (", with a clean tree.\n" if checkout.clean else ", with changes that were not committed.\n")
+        for checkout in checkouts
+        if checkout
+    ]
 
 
 def storage_instructions() -> bytes:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from mlperf_harness.commands.arguments import (
     AnyPath,
-    optional_path,
     verb,
 )
+from mlperf_harness.commands.local_registry import registry_folder
 from mlperf_harness.containers.docker import DockerEngine
 from mlperf_harness.containers.parts import is_intact_part, parts_dir
 from mlperf_harness.containers.unpacked import UNPACKED, has_layer_content, layer_size
@@ -72,7 +72,7 @@ def _size(part: str) -> int:
 @verb
 def cache_list(*, registry: AnyPath | None = None) -> CacheContents:
     """Say which datasets are cached, under which terms, and how much the cache holds."""
-    loaded, datasets = load_registry(optional_path(registry)), []
+    loaded, datasets = load_registry(registry_folder(registry)), []
     for name, dataset in loaded.datasets.items():
         files = dataset.files
         with suppress(HarnessError):  # it is not pinned yet

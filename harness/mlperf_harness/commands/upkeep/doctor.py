@@ -11,9 +11,9 @@ from mlperf_harness.commands.arguments import (
     EngineName,
     chosen_engine,
     chosen_key,
-    optional_path,
     verb,
 )
+from mlperf_harness.commands.local_registry import registry_folder
 from mlperf_harness.containers.engine import engine_names, open_engine
 from mlperf_harness.formats.errors import HarnessError
 from mlperf_harness.formats.findings import Check, Finding, Rule
@@ -39,7 +39,7 @@ def doctor(
     *, registry: AnyPath | None = None, engine: EngineName | None = None, key: AnyPath | None = None
 ) -> Check:
     """Check the engines, disk, memory, keys and locks, and give the remedy for each problem."""
-    loaded, disk = load_registry(optional_path(registry)), _disk()
+    loaded, disk = load_registry(registry_folder(registry)), _disk()
     engines = [] if disk.blocking else list(_engines(chosen_engine(engine)))
     findings = (
         *engines,

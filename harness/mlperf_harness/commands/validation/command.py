@@ -1,6 +1,7 @@
 """`validate`."""
 
 from mlperf_harness.commands.arguments import AnyPath, EngineName, Names, Places, listed, verb_with_dry_run
+from mlperf_harness.commands.local_registry import registry_folder
 from mlperf_harness.commands.sessions import DryRun, open_session
 from mlperf_harness.commands.validation import validator
 from mlperf_harness.commands.validation.presets import Preset, cases
@@ -37,6 +38,7 @@ def validate(
     dry_run: bool = False,
 ) -> Validation | ValidationDryRun:
     """Run a preset of workloads, then verify and grade each result. Call it again to resume it."""
+    registry = registry_folder(registry, workloads, suite)
     session = open_session(registry, output_dir, engine, mirrors, key, scheduler=scheduler)
     wanted = cases(session.registry, preset, listed(workloads), suite)
     if dry_run:

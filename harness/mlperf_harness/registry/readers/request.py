@@ -4,7 +4,7 @@ import json
 import re
 import tomllib
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from mlperf_harness.formats.base import M, Model
 from mlperf_harness.formats.errors import InputError
 from mlperf_harness.formats.lock import Spec
 from mlperf_harness.formats.recipe import Platform
+from mlperf_harness.formats.workspace import AddedPackages
 from mlperf_harness.host.files import read_bytes
 
 PLATFORMS: tuple[Platform, ...] = ("linux-64", "linux-aarch64")
@@ -34,6 +35,9 @@ class SpecRequest:
     """None takes what the file's own tool would install."""
     gpu_builds: bool = False
     ignore_lock_files: bool = False
+    added: AddedPackages = field(default_factory=AddedPackages)
+    versions: Path | None = None
+    """The workload's `add` and `versions`."""
     code: tuple[Path, ...] = ()
     """The workload's `code`. A project folder within it is installed as `pip install -e` would."""
     not_code: frozenset[Path] = frozenset()
