@@ -127,8 +127,9 @@ def _abridged(explanation: str) -> str:
 
 
 @contextmanager
-def conda_index() -> Iterator[CondaIndex]:
-    arguments = [f"{conda_channel()}/", str(cache_dir() / "indexes/conda")]
+def conda_index(*, newest: bool = False) -> Iterator[CondaIndex]:
+    """Unless `newest`, an index that was downloaded in the last ten minutes is used again."""
+    arguments = [f"{conda_channel()}/", str(cache_dir() / "indexes/conda"), "0" if newest else "600"]
     command = [sys.executable, "-P", "-m", "mlperf_harness.registry.resolve.solver", *arguments]
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, text=True) as solver:

@@ -95,7 +95,7 @@ def _lock_environment(
     # A recipe has one layer format, so a new lock takes that of the fresh ones.
     model = next(iter(fresh.values()), None)
     layer_format = model.layer_format if model else LAYER_FORMAT
-    with conda_index() as index:
+    with conda_index(newest=options.upgrade) as index:
         engine = cache(lambda: open_engine(options.engine))
         resolver = Resolver(
             environment.request, index, engine, as_of, options.dry_run, model.python if model else ""

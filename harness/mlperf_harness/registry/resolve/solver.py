@@ -7,6 +7,8 @@ import asyncio
 import json
 import os
 import sys
+import time
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -40,16 +42,40 @@ def _described(record: rattler.RepoDataRecord) -> dict[str, object]:
     }
 
 
+def _recently_fetched(cache: Path, seconds: int) -> set[str]:
+    """The addresses of the folders whose whole index was just downloaded.
+
+    Many mirrors do not say how long theirs holds, and it would then be downloaded again for every lock.
+    """
+    found = set()
+    for note in cache.glob("*.info.json"):
+        with suppress(OSError, ValueError, KeyError):
+            index = note.with_name(note.name.replace(".info", ""))
+            if 0 <= time.time() - index.stat().st_mtime < seconds:
+                found.add(json.loads(note.read_bytes())["url"].rpartition("/")[0])
+    return found
+
+
 class _Index:
-    def __init__(self, channel: str, cache: str) -> None:
-        self.channel, self.gateway = channel, rattler.Gateway(cache_dir=Path(cache))
+    def __init__(self, channel: str, cache: str, recent_seconds: str) -> None:
+        self.channel, self._cache = channel, Path(cache)
+        self._recent = _recently_fetched(self._cache, int(recent_seconds))
+        self._online = rattler.Gateway(self._cache)
+        self._offline = rattler.Gateway(
+            self._cache, rattler.SourceConfig(sharded_enabled=False, cache_action="force-cache-only")
+        )
+
+    def _gateway(self, platform: str) -> rattler.Gateway:
+        is_recent = {f"{self.channel}{subdir}" for subdir in (platform, "noarch")} <= self._recent
+        return self._offline if is_recent else self._online
 
     async def _records(
         self, platform: str, specs: list[rattler.MatchSpec]
     ) -> list[list[rattler.RepoDataRecord]]:
         """Those that match each spec, oldest version first."""
         subdirs = [rattler.Subdir(platform), rattler.Subdir("noarch")]
-        found = await self.gateway.query([self.channel], subdirs, specs, recursive=False) if specs else []
+        gateway = self._gateway(platform)
+        found = await gateway.query([self.channel], subdirs, specs, recursive=False) if specs else []
         by_name: dict[str, list[rattler.RepoDataRecord]] = {}
         for record in sorted(
             (record for part in found for record in part), key=lambda record: record.version
@@ -87,7 +113,7 @@ class _Index:
         records = await rattler.solve(
             [self.channel],
             list(map(_parsed, [*specs, *fixed])),
-            gateway=self.gateway,
+            gateway=self._gateway(platform),
             platforms=[rattler.Subdir(platform), "noarch"],
             pinned_packages=pinned,
             virtual_packages=[
@@ -124,6 +150,6 @@ async def _serve(index: _Index) -> None:
 
 if __name__ == "__main__":
     try:
-        asyncio.run(_serve(_Index(sys.argv[1], sys.argv[2])))
+        asyncio.run(_serve(_Index(*sys.argv[1:])))
     finally:
         os._exit(0)
