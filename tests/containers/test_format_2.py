@@ -2,16 +2,20 @@
 
 import json
 import os
+import shutil
 import subprocess
+import sys
 import threading
 import zipfile
 from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import docker
 import pytest
 
+import mlperf_harness
 from mlperf_harness.containers.docker import DockerEngine
 from mlperf_harness.containers.engine import Container
 from mlperf_harness.containers.packages import with_layer
@@ -25,6 +29,7 @@ from mlperf_harness.formats.report import Observation
 from mlperf_harness.formats.workloads import Limits
 from mlperf_harness.host.files import read_model
 from mlperf_harness.host.hashing import copy_file
+from mlperf_harness.host.home import bundled_dir
 from mlperf_harness.host.scratch import remove_tree, scratch
 from mlperf_harness.host.store import PACKAGES
 from mlperf_harness.registry.load import load_registry
@@ -52,6 +57,7 @@ PROBE = """
         "temporary": [tempfile.mkstemp(dir=folder)[0] > 0 for folder in ("/tmp", "/var/tmp", "/dev/shm")],
         "user": [pwd.getpwuid(os.getuid()).pw_name, grp.getgrgid(os.getgid()).gr_name, shell("whoami")],
         "host": socket.gethostbyname(socket.gethostname()),
+        "machine": shell("hostname; hostname -i; arch").split(),
         "compiled": os.path.exists(socket.__cached__),
         "variables": [os.environ.get(name) for name in ("TOOL_HOME", "TOOL_MODE", "TOOL_NOTE", "TOOL_RAN_ON")],
     }
@@ -70,6 +76,7 @@ ORDINARY = {
     "temporary": [True] * 3,
     "user": ["mlperf"] * 3,
     "host": "127.0.0.1",
+    "machine": ["mlperf", "127.0.0.1", "x86_64"],
     "compiled": True,
     "variables": ["/opt/env/tool", "the author's", "it's $HOME", "mlperf"],
 }
@@ -108,7 +115,24 @@ def built(registry, *options, **more):
 
 def test_the_formats_bytes_never_change(tmp_path):
     [image] = built(registry_with(tmp_path, [TOOL], script="")).json["images"]
-    assert image["digest"] == "sha256:4036f53aa35f85c28c3949ed1599d8137e54c1804f120b811819fb5ec32b9a89"
+    assert image["digest"] == "sha256:891351dc2cf8ee9674afb2921c291658c5e8a436294b969de10f4e8d4098e1a9"
+
+
+def test_a_changed_builder_takes_nothing_from_the_cache(tmp_path, monkeypatch):
+    """Whoever changes the builder must see the digest that an empty cache would give to others."""
+    lock = read_model(Lock, registry_with(tmp_path / "r", [TOOL]) / LOCK)
+    lock = lock.replace(packages=lock.packages[-1:], layers={})
+    before = with_layer(lock, 2).layer
+    shutil.copytree(Path(mlperf_harness.__file__).parent, tmp_path / "harness/mlperf_harness")
+    (tmp_path / "images").symlink_to(bundled_dir() / "images")
+    source = tmp_path / "harness/mlperf_harness/containers/package_layer_2.py"
+    source.write_text(source.read_text().replace("etc/conda/test-files", "etc/conda/activate.d"))
+    script = "import sys; from mlperf_harness.containers.packages import *;"
+    script += "print(package_layer(Lock.model_validate_json(sys.argv[1]), None, 2))"
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "harness"))
+    after = subprocess.check_output([sys.executable, "-P", "-c", script, lock.to_json()], text=True).strip()
+    lost = {entry.path for entry in listing(before)} - {entry.path for entry in listing(after)}
+    assert lost == {"opt/env/etc/conda/activate.d/tool.sh"}
 
 
 @pytest.mark.parametrize("name", ["docker", pytest.param("podman", marks=pytest.mark.slow), "sandbox"])

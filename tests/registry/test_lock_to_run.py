@@ -176,6 +176,20 @@ def test_date_is_kept_until_an_upgrade_and_python_3_7_takes_its_wheels(tmp_path,
     assert lock_of(folder).packages[-2].file == "MarkupSafe-1.1.1-cp37-cp37m-manylinux1_x86_64.whl"
 
 
+def test_a_shell_script_finds_the_tools_of_a_plain_debian(tmp_path, printed):
+    script = """
+        printf 'b 2\\na 1\\n' > a; sort a | awk '{print $1}' | xargs > b
+        tar czf b.tgz b; tar xzOf b.tgz | cmp - b && gzip -k b && zdiff b.gz b
+        diff a b | grep -c '^[<>]' || true
+        perl -MList::Util=sum -MPOSIX -e 'print sum(1..floor(4.5)), "\\n"'
+        find . -name b.tgz | sed s,./,,; which hostname
+    """
+    folder = registry(
+        tmp_path / "paper", {"requirements.txt": "six==1.15.0", "main.sh": script}, "sh main.sh"
+    )
+    assert printed(folder).split() == ["3", "10", "b.tgz", "/opt/env/bin/hostname"]
+
+
 def test_newest_python(tmp_path, printed):
     folder = registry(
         tmp_path / "paper", {"requirements.txt": "six==1.17.0\nmarkupsafe", ".python-version": "3.14", **MAIN}

@@ -69,7 +69,7 @@ def test_conda_export_with_a_pip_section_locks_those_very_builds(tmp_path):
     files = {p["file"] for p in read_json(folder / "lockfiles/environment.linux-64.json")["packages"]}
     added = files - {"six-1.16.0-py2.py3-none-any.whl", *(package.file for package in PYTHON.packages)}
     assert len(files) == len(added) + len(PYTHON.packages) + 1
-    assert all(file.startswith("which-") for file in added)
+    assert {file.partition("-")[0] for file in added} == {"diffutils", "perl", "which"}
     run = run_folder("--registry", folder, "--output-dir", tmp_path / "results")
     assert (run / "logs/run.stdout.log").read_text() == "1.16.0\n"
 

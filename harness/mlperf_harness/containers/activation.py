@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+from mlperf_harness.containers.builders import builder_key
 from mlperf_harness.containers.engine import Container, Engine
 from mlperf_harness.containers.parts import listing
 from mlperf_harness.containers.step import lay_out, run_container
@@ -26,7 +27,8 @@ def activated(image: Image, engine: Engine) -> Image:
     """The image with its activation's variables. Layer format 1 never ran those scripts."""
     if image.layer_format == 1:
         return image
-    note = cache_dir() / "derived" / f"activation-{image.layers[0].removeprefix('sha256:')}"
+    name = f"{builder_key(image.layer_format)}-activation-{image.layers[0].removeprefix('sha256:')}"
+    note = cache_dir() / "derived" / name
     try:
         variables = json.loads(note.read_bytes())
     except (FileNotFoundError, ValueError):

@@ -1,5 +1,7 @@
 """The builder of each layer format. A format never changes, so that an old result can be rebuilt."""
 
+import functools
+import hashlib
 from importlib import import_module
 from pathlib import Path
 from typing import Protocol, cast
@@ -8,6 +10,7 @@ from mlperf_harness.containers.engine import Engine
 from mlperf_harness.formats.errors import InputError
 from mlperf_harness.formats.image import Image
 from mlperf_harness.formats.lock import LAYER_FORMAT, Lock
+from mlperf_harness.host.home import bundled_dir
 
 
 class Builder(Protocol):
@@ -20,6 +23,26 @@ class Builder(Protocol):
 
 # By name, because a run whose layers are cached should not pay for importing the archive readers.
 _BUILDERS = {1: "package_layer_1", 2: "package_layer_2"}
+_FORMAT_2_MODULES = (
+    *("containers/package_layer_1.py", "containers/package_layer_2.py", "containers/system.py"),
+    *("containers/layers.py", "containers/parts.py", "containers/activation.py"),
+    *("formats/image.py", "host/tar.py"),
+)
+BYTECODE_SCRIPT = "images/launcher/bytecode_2.py"
+
+
+@functools.cache
+def builder_key(layer_format: int) -> str:
+    """A part of the name of all that a format's builder caches. It changes whenever the builder's code does.
+
+    Otherwise a cache would hide a change from whoever made it, and only others would get another digest.
+    Format 1 keeps its bare number, since under old Pythons only the cache still has an author's bytecode.
+    """
+    if layer_format == 1:
+        return "1"
+    harness = Path(__file__).parent.parent
+    files = [*(harness / name for name in _FORMAT_2_MODULES), bundled_dir() / BYTECODE_SCRIPT]
+    return f"{layer_format}-{hashlib.sha256(b''.join(map(Path.read_bytes, files))).hexdigest()[:16]}"
 
 
 def require_format(layer_format: int) -> None:

@@ -18,6 +18,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
+from mlperf_harness.containers.builders import BYTECODE_SCRIPT, builder_key
 from mlperf_harness.containers.engine import Container, Engine
 from mlperf_harness.containers.layers import LayerLostError, layer_file
 from mlperf_harness.containers.package_layer_1 import ENV, Prefix, has_compiler
@@ -66,7 +67,7 @@ _Batch = list[Entry]
 
 
 def _key(*sources: object) -> str:
-    return value_digest([2, *sources]).removeprefix("sha256:")
+    return value_digest([builder_key(2), *sources]).removeprefix("sha256:")
 
 
 def write_package_layer(lock: Lock, wheels: Path | None) -> str:
@@ -77,7 +78,8 @@ def write_package_layer(lock: Lock, wheels: Path | None) -> str:
 
 
 def _compose_packages(lock: Lock, wheels: Path | None) -> str:
-    has_bash = any(package.name == "bash" for package in lock.packages)
+    names = {package.name for package in lock.packages}
+    has_bash = "bash" in names
     system = part(_key("system", lock.platform, has_bash), lambda w: write_system(w, lock.platform, has_bash))
     python = f"python{lock.python}"
     placed = (
@@ -90,7 +92,7 @@ def _compose_packages(lock: Lock, wheels: Path | None) -> str:
         for entry in entries
     )
     with progress(f"Assembling the package layer for {lock.platform}"):
-        return compose([*system, *placed, *default_programs(lock.platform, has_bash)])
+        return compose([*system, *placed, *default_programs(lock.platform, names)])
 
 
 def _unpack_packages(lock: Lock, wheels: Path | None) -> list[list[Entry]]:
@@ -213,11 +215,10 @@ def _compile(
         outputs: dict[Entry, str] = {}
         for number, batch in enumerate(batches):
             sources = [(os.fsencode(f"/{entry.path}"), read_entry(entry)) for entry in batch]
-            (folder / "inputs" / str(number)).write_bytes(
-                marshal.dumps(sources, 2)
-            )  # which every Python reads
+            # Every Python reads version 2.
+            (folder / "inputs" / str(number)).write_bytes(marshal.dumps(sources, 2))
             outputs |= {entry: f"{number}-{place}" for place, entry in enumerate(batch)}
-        copy_file(bundled_dir() / "images/launcher/bytecode_2.py", folder / "job/bytecode.py")
+        copy_file(bundled_dir() / BYTECODE_SCRIPT, folder / "job/bytecode.py")
         command = ("python", "-sS", "/job/bytecode.py", str(len(batches)))
         container = Container(image, command, {}, "/out", folder, Limits(memory=4 * GIB, seconds=7200))
         run_container(engine, container, "Compiling bytecode", folder / "logs", "bytecode")

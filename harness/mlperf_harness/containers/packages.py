@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from mlperf_harness.containers.builders import builder
+from mlperf_harness.containers.builders import builder, builder_key
 from mlperf_harness.containers.indexes import REMEDY, conda_channel, index_files
 from mlperf_harness.containers.unpacked import layer_size
 from mlperf_harness.formats.datasets import DataFile
@@ -56,7 +56,7 @@ def _places(package: Package, channel: str, wheels: Path | None) -> list[Place]:
 
 
 def _note(source: str, layer_format: int) -> Path:
-    return cache_dir() / "derived" / f"{layer_format}-{source.replace(':', '-')}"
+    return cache_dir() / "derived" / f"{builder_key(layer_format)}-{source.replace(':', '-')}"
 
 
 def known_layer(source: str, layer_format: int) -> str | None:

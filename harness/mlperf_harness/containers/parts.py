@@ -6,6 +6,7 @@ file of which part lies at each path of a layer. The layer's digest is that of t
 describes, but the tar is written only for an export.
 """
 
+import functools
 import hashlib
 import io
 import json
@@ -133,7 +134,13 @@ def _read_entries(folder: Path) -> list[Entry] | None:
         digest, _, text = (folder / "entries").read_bytes().partition(b"\n")
     except FileNotFoundError:
         return None
-    return list(map(Entry._make, json.loads(text))) if blake3(text).hexdigest().encode() == digest else None
+    return list(_parsed(text)) if blake3(text).hexdigest().encode() == digest else None
+
+
+@functools.lru_cache(4)
+def _parsed(text: bytes) -> tuple[Entry, ...]:
+    """A build reads the same listing several times."""
+    return tuple(map(Entry._make, json.loads(text)))
 
 
 def compose(entries: Iterable[Entry]) -> str:
@@ -222,9 +229,15 @@ def read_entry(entry: Entry) -> bytes:
 
 def _chunks(path: str) -> Iterator[bytes]:
     """Nothing, if the file is gone."""
-    with suppress(FileNotFoundError), open(path, "rb", buffering=0) as file:  # noqa: PTH123
-        while chunk := file.read(CHUNK // 4):  # small enough to stay in the processor's cache
+    try:
+        descriptor = os.open(path, os.O_RDONLY)  # a file object would double the time that a small file takes
+    except FileNotFoundError:
+        return
+    try:
+        while chunk := os.read(descriptor, CHUNK // 4):  # small enough to stay in the processor's cache
             yield chunk
+    finally:
+        os.close(descriptor)
 
 
 def has_content(path: str, entry: Entry) -> bool:

@@ -4,7 +4,7 @@ Every byte here is part of the format.
 """
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import IO
 
 from mlperf_harness.containers.package_layer_1 import ENV, TRIPLETS
@@ -53,6 +53,12 @@ for mlperf_script in /{ENV}/etc/conda/activate.d/*.sh; do
 done
 exec "$@"
 """
+_SCRIPTS_FOLDER = "usr/libexec"
+_SCRIPTS = {
+    "arch": "exec uname -m",
+    "hostname": 'case $1 in -[iI] | --*ip-address*) echo 127.0.0.1 ;; -d | --domain) ;; *) echo "$HOSTNAME" ;; esac',
+}
+"""Programs of Debian's that conda-forge's coreutils lacks."""
 _WITHOUT_A_SHELL = f"#!/{ENV}/bin/python -IS\nimport os, sys\nos.execvp(sys.argv[1], sys.argv[1:])\n"
 
 
@@ -80,13 +86,17 @@ def write_system(writer: PartWriter, platform: Platform, has_bash: bool) -> None
         writer.link(path, target)
     for name, text in _FILES.items():
         writer.text(f"etc/{name}", text.encode())
+    for name, script in _SCRIPTS.items() if has_bash else ():
+        writer.text(f"{_SCRIPTS_FOLDER}/{name}", f"#!/bin/bash\n{script}\n".encode(), executable=True)
     writer.text(ACTIVATE[1:], (_ACTIVATE if has_bash else _WITHOUT_A_SHELL).encode(), executable=True)
 
 
-def default_programs(platform: Platform, has_bash: bool) -> Iterator[Entry]:
+def default_programs(platform: Platform, packages: Collection[str]) -> Iterator[Entry]:
     """Links that come after the packages, so that a package's own program wins."""
-    if has_bash:
+    if "bash" in packages:
         yield Entry(f"{ENV}/bin/sh", "link", 0o777, source="bash")  # conda-forge's bash brings none
+        for name in _SCRIPTS:
+            yield Entry(f"{ENV}/bin/{name}", "link", 0o777, source=f"/{_SCRIPTS_FOLDER}/{name}")
     for name in LIBC_PROGRAMS:
         yield Entry(f"{ENV}/bin/{name}", "link", 0o777, source=f"/{sysroot(platform)}/usr/bin/{name}")
 

@@ -11,7 +11,7 @@ tree is rehashed once after another environment has come or gone.
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -34,15 +34,25 @@ from mlperf_harness.host.scratch import CachedFolders, scratch
 from mlperf_harness.host.store import LAYERS
 
 
+@contextmanager
+def _opened(folder: str) -> Iterator[int]:
+    """A folder's descriptor, with which the kernel need not walk the whole path for each file."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
 def _times(root: Path) -> str:
     lines, pending = [], [str(root)]
     while pending:
-        with os.scandir(pending.pop()) as entries:
+        with _opened(folder := pending.pop()) as descriptor, os.scandir(descriptor) as entries:
             for entry in entries:
                 status = entry.stat(follow_symlinks=False)
                 lines.append(f"{entry.name} {status.st_ino} {status.st_size} {status.st_ctime_ns}")
                 if entry.is_dir(follow_symlinks=False):
-                    pending.append(entry.path)
+                    pending.append(f"{folder}/{entry.name}")
     return blake3("\n".join(sorted(lines)).encode(errors="surrogateescape")).hexdigest()
 
 

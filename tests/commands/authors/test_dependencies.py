@@ -7,6 +7,7 @@ from pathlib import Path
 
 import docker
 
+from mlperf_harness.containers.builders import builder_key
 from mlperf_harness.containers.parts import listing, parts_dir
 from mlperf_harness.formats.lock import Lock
 from mlperf_harness.host.files import read_model
@@ -83,8 +84,7 @@ def test_source_archives_and_commits_are_built_in_a_container_and_sealed(tmp_pat
     for wheel in built.values():
         PACKAGES.remove(wheel.sha256)
         (folder / "lockfiles/built" / wheel.file).unlink()
-    [note] = (cache_dir() / "derived").glob(f"2-{lock.digest.replace(':', '-')}")
-    note.unlink()
+    (cache_dir() / "derived" / f"{builder_key(2)}-{lock.digest.replace(':', '-')}").unlink()
     for entry in listing(lock.layer):
         if re.search(r"/(answer|docopt|greeter)-[^/]+/METADATA$", entry.path):
             discard(parts_dir() / entry.part)

@@ -30,7 +30,7 @@ def base_system(platform: Platform, names: Collection[str]) -> list[str]:
     wheels take for granted, and time zones. R starts through a shell script, whatever `shell` says."""
     # Old environments have two of the libraries under their old names.
     libraries = [old if old in names else new for new, old in _OLD_NAMES.items()]
-    tools = [*SHELL, "which"] if {"bash", "r-base"}.intersection(names) else []
+    tools = [*SHELL, "diffutils", "perl", "which"] if {"bash", "r-base"}.intersection(names) else []
     return [f"sysroot_{platform}={GLIBC}", *libraries, "tzdata", *tools]
 
 
