@@ -21,6 +21,7 @@ from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.host.console import say
 from mlperf_harness.host.folders import cached_folder, folder_files
 from mlperf_harness.host.hashing import sha256_file
+from mlperf_harness.trust.names import files_named
 from mlperf_harness.trust.rewrites import (
     FileUse,
     RewrittenFile,
@@ -169,7 +170,7 @@ def check_old_state(recipe: Recipe, folder: Path, written: list[str], provided: 
         )
     # A verdict must see the files that a metric's file repeats, so those are named first.
     metric_files = {metric.file for metric in recipe.metrics.values()}
-    scored = {sha256_file(out / name) for name in written if name in metric_files}
+    scored = {sha256_file(out / name) for file in metric_files for name in files_named(file, written)}
     read = sorted(varied_first(files_read(uses)), key=lambda name: recipe.code[name].sha256 not in scored)
     named = FilesRead(tuple(read[:_MOST_NAMED]), len(read[_MOST_NAMED:]))
     if recipe.image:  # whose programs may copy a file unseen

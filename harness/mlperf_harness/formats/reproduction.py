@@ -3,8 +3,10 @@
 from typing import Literal
 
 from pydantic import ConfigDict, Field, computed_field
+from pydantic.json_schema import SkipJsonSchema
 
-from mlperf_harness.formats.base import Digest, Model
+from mlperf_harness.formats.base import Digest, Model, optional
+from mlperf_harness.formats.contents import Figures, Place
 from mlperf_harness.formats.measures import Direction
 from mlperf_harness.formats.report import NOTICE, SweepPoint
 from mlperf_harness.formats.sweep import Ratio
@@ -19,11 +21,27 @@ class Difference(Model):
 
 
 class OutputComparison(Model):
+    model_config = ConfigDict(extra="ignore")  # a stored `equal` follows from the rest
+
     name: str
     original: str | None
     rerun: str | None
     no_evidence: str = ""
     """Why equal bits would show nothing: it is empty, or a copy of a file that the run was given."""
+    rerun_name: str = optional("")
+    """Its name in the rerun, if that holds another date or time."""
+    metadata: tuple[str, ...] = optional(())
+    """The kinds of known metadata in which the two files differ, if they differ in nothing else."""
+    places: tuple[Place, ...] = optional(())
+    more_places: int = optional(0)
+    unread: str = optional("")
+    """Why the two files were not read to the end."""
+    figures: SkipJsonSchema[Figures | None] = Field(None, exclude=True, repr=False)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def equal(self) -> bool:
+        return self.original == self.rerun or bool(self.metadata)
 
 
 class MetricComparison(Model):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from mlperf_harness.trust.names import files_named
 from mlperf_harness.trust.old_results import rewritten_data, sealed_files_read
 from mlperf_harness.trust.pairs import (
     RunPair,
@@ -44,8 +45,8 @@ def caveats(pair: RunPair) -> Iterator[str]:
     if idle := [f"{output.name} is {output.no_evidence}" for output in pair.outputs if output.no_evidence]:
         yield f"Not counted as evidence: {listed(idle)}."
     for name, metric in pair.original.recipe.metrics.items():
-        if origin := pair.copies.get(metric.file or ""):
-            yield f"{name} is read from {metric.file}, which is {origin}."
+        for file in files_named(metric.file, pair.copies):
+            yield f"{name} is read from {file}, which is {pair.copies[file]}."
     if others := other_changes(pair):
         yield f"{len(others):,} other output{'s differ' if others[1:] else ' differs'}: {listed(others)}."
     if pair.original.withheld:

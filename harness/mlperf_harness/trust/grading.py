@@ -10,6 +10,7 @@ from mlperf_harness.formats.report import NOTICE, Baseline, Report
 from mlperf_harness.formats.scores import Score
 from mlperf_harness.formats.workloads import PUBLIC_SCENARIOS, PUBLIC_STATUSES, SharedCheckpoint
 from mlperf_harness.trust.agreement import changed_outputs, same_value, why_bits_may_differ, within
+from mlperf_harness.trust.names import files_named, scored_files
 from mlperf_harness.trust.runs import InspectedRun, SignedRun, claims, contradictions, false_page, matching
 from mlperf_harness.trust.timings import adds_up
 
@@ -60,8 +61,7 @@ def artifacts(run: SignedRun) -> Finding:
 
 
 def withheld(run: SignedRun, expected: Recipe) -> Iterator[Finding]:
-    scored = {name for metric in expected.metrics.values() for name in (metric.file, metric.against)}
-    if absent := sorted(name for name in run.withheld if name in scored):
+    if absent := sorted(scored_files(expected.metrics.values(), run.withheld)):
         message = f"Its package has only the digests of {', '.join(absent)}, so there is nothing to score."
         yield ARTIFACTS.fails(run.path, message, "Ask for a package that carries them.")
 
@@ -329,7 +329,7 @@ def recomputed(
         return RECOMPUTE.warns(run.path, message, value=again.quality.value)
     name = submitted.quality.metric
     sources = {expected.metrics[name].file, expected.metrics[name].against} - {None} if name else set()
-    if sources and sources.isdisjoint(written):
+    if sources and not any(files_named(source, written) for source in sources):
         message = f"No evaluation step writes what {name} is read from, so it was not computed again."
         return RECOMPUTE.warns(run.path, message, "Use `mlperf reproduce`.")
     message = "Evaluating the checkpoint again gives the same outputs."

@@ -6,6 +6,7 @@ Ask about the rerun, whose report the reader's own machine wrote. An author coul
 from collections.abc import Collection, Iterable, Mapping
 
 from mlperf_harness.trust.agreement import given_files
+from mlperf_harness.trust.names import files_named
 from mlperf_harness.trust.rewrites import varied_first
 from mlperf_harness.trust.runs import SignedRun
 
@@ -49,4 +50,4 @@ def only_repeats(run: SignedRun, metrics: Iterable[str]) -> bool:
     is_watched = recipe.version > 1 and recipe.writable_code and not recipe.image
     copies = copied_outputs(run, _given(run, recipe.code if is_watched else set(sealed_files_read(run))))
     files = [declared[name].file if name in declared else None for name in metrics]
-    return bool(files) and all(file in copies for file in files)
+    return bool(files) and all(files_named(file, copies) for file in files)

@@ -1,7 +1,7 @@
 """An original and its rerun side by side: which outputs and metrics are compared, and how they differ."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from mlperf_harness.formats.recipe import Recipe
@@ -9,12 +9,14 @@ from mlperf_harness.formats.reproduction import MetricComparison, OutputComparis
 from mlperf_harness.formats.scores import Score
 from mlperf_harness.formats.workloads import Workload
 from mlperf_harness.trust.agreement import (
-    changed_outputs,
     given_files,
     same_value,
     within,
 )
+from mlperf_harness.trust.names import files_named, pair_names, scored_files
 from mlperf_harness.trust.old_results import copied_outputs
+from mlperf_harness.trust.outputs import Readings, compared
+from mlperf_harness.trust.outputs import listed as listed
 from mlperf_harness.trust.registered import RegistryMatch
 from mlperf_harness.trust.runs import InspectedRun, claims, matching
 from mlperf_harness.trust.stored_models import is_checkpoint
@@ -31,6 +33,8 @@ class RunPair:
     registry: RegistryMatch
     rescored: Score | None = None
     """What the original's own outputs earn. `compare` has no labels to find that out with."""
+    readings: Readings = field(default_factory=dict)
+    """What the host found inside the outputs whose bits differ."""
 
     @cached_property
     def copies(self) -> dict[str, str]:
@@ -39,25 +43,27 @@ class RunPair:
         return copied_outputs(self.rerun, given)
 
     @cached_property
-    def outputs(self) -> tuple[OutputComparison, ...]:
-        """Compare the outputs that either recipe, or a registry, calls deterministic."""
+    def deterministic(self) -> list[str]:
+        """The patterns of the outputs that either recipe, or a registry, calls deterministic."""
         declared: tuple[Recipe | Workload, ...] = (
             self.original.recipe,
             self.rerun.recipe,
             *self.registry.entries,
         )
-        patterns = [pattern for source in declared for pattern in source.deterministic]
-        theirs, ours = matching(self.original.outputs, patterns), matching(self.rerun.outputs, patterns)
+        return [pattern for source in declared for pattern in source.deterministic]
+
+    @cached_property
+    def outputs(self) -> tuple[OutputComparison, ...]:
+        """Compare the deterministic outputs."""
+        theirs, ours = (matching(run.outputs, self.deterministic) for run in (self.original, self.rerun))
         return tuple(
-            OutputComparison(
-                name=n, original=theirs.get(n), rerun=ours.get(n), no_evidence=self.copies.get(n, "")
-            )
-            for n in sorted(theirs | ours)
+            output.replace(no_evidence=self.copies.get(output.rerun_name or output.name, ""))
+            for output in compared(theirs, ours, self.readings)
         )
 
     @cached_property
     def changed(self) -> list[str]:
-        return [output.name for output in self.outputs if output.original != output.rerun]
+        return [output.name for output in self.outputs if not output.equal]
 
     @cached_property
     def evidence(self) -> list[str]:
@@ -106,39 +112,35 @@ def against(metric: MetricComparison) -> str:
     return f"{metric.name} is {shown(metric.rerun)} against the claimed {shown(metric.original)}"
 
 
-def listed(names: list[str], unnamed: int = 0) -> str:
-    more = len(names[5:]) + unnamed
-    return ", ".join(names[:5]) + (f" and {more:,} more" if more else "")
-
-
 def other_score(pair: RunPair) -> str:
     """Says so if the deterministic outputs are equal and a quality metric is not.
 
     Whoever raises a claim must edit the file that it is read from, so that file may differ. Then the weights must be
     among the equal outputs, since equal labels or settings say nothing about the training.
     """
-    scored = {
-        file for metric in pair.original.recipe.metrics.values() for file in (metric.file, metric.against)
-    }
+    scored = set(scored_files(pair.original.recipe.metrics.values(), pair.changed))
     found = "; ".join(against(metric) for metric in pair.metrics if not metric.equal)
-    equal = [
-        output.name for output in pair.outputs if output.original == output.rerun and not output.no_evidence
-    ]
+    equal = [output.name for output in pair.outputs if output.equal and not output.no_evidence]
     shows = any(map(is_checkpoint, equal)) if pair.changed else equal
     if not (found and shows and scored.issuperset(pair.changed)):
         return ""
     which = f"Apart from {listed(pair.changed)}, the" if pair.changed else "The"
-    return f"{which} deterministic outputs are the same bit for bit, and yet {found}."
+    how = "but for metadata" if any(output.metadata for output in pair.outputs) else "bit for bit"
+    return f"{which} deterministic outputs are the same {how}, and yet {found}."
 
 
 def scored_from_withheld(run: InspectedRun) -> dict[str, list[str]]:
     """The files of each metric that reads a withheld output. Only a rerun that writes the same can score it."""
-    files = {name: list(filter(None, (m.file, m.against))) for name, m in run.recipe.metrics.items()}
+    files = {name: scored_files([m], run.outputs) for name, m in run.recipe.metrics.items()}
     return {name: read for name, read in files.items() if set(read) & set(run.withheld)}
 
 
 def rewritten_alike(pair: RunPair, files: list[str]) -> bool:
-    return all(pair.original.outputs.get(file, "") == pair.rerun.outputs.get(file) for file in files)
+    """Whether the rerun wrote the same bits as the original, for each of these names or wildcards."""
+    theirs, ours = pair.original.outputs, pair.rerun.outputs
+    partners = pair_names(theirs, ours)
+    named = [files_named(file, theirs) for file in files]
+    return all(named) and all(n in partners and theirs[n] == ours[partners[n]] for ns in named for n in ns)
 
 
 def other_counts(pair: RunPair) -> Iterator[tuple[str, bool]]:
@@ -168,9 +170,9 @@ def other_counts(pair: RunPair) -> Iterator[tuple[str, bool]]:
 
 def other_changes(pair: RunPair) -> list[str]:
     """The outputs that differ, and that nobody calls deterministic."""
-    deterministic = set(pair.changed)
-    return [
-        name
-        for name in changed_outputs(pair.original.outputs, pair.rerun.outputs)
-        if name not in deterministic
-    ]
+    declared = {name for output in pair.outputs for name in (output.name, output.rerun_name)}
+    theirs, ours = (
+        {name: sha256 for name, sha256 in run.outputs.items() if name not in declared}
+        for run in (pair.original, pair.rerun)
+    )
+    return [output.name for output in compared(theirs, ours, pair.readings) if not output.equal]

@@ -11,10 +11,10 @@ from mlperf_harness.trust.agreement import (
 )
 from mlperf_harness.trust.bounds import headline_metric
 from mlperf_harness.trust.old_results import only_repeats
+from mlperf_harness.trust.outputs import sameness
 from mlperf_harness.trust.pairs import (
     RunPair,
     against,
-    listed,
     other_counts,
     other_score,
     rewritten_alike,
@@ -211,7 +211,7 @@ def decide(pair: RunPair) -> tuple[Verdict, Rule, str]:
             return verdict, rule, " ".join(filter(None, [first, *found]))
     if pair.evidence and all(metric.equal for metric in pair.metrics):
         equal = " The quality metrics are equal." if pair.metrics else ""
-        return "identical", BITS, f"The same bit for bit: {listed(pair.evidence)}.{equal}"
+        return "identical", BITS, sameness([o for o in pair.outputs if not o.no_evidence]) + equal
     unproven = "" if pair.outputs else "It names no deterministic output to compare."
     if pair.outputs and not pair.changed and not pair.evidence:
         unproven = (

@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 
 from mlperf_harness.formats.report import Report
 from mlperf_harness.formats.reproduction import Comparison, Difference, Side, Speed
 from mlperf_harness.formats.scores import Score
+from mlperf_harness.results.contents.compare import read_outputs
 from mlperf_harness.results.run import Run
 from mlperf_harness.trust import verdicts
 from mlperf_harness.trust.agreement import is_portable, why_bits_may_differ
@@ -119,11 +121,17 @@ def not_comparable(original: Run, trust: TrustedSigners, reason: str) -> Compari
     )
 
 
+def pair_of(original: Run, rerun: Run, match: RegistryMatch, rescored: Score | None = None) -> RunPair:
+    """Two runs as the rules take them, with what reading their differing outputs finds."""
+    pair = RunPair(original.inspected, rerun.inspected, match, rescored)
+    return replace(pair, readings=read_outputs(original, rerun, pair.deterministic))
+
+
 def compare(
     original: Run, rerun: Run, match: RegistryMatch, trust: TrustedSigners, rescored: Score | None = None
 ) -> Comparison:
     """Compare a run with its rerun, and give the verdict. `rescored` is what the original's own outputs earn."""
-    pair = RunPair(original.inspected, rerun.inspected, match, rescored)
+    pair = pair_of(original, rerun, match, rescored)
     verdict, rule, reason = verdicts.decide(pair)
     if rule is verdicts.PAIR:
         return not_comparable(original, trust, reason).replace(rule=rule.id)

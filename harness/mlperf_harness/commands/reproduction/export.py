@@ -16,7 +16,10 @@ from mlperf_harness.results.render import markdown
 from mlperf_harness.results.render.chart import Chart
 from mlperf_harness.results.render.html import render
 from mlperf_harness.results.render.numbers import against, number, seconds
+from mlperf_harness.trust.outputs import described, remarks
 from mlperf_harness.trust.timings import FAR
+
+_MOST_OUTPUTS = 20
 
 
 def signer_text(side: Side) -> str:
@@ -51,6 +54,7 @@ def detail_rows(result: Comparison) -> Iterator[tuple[str, str]]:
             metric.name,
             f"{values} (tolerance {metric.tolerance:g}{', self-reported' if metric.self_reported else ''})",
         )
+    yield from _output_rows(result)
     for kind, found in (("Differs", result.differences), ("Despite", result.despite)):
         yield from ((f"{kind}: {d.what}", f"{d.original}, then {d.rerun}") for d in found)
     if result.first_diverging_step is not None:
@@ -65,6 +69,15 @@ def detail_rows(result: Comparison) -> Iterator[tuple[str, str]]:
             yield name, ": ".join(filter(None, [f"{number(a)}, then {number(b)}", ratio_text(timing, name)]))
     yield from (("Note", note) for note in result.notes)
     yield from (("Not met", condition) for condition in result.unmet)
+
+
+def _output_rows(result: Comparison) -> Iterator[tuple[str, str]]:
+    """A row for each output of which there is more to say than that its bits are equal. Differences come first."""
+    remarked = sorted(filter(described, result.outputs), key=lambda output: output.equal)
+    for output in remarked[:_MOST_OUTPUTS]:
+        yield f"{'Equal' if output.equal else 'Differs'}: {output.name}", described(output)
+    if more := len(remarked[_MOST_OUTPUTS:]):
+        yield "More outputs", f"{more:,}, which the page and `--format json` list."
 
 
 def as_markdown(reproduction: Reproduction) -> str:
@@ -103,7 +116,9 @@ def as_junit(reproduction: Reproduction) -> str:
 def as_html(reproduction: Reproduction, compared: Sequence[ComparedPair]) -> str:
     sections = [(entry, list(_both_curves(entry))) for entry in compared]
     phrases = {"signer_text": signer_text, "point_text": point_text, "ratio_text": ratio_text}
-    return render("reproduction.html", reproduction=reproduction, sections=sections, **phrases)
+    return render(
+        "reproduction.html", reproduction=reproduction, sections=sections, remarks=remarks, **phrases
+    )
 
 
 def _both_curves(entry: ComparedPair) -> Iterator[Chart]:

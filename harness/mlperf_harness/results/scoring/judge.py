@@ -9,10 +9,13 @@ from mlperf_harness.formats.events import Point
 from mlperf_harness.formats.machine import Cache
 from mlperf_harness.formats.measures import Metric, QualityTarget, Series
 from mlperf_harness.formats.scores import Line, Mark, Measurement, Plot, Score
+from mlperf_harness.host.files import list_tree
 from mlperf_harness.results.scoring import arrays, queries, reported, spans
 from mlperf_harness.results.scoring.queries import query_lines
 from mlperf_harness.results.scoring.raw import RawOutputs, UnscorableError
 from mlperf_harness.trust.bounds import broken_bound, score
+from mlperf_harness.trust.names import files_named, is_wildcard
+from mlperf_harness.trust.outputs import listed
 from mlperf_harness.trust.timings import timing_problems
 
 Scorer = Callable[[Metric, RawOutputs], float]
@@ -33,8 +36,9 @@ def measure(name: str, metric: Metric, raw: RawOutputs) -> Measurement:
     try:
         if metric.scorer not in SCORERS:
             raise UnscorableError(f"there is no scorer named {metric.scorer!r}")
+        files = {"file": _one_file(metric.file, raw), "against": _one_file(metric.against, raw)}
         with np.errstate(all="ignore"):
-            value = SCORERS[metric.scorer](metric, raw)
+            value = SCORERS[metric.scorer](metric.model_copy(update=files), raw)
         if not math.isfinite(value):
             raise UnscorableError(f"its value is {value}")
         problem = broken_bound(metric, value)
@@ -50,6 +54,20 @@ def measure(name: str, metric: Metric, raw: RawOutputs) -> Measurement:
             include={"kind", "unit", "better", "tolerance", "at_least", "at_most", "description"}
         ),
     )
+
+
+def _one_file(pattern: str | None, raw: RawOutputs) -> str | None:
+    """The output that a metric's `file` or `against` names, which a wildcard must leave no doubt about."""
+    if pattern is None or not is_wildcard(pattern):
+        return pattern
+    found = files_named(pattern, list_tree(raw.outputs).files if raw.outputs.is_dir() else ())
+    if not found:
+        raise UnscorableError(f"no output matches {pattern}")
+    if found[1:]:
+        raise UnscorableError(
+            f"{pattern} matches {len(found):,} outputs, and a metric is read from one: {listed(found)}"
+        )
+    return found[0]
 
 
 _MOST_POINTS, _MOST_LINES = 1000, 24

@@ -1,0 +1,1 @@
+"""Compare two outputs by what they hold. `compare.py` is the way in."""

@@ -1,0 +1,135 @@
+"""Compare two runs' outputs, two folders or two files by content. `trust.outputs` decides what counts as equal."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mlperf_harness.formats.contents import Reading
+from mlperf_harness.formats.reproduction import OutputComparison
+from mlperf_harness.host.files import list_tree
+from mlperf_harness.host.hashing import sha256_file
+from mlperf_harness.results.contents.digests import reader_of
+from mlperf_harness.results.contents.worker import Request
+from mlperf_harness.trust.names import pair_names
+from mlperf_harness.trust.outputs import Readings, compared
+from mlperf_harness.trust.runs import matching
+
+if TYPE_CHECKING:
+    from mlperf_harness.results.run import Run
+
+_MOST_CRASHES = 3
+_WITHHELD = Reading(problem="Only digests could be compared, because it is withheld.")
+_CRASHED = Reading(problem="It was not examined, because the process that reads outputs ended early.")
+
+
+@dataclass(frozen=True)
+class _Outputs:
+    folder: Path
+    digests: Mapping[str, str]
+    withheld: Collection[str] = ()
+
+
+def compare_outputs(
+    original: "Run", rerun: "Run", patterns: Sequence[str] | None = None, *, draw_equal: bool = False
+) -> tuple[OutputComparison, ...]:
+    """Compare the outputs of two runs that these patterns name, or all of them.
+
+    Figures that differ come with pictures for a page. With `draw_equal`, equal ones do too.
+    """
+    theirs, ours = _of_run(original, patterns), _of_run(rerun, patterns)
+    return compared(theirs.digests, ours.digests, _read(theirs, ours, draw_equal))
+
+
+def read_outputs(original: "Run", rerun: "Run", patterns: Sequence[str]) -> Readings:
+    """Read the outputs whose bits differ, for a `RunPair` to judge. Only the named ones are searched for places."""
+    named = _of_run(original, patterns), _of_run(rerun, patterns)
+    theirs, ours = (
+        replace(
+            side, digests={name: sha256 for name, sha256 in run.outputs.items() if name not in side.digests}
+        )
+        for side, run in zip(named, (original, rerun), strict=True)
+    )
+    others = filter(_may_hold_metadata, _requests(theirs, ours))
+    return _read(*named, others=(request.replace(only_digests=True) for request in others))
+
+
+def compare_folders(
+    first: Path, second: Path, patterns: Sequence[str] | None = None
+) -> tuple[OutputComparison, ...]:
+    theirs, ours = (
+        _Outputs(folder, {name: sha256_file(folder / name) for name in _named(_files(folder), patterns)})
+        for folder in (first, second)
+    )
+    return compared(theirs.digests, ours.digests, _read(theirs, ours))
+
+
+def compare_files(first: Path, second: Path) -> OutputComparison:
+    """Compare two files, whatever their names. The first one's name says which format to expect."""
+    theirs, ours = ({first.name: sha256_file(path)} for path in (first, second))
+    readings = {} if theirs == ours else _ask([_request(first.name, first, second)])
+    return compared(theirs, ours, readings)[0]
+
+
+def _files(folder: Path) -> dict[str, str]:
+    return dict.fromkeys(list_tree(folder).files if folder.is_dir() else (), "")
+
+
+def _named(outputs: Mapping[str, str], patterns: Sequence[str] | None) -> Mapping[str, str]:
+    return outputs if patterns is None else matching(outputs, patterns)
+
+
+def _of_run(run: "Run", patterns: Sequence[str] | None) -> _Outputs:
+    return _Outputs(run.folder / "outputs", _named(run.outputs, patterns), run.withheld)
+
+
+def _request(name: str, first: Path, second: Path, **wishes: bool) -> Request:
+    return Request(name=name, first=os.fsencode(first), second=os.fsencode(second), **wishes)
+
+
+def _requests(theirs: _Outputs, ours: _Outputs, draw_equal: bool = False) -> Iterator[Request]:
+    for name, partner in pair_names(theirs.digests, ours.digests).items():
+        is_there = name not in theirs.withheld and partner not in ours.withheld
+        if is_there and (draw_equal or theirs.digests[name] != ours.digests[partner]):
+            yield _request(name, theirs.folder / name, ours.folder / partner, draw_equal=draw_equal)
+
+
+def _read(
+    theirs: _Outputs, ours: _Outputs, draw_equal: bool = False, others: Iterable[Request] = ()
+) -> Readings:
+    readings = dict.fromkeys(theirs.digests, _WITHHELD)  # the rest are read below, or have equal bits
+    return readings | _ask([*_requests(theirs, ours, draw_equal), *others])
+
+
+def _may_hold_metadata(request: Request) -> bool:
+    with Path(os.fsdecode(request.first)).open("rb") as file:
+        return reader_of(request.name, file.read(4096)) is not None
+
+
+def _ask(requests: Iterable[Request]) -> dict[str, Reading]:
+    """Have `worker` read each pair of files. If one pair ends it, a new worker takes the rest."""
+    pending = list(requests)
+    readings = dict.fromkeys((request.name for request in pending), _CRASHED)
+    # -P keeps the working folder, which may be a stranger's, off the worker's path.
+    command = [sys.executable, "-P", "-m", Request.__module__]
+    ours = str(Path(__file__).parents[3])
+    path = os.pathsep.join(
+        [*filter(None, [os.environ.get("PYTHONPATH")]), *([ours] if ours in sys.path else [])]
+    )
+    for _ in range(_MOST_CRASHES):
+        if not pending:
+            break
+        answers = subprocess.run(
+            command,
+            input="".join(f"{request.model_dump_json()}\n" for request in pending).encode(),
+            capture_output=True,
+            env=os.environ | {"PYTHONPATH": path, "OPENBLAS_NUM_THREADS": "1"},
+            check=False,
+        ).stdout.split(b"\n")[:-1]
+        for request, answer in zip(pending, answers, strict=False):
+            readings[request.name] = Reading.model_validate_json(answer)
+        pending = pending[len(answers) + 1 :]
+    return readings

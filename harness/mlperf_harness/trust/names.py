@@ -1,0 +1,111 @@
+"""Which outputs belong together by their names, when a name holds the time at which its run began."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from fnmatch import fnmatchcase
+
+from mlperf_harness.formats.measures import Metric
+
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+_YEAR, _MONTH, _DAY = r"20\d\d", "(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])"
+_NAMED, _HOUR, _SIXTY = f"(?:{'|'.join(_MONTHS)})", r"(?:[01]\d|2[0-3])", r"[0-5]\d"
+_DATE = "|".join(
+    [
+        *(f"{_YEAR}{mark}{_MONTH}{mark}{_DAY}" for mark in ("-", "_", r"\.", "/", "")),
+        *(
+            f"(?:{_DAY}{mark}{_MONTH}|{_MONTH}{mark}{_DAY}){mark}{_YEAR}"
+            for mark in ("-", "_", r"\.")  # the day first, or the month
+        ),
+        f"{_YEAR}[-_]?{_NAMED}[-_]?{_DAY}",
+        f"{_DAY}[-_]?{_NAMED}[-_]?{_YEAR}",
+        f"(?<![A-Za-z]){_NAMED}[-_]?{_DAY}(?:[-_]{_YEAR})?",  # as TensorBoard names a run
+    ]
+)
+# After a hyphen or an underscore, a short or round number is more likely a step than part of a second.
+_FRACTION = r"(?:[.,]\d{3,9}|[-_]?\d{3}(?!000)\d{3})?"
+_CLOCK = "|".join(
+    [*(f"{_HOUR}{mark}{_SIXTY}{mark}{_SIXTY}" for mark in "-_:"), f"{_HOUR}h{_SIXTY}m{_SIXTY}s?"]
+)
+# These forms could be any number, and count only straight after a date.
+_SHORT_CLOCK = (
+    rf"(?:{_HOUR}{_SIXTY}{_SIXTY}|{_HOUR}\.{_SIXTY}\.{_SIXTY}){_FRACTION}|(?!\d000){_HOUR}[-_:h]?{_SIXTY}"
+)
+# From 2014 to 2049, in seconds to nanoseconds. A round one, such as 2000000000, counts something else.
+_EPOCH = r"(?:1[4-9]|2[0-4])\d{3}(?!00000)\d{5}(?:\.\d{3,9}|(?:\d{3}){0,3})"
+_STAMP = re.compile(
+    rf"(?<!\d)(?<!\d\.)(?:(?:{_DATE})(?:[-_T /]{{0,2}}(?:(?:{_CLOCK}){_FRACTION}|{_SHORT_CLOCK}))?"
+    rf"|(?:{_CLOCK}){_FRACTION}|{_EPOCH})(?!\d)",
+    re.ASCII,
+)
+_COUNTER = re.compile(
+    r"(?:(?:seed|step|iter|iteration|token|sample|episode|frame|fold|trial|layer|size)s?|random_state"
+    r"|(?<![a-z])(?:s|n|rng))[-_=:. /]?\Z",
+    re.IGNORECASE,
+)
+"""A word that says that the number after it is no time, whatever it looks like."""
+
+
+def _split(name: str) -> tuple[tuple[str, ...], list[str]]:
+    """The parts of a name around its dates and times, and those dates and times."""
+    parts, stamps, end = [], [], 0
+    for found in _STAMP.finditer(name):
+        is_number = found[0].replace(".", "").isdecimal() or re.fullmatch(_CLOCK, found[0])
+        if not (is_number and _COUNTER.search(name, max(found.start() - 20, 0), found.start())):
+            parts.append(name[end : found.start()])
+            stamps.append(found[0])
+            end = found.end()
+    return (*parts, name[end:]), stamps
+
+
+def wildcard_for(name: str) -> str:
+    """A name with `*` in place of each date or time in it."""
+    return "*".join(_split(name)[0])
+
+
+def _in_time(stamp: str) -> str:
+    """A key that sorts stamps of one form by time. With the year last, the day is taken to come first."""
+    for number, month in enumerate(_MONTHS, 1):
+        stamp = stamp.replace(month, f"{number:02}")
+    return re.sub(rf"^(\d\d)[-_.](\d\d)[-_.]({_YEAR})", r"\3\2\1", stamp)
+
+
+def _by_form(names: Iterable[str]) -> dict[tuple[str, ...], list[str]]:
+    groups = defaultdict(list)
+    for name in names:
+        parts, stamps = _split(name)
+        groups[parts].append(([_in_time(stamp) for stamp in stamps], name))
+    return {parts: [name for _, name in sorted(group)] for parts, group in groups.items()}
+
+
+def pair_names(first: Collection[str], second: Collection[str]) -> dict[str, str]:
+    """Give each name of the first that has a partner in the second that partner.
+
+    Equal names are partners. Those left over are paired in order, if they differ only in dates and times and both
+    sides have as many of that form.
+    """
+    partners = {name: name for name in first if name in second}
+    theirs, ours = (_by_form(name for name in side if name not in partners) for side in (first, second))
+    for form, names in theirs.items():
+        if len(names) == len(ours.get(form, ())):
+            partners.update(zip(names, ours[form], strict=True))
+    return partners
+
+
+def is_wildcard(pattern: str) -> bool:
+    return not set(pattern).isdisjoint("*?[")
+
+
+def files_named(pattern: str | None, names: Collection[str]) -> list[str]:
+    """The outputs that a metric's `file` names: the one of that very name, or else those that it matches."""
+    if pattern is None:
+        return []
+    if pattern in names:
+        return [pattern]
+    return sorted(name for name in names if fnmatchcase(name, pattern))
+
+
+def scored_files(metrics: Iterable[Metric], names: Collection[str]) -> list[str]:
+    """The outputs, among these, that the metrics are read from."""
+    patterns = (pattern for metric in metrics for pattern in (metric.file, metric.against))
+    return list(dict.fromkeys(name for pattern in patterns for name in files_named(pattern, names)))
