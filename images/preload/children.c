@@ -1,4 +1,4 @@
-/* Keeps this library loaded in a child that is started with a cleared or replaced environment. */
+/* Gives each new program this library and its entropy key, even under a cleared or replaced environment. */
 #include "preload.h"
 #include <spawn.h>
 
@@ -34,14 +34,20 @@ static char *const *with_library(char *const variables[], char *copy[], char *en
     char *copy[count(variables) + 2], entry[strlen(preloaded(variables)) + sizeof VARIABLE ":" LIBRARY]; \
     variables = with_library(variables, copy, entry)
 
+#define PASS_STREAM(words, variables, spawns)                                                           \
+    char *keyed[count(variables) + 2], key_entry[STREAM_ENTRY];                                         \
+    variables = with_stream(words, variables, spawns, keyed, key_entry)
+
 WRAPPER int execve(const char *path, char *const words[], char *const variables[]) {
     shell_executes();
     KEEP_LIBRARY(variables);
+    PASS_STREAM(words, variables, false);
     return REAL(execve)(path, words, variables);
 }
 
 WRAPPER int execvpe(const char *name, char *const words[], char *const variables[]) {
     KEEP_LIBRARY(variables);
+    PASS_STREAM(words, variables, false);
     return REAL(execvpe)(name, words, variables);
 }
 
@@ -53,6 +59,7 @@ WRAPPER int execvp(const char *name, char *const words[]) { return execvpe(name,
     WRAPPER int name(pid_t *child, const char *path, const posix_spawn_file_actions_t *actions,         \
                      const posix_spawnattr_t *attributes, char *const words[], char *const variables[]) { \
         KEEP_LIBRARY(variables);                                                                        \
+        PASS_STREAM(words, variables, true);                                                            \
         return REAL(name)(child, path, actions, attributes, words, variables);                          \
     }
 SPAWN(posix_spawn)

@@ -168,11 +168,11 @@ static void after_read_back(int file) {
 WRAPPER ssize_t read(int file, void *bytes, size_t count) {
     ssize_t got = REAL(read)(file, bytes, count);
     if (got > 0 && file < WATCHED && may_read_back[file]) QUIETLY(after_read_back(file));
-    return got;
+    return pin_read(file, bytes, count, got);
 }
 
 static int opened(int file, const char *path, int flags) {
-    QUIETLY(after_open(file, path, flags));
+    QUIETLY(after_open(file, path, flags); pin_opened(file, path, flags));
     return file;
 }
 
@@ -187,7 +187,7 @@ static int opened(int file, const char *path, int flags) {
 
 static int open_at(int folder, const char *path, int flags, mode_t mode) {
     if (path) QUIETLY(before_open(folder, path, flags));
-    return opened(REAL(openat)(folder, path, flags, mode), path, flags);
+    return opened(REAL(openat)(folder, PINNED(path), flags, mode), path, flags);
 }
 
 /* Both platforms have 64 bits, so a function's 64 form is the same. A fortified program calls the _2 forms. */
@@ -204,7 +204,7 @@ static int open_at(int folder, const char *path, int flags, mode_t mode) {
     }                                                                                                   \
     WRAPPER FILE *fopen##suffix(const char *path, const char *mode) {                                   \
         if (path) QUIETLY(before_open(AT_FDCWD, path, flags_of(mode)));                                 \
-        return opened_stream(REAL(fopen)(path, mode), path, mode);                                      \
+        return opened_stream(REAL(fopen)(PINNED(path), mode), path, mode);                              \
     }                                                                                                   \
     WRAPPER FILE *freopen##suffix(const char *path, const char *mode, FILE *stream) {                   \
         return opened_stream(REAL(freopen)(path, mode, stream), path, mode);                            \

@@ -50,3 +50,15 @@ static inline bool is_named(const char *names) {
 /* A function can be wrapped only once, so its wrapper passes these on to scripts.c. */
 void shell_opens(const char *path);
 void shell_executes(void);
+
+/* The wrappers of open and read pass these on to the pinned machine. */
+#define SPARE_PATH 128
+const char *pinned_path(const char *path, char spare[static SPARE_PATH]);
+#define PINNED(path) pinned_path(path, (char[SPARE_PATH]){0})
+void pin_opened(int file, const char *path, int flags);
+ssize_t pin_read(int file, void *bytes, size_t count, ssize_t got);
+
+/* Adds a new program's entropy key to its variables. `spawns` says that it will run in a child of this process. */
+#define STREAM_VARIABLE "MLPERF_STREAM="
+#define STREAM_ENTRY 128
+char *const *with_stream(char *const words[], char *const variables[], bool spawns, char *copy[], char *entry);

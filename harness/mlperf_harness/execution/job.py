@@ -10,6 +10,7 @@ import psutil
 
 from mlperf_harness.containers.engine import DRIVER_LIBRARIES, Container, Engine
 from mlperf_harness.execution.build import BuiltImage
+from mlperf_harness.execution.pins import pin_machine
 from mlperf_harness.formats.base import as_word
 from mlperf_harness.formats.image import BYTECODE, CODE, VARIABLES, ExistingImage, Image
 from mlperf_harness.formats.lock import Lock
@@ -26,8 +27,13 @@ HUB_FOLDER = "huggingface"
 _THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LOKY_MAX_CPU_COUNT")
 
 
-def step_container(recipe: Recipe, step: Step, built: BuiltImage, engine: Engine, folder: Path) -> Container:
-    """Write the job into `folder`, which `lay_out` has made."""
+def step_container(
+    recipe: Recipe, step: Step, built: BuiltImage, engine: Engine, folder: Path, name: str | None = None
+) -> Container:
+    """Write the job into `folder`, which `lay_out` has made.
+
+    `name` is the step's unless it is given. It and the seed are all that a pinned container's entropy follows.
+    """
     limits = Limits(**dict(recipe.limits.filled(psutil.virtual_memory().total)))
     setup = SETUPS[recipe.version]
     job = {
@@ -57,6 +63,8 @@ def step_container(recipe: Recipe, step: Step, built: BuiltImage, engine: Engine
             *command,
         )
     variables = setup.variables(recipe, built)
+    if setup.pins and recipe.numerics == "portable":
+        variables = setup.pins(recipe, built, folder, name or step.name) | variables
     if setup.library:
         library = bundled_dir() / setup.library.format(platform=built.image.platform)
         copy_file(library, folder / "job/libmlperf.so")
@@ -146,6 +154,8 @@ class Setup:
     """They include those that choose each library's numerics."""
     library: str | None = None
     """What every process loads first. It fails a script that hides a crash, and notes how files are opened."""
+    pins: Callable[[Recipe, BuiltImage, Path, str], dict[str, str]] | None = None
+    """What pins the machine under portable numerics. The recipe's own variables win over those that it returns."""
     make: str | None = None
     """The program that stands in for `make`."""
     refuses_old_state: bool = False
@@ -158,6 +168,7 @@ SETUPS = {
         "images/launcher/launch.py",
         _variables_1,
         library="images/preload/{platform}.so",
+        pins=pin_machine,
         make="images/launcher/make.py",
         refuses_old_state=True,
     ),

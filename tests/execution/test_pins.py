@@ -1,0 +1,118 @@
+"""Under portable numerics a step sees the same machine everywhere, so that careless code repeats."""
+
+import json
+import os
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+
+from support import ROOT, mlperf, read_json, run_folder, small_registry
+
+PROBES = Path(__file__).with_name("pinned")
+
+
+def probe(folder, name, **entry):
+    return small_registry(folder, (PROBES / f"{name}.py").read_text(), **entry)
+
+
+def output(registry, name, *options, **keywords):
+    run = run_folder(
+        "--registry", registry, "--output-dir", registry.parent / "results", *options, **keywords
+    )
+    return read_json(run / "outputs" / name)
+
+
+def on_one_core():
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+
+
+@pytest.fixture(scope="module")
+def drawing(tmp_path_factory):
+    return probe(tmp_path_factory.mktemp("entropy") / "code", "entropy")
+
+
+@pytest.fixture(scope="module")
+def drawn(drawing):
+    return output(drawing, "entropy.json")
+
+
+def test_no_two_processes_or_draws_share_their_entropy(drawn):
+    values = [str(value).strip() for five in drawn.values() for value in five]
+    assert {name: five for name, five in drawn.items() if len(set(five)) != 5} == {}
+    assert len(set(values)) == len(values)
+
+
+def test_a_rerun_draws_the_same_entropy_in_each_engine(drawing, drawn, engine):
+    assert output(drawing, "entropy.json", "--engine", engine, preexec_fn=on_one_core) == drawn
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", [("--seed", 1), ("--numerics", "native")])
+def test_another_seed_or_native_numerics_draw_other_entropy(drawing, drawn, options):
+    other = output(drawing, "entropy.json", *options)
+    assert [name for name in drawn if set(drawn[name]) & set(other[name])] == []
+
+
+def test_each_step_has_its_own_entropy(tmp_path):
+    script = "import random, sys; open(f'/out/{sys.argv[1]}', 'w').write(str(random.random()))"
+    steps = [{"name": name, "command": f"python main.py {name}"} for name in ("first", "second")]
+    registry = small_registry(tmp_path / "code", script, steps=steps, profiles={"min": {}}, code=".")
+    outputs = run_folder("--registry", registry, "--output-dir", tmp_path / "results") / "outputs"
+    assert (outputs / "first").read_text() != (outputs / "second").read_text()
+
+
+def test_a_step_sees_the_recipes_cores_sorted_folders_and_the_real_clock(tmp_path, engine):
+    registry, before = probe(tmp_path / "code", "machine"), time.time()
+    run = run_folder("--registry", registry, "--engine", engine, "--threads", 67, cwd=tmp_path)
+    seen = read_json(tmp_path / run / "outputs/machine.json")
+    assert seen["cores"] == dict.fromkeys(seen["cores"], 67)
+    assert seen["listings"] == {way: sorted(f"s{n}" for n in range(1000)) for way in seen["listings"]}
+    assert seen["date"] == "1577836800"
+    assert before < seen["clock"] < time.time()
+    (step,) = read_json(tmp_path / run / "report.json")["steps"]
+    assert step["allowance"]["cpus"] <= os.cpu_count() != 67, "the report must state the real machine"
+
+
+def test_native_numerics_show_the_real_machine(tmp_path):
+    seen = output(
+        probe(tmp_path / "code", "machine"), "machine.json", "--numerics", "native", "--threads", 67
+    )
+    assert seen["cores"]["cpu_count"] != 67
+    assert seen["listings"]["listdir"] != sorted(seen["listings"]["listdir"])
+    assert seen["date"] is None
+
+
+def test_an_unseeded_split_of_a_folder_reproduces(tmp_path, engine):
+    script = """
+        import json, os, random
+        names = os.listdir("samples")
+        random.shuffle(names)
+        json.dump(names, open("split.json", "w"))
+    """
+    registry = small_registry(tmp_path / "code", script, deterministic=["split.json"])
+    (registry / "samples").mkdir()
+    for number in range(12):
+        (registry / f"samples/{number}.txt").write_text(str(number))
+    run = run_folder("--registry", registry, "--output-dir", tmp_path / "results")
+    shutil.rmtree(registry)
+    answer = mlperf("reproduce", run, "--engine", engine, "--format", "json", cwd=tmp_path).ok()
+    assert [result["verdict"] for result in answer.json["results"]] == ["identical"]
+
+
+def test_parallel_make_gives_each_target_the_same_entropy_in_any_order(tmp_path):
+    folder = shutil.copytree(ROOT / "tests/environment-with-make", tmp_path / "code")
+    (folder / "Makefile").write_text(
+        "all: a.drawn b.drawn\n"
+        "%.drawn: %.ready\n\tshuf -i 1-1000000000 -n 1 -o $@\n"
+        "%.ready:\n\tif [ $* = $$LATE ]; then sleep 0.2; fi\n"
+    )
+    draws = []
+    for late in "ab":
+        workload = {"environment": "environment.yml", "command": "make -j2", "env": {"LATE": late}}
+        (folder / "workloads.yaml").write_text(json.dumps({"workloads": {"probe": workload}}))
+        run = run_folder("--registry", folder, "--output-dir", tmp_path / "results")
+        draws.append([(run / f"outputs/{name}.drawn").read_text() for name in "ab"])
+    assert draws[0] == draws[1]
+    assert len(set(draws[0])) == 2
