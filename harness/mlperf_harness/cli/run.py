@@ -9,6 +9,7 @@ import typer
 import mlperf_harness as api
 from mlperf_harness.cli import options as o
 from mlperf_harness.cli import sweep
+from mlperf_harness.cli.downloads import AllowDownloads
 from mlperf_harness.cli.forecast import finish_dry_run
 from mlperf_harness.cli.output import print_json, print_table, print_text
 
@@ -32,6 +33,7 @@ def run(
     repeat: sweep.Repeat = None,
     scheduler: o.Scheduler = None,
     mirrors: o.Mirrors = None,
+    allow_downloads: AllowDownloads = False,
     key: o.KeyFile = None,
     dry_run: o.DryRun = False,
     output_format: o.Format = "table",
@@ -60,6 +62,7 @@ def run(
         repeat=repeat,
         scheduler=scheduler,
         mirrors=mirrors or (),
+        allow_downloads=allow_downloads,
         key=key,
         dry_run=dry_run,
         on_run=partial(_print_run, output_dir) if output_format == "table" else None,

@@ -21,6 +21,7 @@ from mlperf_harness.commands.arguments import (
 from mlperf_harness.commands.local_registry import registry_folder
 from mlperf_harness.commands.sessions import DryRun, open_session
 from mlperf_harness.commands.sweeps.plan import Sweep, parse_sweep_options, plan_sweeps
+from mlperf_harness.execution.downloads.recording import run_pinning
 from mlperf_harness.execution.forecast import make_forecast
 from mlperf_harness.execution.session import RunOutcome, Session
 from mlperf_harness.execution.workloads import plan_workloads, run_plans, with_sources
@@ -129,6 +130,7 @@ def run(
     repeat: Annotated[int, Field(ge=1)] | None = None,
     scheduler: str | None = None,
     mirrors: Places = (),
+    allow_downloads: bool = False,
     key: AnyPath | None = None,
     dry_run: bool = False,
     on_run: Callable[[RunEntry], object] | None = None,
@@ -146,6 +148,10 @@ def run(
     if not dry_run and "cuda" in options.axes.get("device", (device,)):
         session.require_device("cuda")
     if sweeps := plan_sweeps(session.registry, names, profile, options):
+        if allow_downloads:
+            raise InputError(
+                "A sweep pins no downloads.", "First pin them in single runs with --allow-downloads."
+            )
         show_code(session, [planned.base for planned in sweeps], every_file=dry_run)
         return _sweep_dry_run(session, sweeps) if dry_run else _sweep(session, sweeps, notify)
     plans = plan_workloads(session.registry, names, profile, options.pinned)
@@ -155,7 +161,7 @@ def run(
         planned = tuple(PlannedRun(**_settings(plan.recipe)) for plan in plans)
         return RunDryRun(planned=planned, **dict(make_forecast(plans, session.setting)))
     entries = []
-    for done in run_plans(session, plans):
+    for done in run_pinning(session, plans) if allow_downloads else run_plans(session, plans):
         if done.run:
             _warn_of_copies(done.run)
         if done.run is None:

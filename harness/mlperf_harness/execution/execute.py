@@ -14,6 +14,8 @@ from mlperf_harness.containers.outputs import Provided, move_outputs, step_outpu
 from mlperf_harness.containers.step import lay_out, run_container
 from mlperf_harness.execution.build import BuiltImage, build_image, recipe_lock
 from mlperf_harness.execution.data import fetch_dataset, with_copies, with_data_folders
+from mlperf_harness.execution.downloads.recorder import Recorder
+from mlperf_harness.execution.downloads.serve import serving_downloads
 from mlperf_harness.execution.job import SETUPS, add_hub_references, step_container, step_inputs
 from mlperf_harness.execution.prepare import prepared, run_prepare
 from mlperf_harness.execution.unfinished import salvage_step
@@ -54,6 +56,8 @@ class RunSettings:
     exclusive: bool = False
     """Whether to wait until no other sweep or worker is measuring on this machine."""
     salt: bytes = field(default_factory=lambda: os.urandom(16))
+    recorder: Recorder | None = None
+    """Set while downloads are being pinned. A step may then get bytes that its recipe does not name yet."""
 
 
 def require_device(device: Device) -> None:
@@ -95,7 +99,15 @@ def execute(
         host, started = fingerprint(setting.salt), datetime.datetime.now(datetime.UTC).replace(microsecond=0)
         steps = tuple(
             _run_step(
-                recipe, step, built, engine, host, run, name, step_inputs(recipe, step, parts, run, given)
+                recipe,
+                step,
+                built,
+                engine,
+                host,
+                run,
+                name,
+                step_inputs(recipe, step, parts, run, given),
+                setting,
             )
             for step in recipe.steps
             if given is None or step.evaluation
@@ -129,6 +141,7 @@ def _run_step(
     run: Path,
     name: str,
     inputs: Mapping[str, Path],
+    setting: RunSettings,
 ) -> StepRecord:
     with scratch() as folder:
         lay_out(folder, inputs)
@@ -146,7 +159,10 @@ def _run_step(
         label = f"{recipe.workload}: {step.name}"
         keep_if_killed(folder, name, "out")
         try:
-            with workspace(recipe, container, built.lock) as ready:
+            with (
+                serving_downloads(recipe, container, setting.recorder) as served,
+                workspace(recipe, served, built.lock) as ready,
+            ):
                 finished = run_container(
                     engine, ready, label, run / "logs", step.name, ScoredText(recipe.metrics)
                 )

@@ -44,7 +44,7 @@ def step_container(
         "numerics": recipe.numerics,
         "device": recipe.device,
         "params": recipe.params,
-        "datasets": {item.id: f"/inputs/{item.id}" for item in recipe.inputs},
+        "datasets": {item.id: f"/inputs/{item.id}" for item in recipe.inputs if not item.downloads},
         "earlier_outputs": "/inputs/outputs",
         "checkpoint": "/inputs/checkpoint",
         "output": "/out",
@@ -189,7 +189,7 @@ def step_inputs(
             )
             found |= {f"{item.id}/{name}": prepared[item.id] / name for name in names}
             continue
-        if item.folder:  # it is mounted whole
+        if item.folder or item.downloads:  # it is mounted whole, or served
             continue
         homes = [item.id, *([f"{_hub_folder(item.hub)}/snapshots/{item.hub.commit}"] if item.hub else [])]
         found |= {f"{home}/{file.name}": DATA.path(file.sha256) for home in homes for file in item.files}

@@ -115,6 +115,8 @@ class DataFile(Model):
     excerpt: Excerpt | None = None
     folder: Annotated[FolderSummary | None, Since(2)] = optional(None)
     """Set by `mlperf lock` if the hash is that of a whole folder's tar. A workload then sees the folder."""
+    requested: Annotated[bool, Since(2)] = optional(False)
+    """Set by the harness for a program's own download. Its name is then its whole path in a mirror."""
 
 
 class Dataset(Dossier):

@@ -22,7 +22,8 @@ from mlperf_harness.formats.base import (
     without_later_fields,
 )
 from mlperf_harness.formats.datasets import Commit, DataFile, Dossier, FolderSummary, Repository
-from mlperf_harness.formats.limits import CODE_FILES, GIB
+from mlperf_harness.formats.downloads import Download
+from mlperf_harness.formats.limits import CODE_FILES, DOWNLOADS, GIB
 from mlperf_harness.formats.measures import Metric, QualityTarget, Series
 from mlperf_harness.formats.workloads import (
     DataMode,
@@ -70,11 +71,15 @@ class Input(Model):
     hub: HubModel | None = None
     writable: Annotated[bool, Since(2)] = optional(False)
     """Whether `at` holds a copy that the step may change, and not links to read-only files."""
+    downloads: Annotated[tuple[Download, ...], Since(2)] = optional((), max_length=DOWNLOADS)
+    """If set, a step gets the files by asking for these addresses, and does not find them in /inputs."""
 
     @model_validator(mode="after")
     def _folder_stands_alone(self) -> Self:
         if any(file.folder for file in self.files) and (self.files[1:] or self.hub or self.single_file):
             raise ValueError("a folder that is pinned by one hash must be the whole dataset")
+        if self.downloads and (self.folder or self.prepare or self.at or self.hub):
+            raise ValueError("pinned downloads are only served, and never placed or prepared")
         return self
 
     @property
@@ -85,6 +90,7 @@ class Input(Model):
     def identity(self) -> dict[str, Any]:
         """What a workload can observe of it."""
         later = {"writable": self.writable, "folder": self.folder and self.folder.model_dump(mode="json")}
+        later["downloads"] = {download.request: download.identity() for download in self.downloads}
         return {
             "id": self.id,
             "files": {file.name: file.sha256 for file in self.files},

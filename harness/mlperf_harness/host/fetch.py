@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import io
+import os
 import shutil
 import tarfile
 import zipfile
@@ -11,7 +12,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 from urllib.parse import quote
 
 from mlperf_harness.formats.base import value_digest
@@ -31,11 +32,14 @@ from mlperf_harness.host.folders import (
     pin_members,
     tar_members,
 )
-from mlperf_harness.host.hashing import hash_stream
+from mlperf_harness.host.hashing import hash_file, hash_stream
 from mlperf_harness.host.home import cache_dir
 from mlperf_harness.host.scratch import cache_lock, remove_tree, scratch, scratch_dir, sweep
 from mlperf_harness.host.store import DATA, Store
 from mlperf_harness.host.trim import trim_cache
+
+if TYPE_CHECKING:
+    from mlperf_harness.host.download import Reach
 
 _EXCERPTED_BYTES = 256 * MIB
 
@@ -54,11 +58,16 @@ class Place:
     where: Path | str
     source: Source | None = None
     """How to unpack it. None means that it is the content itself."""
+    reach: "Reach" = "anywhere"
+    """An address that a program chose must not lead into this machine's own network."""
 
 
 def places(dataset: str, file: DataFile, origins: Origins) -> list[Place]:
     """The places where a dataset's file may be found, in the order in which they are tried."""
     found = [Place(origins.local[file.sha256])] if file.sha256 in origins.local else []
+    if file.requested:
+        found += [Place(where, reach="mirror") for where in in_mirrors(file.name, origins.mirrors)]
+        return found + [Place(source.url, source, "public") for source in file.sources]
     if file.folder and cached_folder(file).is_dir():
         found.append(Place(cached_folder(file)))
     names: dict[str, Source | None] = {source.file_name: source for source in file.sources}
@@ -74,16 +83,38 @@ def places(dataset: str, file: DataFile, origins: Origins) -> list[Place]:
     return found + [Place(source.url, source) for source in file.sources]
 
 
+def in_mirrors(name: str, mirrors: Sequence[str]) -> Iterator[Path | str]:
+    """Where the user's mirrors may hold a file that goes by HOST/PATH."""
+    for mirror in mirrors:
+        if mirror.startswith(("http://", "https://")):
+            yield f"{mirror.rstrip('/')}/{quote(name)}"
+        elif os.path.isfile(path := Path(mirror.removeprefix("file://")).expanduser() / name):  # noqa: PTH113
+            yield path  # unlike Path.is_file, that call takes a name that is too long for a missing file
+
+
+def keep_text(text: str) -> None:
+    """Put a reply that is pinned by its own text in the cache."""
+    if not DATA.checked(hash_stream(io.BytesIO(text.encode())).sha256):
+        with scratch() as work:
+            (work / "draft").write_bytes(text.encode())
+            DATA.add(work / "draft", hash_file(work / "draft"))
+
+
 def fetch_input(item: Input, origins: Origins) -> dict[str, FileDigest]:
     """The digests of a dataset's files, each rehashed or fetched just now."""
     sweep(scratch_dir())
+    for text in {download.body_text for download in item.downloads}:
+        if text is not None:
+            keep_text(text)
     digests = {file.name: DATA.checked(file.sha256) for file in item.files}
     if missing := [file for file in item.files if digests[file.name] is None]:
         _require_room(item.id, sum(file.bytes for file in missing))
         with progress(f"Fetching {item.id}") as advance:
             for done, file in enumerate(missing):
                 name = file.sources[0].file_name if file.sources else file.name
-                place = f"DIR/{item.id}/{'' if file.folder else name}"
+                place = (
+                    f"DIR/{file.name}" if file.requested else f"DIR/{item.id}/{'' if file.folder else name}"
+                )
                 remedy = f"Put a copy at {place}, and pass --mirror DIR or set MLPERF_MIRROR."
 
                 def on_bytes(count: int, done: int = done, name: str = name) -> None:
@@ -136,10 +167,10 @@ def _require_room(dataset: str, size: int) -> None:
 def obtain(
     store: Store, file: DataFile, candidates: Sequence[Place], remedy: str, on_bytes: Callable[[int], None]
 ) -> FileDigest:
-    from mlperf_harness.host.download import DownloadError, is_offline, shown_url
+    from mlperf_harness.host.download import DownloadError, TooLargeError, is_offline, shown_url
 
     failures: list[str] = []
-    mismatch, offline = False, bool(candidates)
+    mismatch, changed, offline = False, False, bool(candidates)
     with cache_lock(file.sha256, f"fetching {file.name}"), scratch() as work:
         if digest := store.checked(file.sha256):
             return digest
@@ -162,10 +193,17 @@ def obtain(
                 raise _WrongContentError(f"its SHA-256 is {digest.sha256}, and should be {file.sha256}")
             except (DownloadError, _WrongContentError) as error:
                 mismatch |= isinstance(error, _WrongContentError)
+                changed |= place.reach == "public" and isinstance(error, _WrongContentError | TooLargeError)
                 offline &= is_offline(error.__cause__)
                 failures.append(f"{shown_url(str(place.where))}: {error}")
     reasons = "".join(f"\n  {failure}" for failure in failures) or " It has no address, and no mirror has it."
-    kind = CheckError if mismatch else OfflineError if offline else MachineError
+    if changed:
+        raise MachineError(
+            f"The download {shown_url(file.sources[-1].url)} has changed since it was pinned,"
+            f" which is no fault of the run.{reasons}",
+            f"Ask the author for the pinned file. {remedy}",
+        )
+    kind = CheckError if mismatch and not file.requested else OfflineError if offline else MachineError
     raise kind(f"{file.name} could not be fetched.{reasons}", remedy)
 
 
@@ -193,7 +231,8 @@ def _local_copy(file: DataFile, place: Place, on_bytes: Callable[[int], None]) -
     )
     partial = _downloads() / f"{file.sha256}-{value_digest(place.where)[-16:]}"
     partial.parent.mkdir(parents=True, exist_ok=True)
-    download(place.where, partial, most, on_bytes)  # an unfinished one stays, for the next try to resume
+    # An unfinished download stays, for the next try to resume.
+    download(place.where, partial, most, on_bytes, place.reach)
     try:
         yield partial
     finally:

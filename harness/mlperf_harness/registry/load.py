@@ -11,6 +11,7 @@ from mlperf_harness.formats.errors import InputError
 from mlperf_harness.formats.workloads import Suite, Workload, WorkloadsFile
 from mlperf_harness.host.home import bundled_dir
 from mlperf_harness.host.yamlfile import Location, YamlFile, read_yaml
+from mlperf_harness.registry.downloads import with_downloads
 
 T = TypeVar("T")
 
@@ -70,7 +71,8 @@ def load_registry(folder: Path | None = None) -> Registry:
         documents["datasets"] = read_yaml(root / "datasets.yaml", _is_word)
         datasets = documents["datasets"].validate(DatasetsFile).datasets
     lockfiles = (root / declared.lockfiles).resolve()
-    return Registry(root, lockfiles, declared.suites, declared.workloads, datasets, documents)
+    workloads, datasets = with_downloads(lockfiles, declared.workloads, datasets)
+    return Registry(root, lockfiles, declared.suites, workloads, datasets, documents)
 
 
 def _is_word(at: Location) -> bool:

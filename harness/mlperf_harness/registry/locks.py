@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mlperf_harness.formats.base import value_digest
+from mlperf_harness.formats.downloads import DownloadedDataset
 from mlperf_harness.formats.errors import CheckError, HarnessError, InputError
 from mlperf_harness.formats.findings import Finding, Rule
 from mlperf_harness.formats.lock import DataLock, Lock, Spec
@@ -277,8 +278,11 @@ def pinned_input(registry: Registry, name: str) -> PinnedInput:
         files=files,
         prepare=dataset.prepare and f"prepare/{Path(dataset.prepare).name}",
         at=dataset.at,
-        single_file=lock.single_file if lock else len(files) == 1 and not files[0].folder,
+        single_file=lock.single_file
+        if lock
+        else len(files) == 1 and not (files[0].folder or files[0].requested),
         hub=hub,
+        downloads=dataset.downloads if isinstance(dataset, DownloadedDataset) else (),
     )
     return PinnedInput(item, local)
 

@@ -43,7 +43,10 @@ class OmittedInput(Model):
 
 
 def has_address(item: Input) -> bool:
-    return all(any(source.url.startswith("https://") for source in file.sources) for file in item.files)
+    return all(
+        file.requested or any(source.url.startswith("https://") for source in file.sources)
+        for file in item.files
+    )
 
 
 def is_private(item: Input) -> bool:

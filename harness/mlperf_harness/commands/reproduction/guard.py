@@ -55,7 +55,8 @@ def require_public_registry(reference: str) -> None:
 def _https_only(item: Input) -> Input:
     files = []
     for file in item.files:
-        sources = tuple(source for source in file.sources if source.url.startswith("https://"))
+        # A program's own download may use plain HTTP, since it is fetched only from a public address.
+        sources = tuple(s for s in file.sources if file.requested or s.url.startswith("https://"))
         if sources != file.sources:
             say(f"{item.id}/{file.name} has an address that is not HTTPS, which will not be used.")
         files.append(file.replace(sources=sources))
