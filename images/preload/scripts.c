@@ -243,12 +243,12 @@ static void reap_ending_jobs(void) {
     while (waitpid(-1, &status, WNOHANG) > 0) continue;
 }
 
-/* The step ends with its first shell, and takes every job with it. The sandbox starts that shell from bwrap. */
+/* The step ends with its first shell, and takes every job with it. listen.py or bwrap may have started that shell. */
 static bool abandons_experiment(void) {
     char own[1024], words[1024];
-    if (!is_bash || is_subshell || syscall(SYS_getppid) > 1) return false;
-    read_words(1, words);
-    if (getpid() != 1 && !strstr(words, "bwrap")) return false;
+    if (!is_bash || is_subshell) return false;
+    read_words(syscall(SYS_getppid), words);
+    if (getpid() != 1 && !strstr(words, "/job/downloads/listen.py") && strncmp(words, "bwrap ", 6)) return false;
     read_words(getpid(), own);
     int pauses = 20; /* a job that has only just been forked still looks like this shell */
     for (const Child *child = children; child < children + MOST_CHILDREN; child++) {
