@@ -149,6 +149,7 @@ def run(recipe=RECIPE, *, outputs=OUTPUTS, seconds=10.0, events=None, withheld=(
         "metrics",
         "steps",
         "image",
+        "claims",
     }
     report = Report(
         **{name: getattr(recipe, name) for name in shared},

@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -31,6 +31,18 @@ def run(
     axes: sweep.Axes = None,
     seeds: sweep.Seeds = None,
     repeat: sweep.Repeat = None,
+    reuse: Annotated[
+        bool,
+        typer.Option(
+            "--reuse/--no-reuse", help="Take unchanged stages from your earlier runs in the output folder."
+        ),
+    ] = True,
+    jobs: Annotated[
+        int | None,
+        typer.Option(
+            "--jobs", "-j", min=1, metavar="N", help="How many instances of stages run here at once."
+        ),
+    ] = None,
     scheduler: o.Scheduler = None,
     mirrors: o.Mirrors = None,
     allow_downloads: AllowDownloads = False,
@@ -60,6 +72,8 @@ def run(
         sweep=axes or (),
         seeds=seeds,
         repeat=repeat,
+        reuse=reuse,
+        jobs=jobs,
         scheduler=scheduler,
         mirrors=mirrors or (),
         allow_downloads=allow_downloads,

@@ -132,7 +132,7 @@ def build(
         )
     images = []
     for name, plan in zip(names, plans, strict=True):
-        built = build_plan(plan, session.engine, platform)
+        built, *_ = (build_plan(one, session.engine, platform) for one in plan.environments())
         tag = built.image.tag if isinstance(built.image, Image) else built.image.reference
         images.append(WorkloadImage(workload=name, tag=tag, **dict(built.record)))
         if export and isinstance(built.image, Image):

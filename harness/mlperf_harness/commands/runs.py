@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from typing import Annotated, Any
@@ -26,6 +27,7 @@ from mlperf_harness.execution.forecast import make_forecast
 from mlperf_harness.execution.session import RunOutcome, Session
 from mlperf_harness.execution.workloads import plan_workloads, run_plans, with_sources
 from mlperf_harness.formats.base import Model
+from mlperf_harness.formats.claims import ClaimResult
 from mlperf_harness.formats.errors import InputError
 from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.formats.report import Report, SweepPoint
@@ -36,12 +38,18 @@ from mlperf_harness.host.console import human_bytes, say
 from mlperf_harness.registry.plans import Overrides, workload_code
 from mlperf_harness.results.pages.wording import incomparable
 from mlperf_harness.results.plan import Plan
-from mlperf_harness.results.run import Run
-from mlperf_harness.trust.agreement import given_files
-from mlperf_harness.trust.old_results import copied_outputs
 
 AxisValue = int | float | bool | str
 """In this order, so that one of numpy's integers is taken for a number."""
+
+
+class StageEntry(Model):
+    """One instance of a stage."""
+
+    name: str
+    reused: bool
+    seconds: float
+    """What it took when it ran, even if that was in an earlier run."""
 
 
 class RunEntry(Model):
@@ -55,6 +63,8 @@ class RunEntry(Model):
     passed: bool
     quality: Quality | None
     problems: tuple[str, ...]
+    stages: tuple[StageEntry, ...] = ()
+    claims: tuple[ClaimResult, ...] = ()
     report: Report | None = Field(exclude=True, repr=False)
     signer: str | None = Field(exclude=True, repr=False)
 
@@ -128,6 +138,8 @@ def run(
     sweep: Names | Mapping[str, Sequence[AxisValue] | AxisValue] = (),
     seeds: Annotated[str | Sequence[Seed] | None, BeforeValidator(_no_bare_number)] = None,
     repeat: Annotated[int, Field(ge=1)] | None = None,
+    reuse: bool = True,
+    jobs: Annotated[int, Field(ge=1)] | None = None,
     scheduler: str | None = None,
     mirrors: Places = (),
     allow_downloads: bool = False,
@@ -142,6 +154,7 @@ def run(
     """
     registry = registry_folder(registry, workloads, suite)
     session = open_session(registry, output_dir, engine, mirrors, key, scheduler=scheduler)
+    session = replace(session, setting=replace(session.setting, jobs=jobs))
     names, notify = session.registry.select(listed(workloads), suite), on_run or (lambda entry: None)
     axes = sweep if isinstance(sweep, Mapping) else listed(sweep)
     options = parse_sweep_options(axes, seeds, repeat, Overrides(seed, threads, numerics, device))
@@ -161,9 +174,7 @@ def run(
         planned = tuple(PlannedRun(**_settings(plan.recipe)) for plan in plans)
         return RunDryRun(planned=planned, **dict(make_forecast(plans, session.setting)))
     entries = []
-    for done in run_pinning(session, plans) if allow_downloads else run_plans(session, plans):
-        if done.run:
-            _warn_of_copies(done.run)
+    for done in run_pinning(session, plans) if allow_downloads else run_plans(session, plans, reuse=reuse):
         if done.run is None:
             say(f"error: {done.error}")
         entries.append(_entry(done))
@@ -187,13 +198,6 @@ def show_code(session: Session, plans: Sequence[Plan], *, every_file: bool) -> N
             say(f"Left out: {', '.join(f'{name} ({why})' for name, why in code.left_out.items())}")
 
 
-def _warn_of_copies(run: Run) -> None:
-    """An author should not learn from the reviewer that an output shows nothing."""
-    copies = copied_outputs(run.signed, given_files(run.recipe, run.report.datasets))
-    for name in [name for name in run.report.deterministic_outputs if name in copies][:5]:
-        say(f"{name} is {copies[name]}, so `mlperf reproduce` will not count it as evidence.")
-
-
 def _entry(done: RunOutcome) -> RunEntry:
     recipe, made = done.job.plan.recipe, done.run
     return RunEntry(
@@ -204,6 +208,12 @@ def _entry(done: RunOutcome) -> RunEntry:
         passed=done.passed,
         quality=made.report.quality if made else None,
         problems=made.report.problems if made else (str(done.error),),
+        stages=tuple(
+            StageEntry(name=step.name, reused=step.stage.reused, seconds=step.seconds)
+            for step in (made.report.steps if made else ())
+            if step.stage
+        ),
+        claims=made.report.claims if made else (),
         report=made.report if made else None,
         signer=made.sealed.signed.fingerprint if made else None,
     )

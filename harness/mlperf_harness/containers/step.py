@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,16 +40,24 @@ def lay_out(folder: Path, inputs: Mapping[str, Path]) -> None:
 
 
 def run_container(
-    engine: Engine, container: Container, label: str, logs: Path, name: str, notice: Notice | None = None
+    engine: Engine,
+    container: Container,
+    label: str,
+    logs: Path,
+    name: str,
+    notice: Notice | None = None,
+    stop: Callable[[], bool] = lambda: False,
 ) -> StepOutcome:
     """Run a container to its end, and raise an error if it fails.
 
     Logs go to `logs/<name>.*`, whatever happens. `notice` picks what to keep of a long standard output.
     """
-    logs.mkdir(parents=True, exist_ok=True)
+    (logs / name).parent.mkdir(parents=True, exist_ok=True)
     with progress(label) as advance, ExitStack() as stack:
         log = _Log(stack, logs, name, advance, notice)
-        listener = Listener(log.stdout, log.stderr, lambda: log.overflowed or _is_full(container.folder))
+        listener = Listener(
+            log.stdout, log.stderr, lambda: stop() or log.overflowed or _is_full(container.folder)
+        )
         outcome = engine.run(container, listener)
         log.flush()
         if outcome.exit_code or outcome.ending != "exited" or log.overflowed:

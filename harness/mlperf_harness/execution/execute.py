@@ -3,11 +3,14 @@
 import datetime
 import os
 import shutil
-from collections.abc import Mapping
-from contextlib import nullcontext
+from collections import deque
+from collections.abc import Callable, Generator, Mapping
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from tempfile import mkdtemp
+from threading import Event
 
 from mlperf_harness.containers.engine import Engine
 from mlperf_harness.containers.outputs import Provided, move_outputs, step_outputs
@@ -18,6 +21,8 @@ from mlperf_harness.execution.downloads.recorder import Recorder
 from mlperf_harness.execution.downloads.serve import serving_downloads
 from mlperf_harness.execution.job import SETUPS, add_hub_references, step_container, step_inputs
 from mlperf_harness.execution.prepare import prepared, run_prepare
+from mlperf_harness.execution.side_by_side import room_for, side_by_side
+from mlperf_harness.execution.stages import Task, execute_stages
 from mlperf_harness.execution.unfinished import salvage_step
 from mlperf_harness.execution.working_copy import (
     FilesRead,
@@ -26,15 +31,16 @@ from mlperf_harness.execution.working_copy import (
     watch_sealed_files,
 )
 from mlperf_harness.execution.workspace import asked_git, workspace
-from mlperf_harness.formats.errors import MachineError
+from mlperf_harness.formats.errors import CheckError, LimitError, MachineError
 from mlperf_harness.formats.machine import Host
 from mlperf_harness.formats.recipe import Platform, Recipe
 from mlperf_harness.formats.report import (
+    DatasetRecord,
     Observation,
     StepRecord,
 )
 from mlperf_harness.formats.workloads import Device, Step
-from mlperf_harness.host.console import human_bytes
+from mlperf_harness.host.console import human_bytes, say
 from mlperf_harness.host.exclusive import measuring_alone
 from mlperf_harness.host.fetch import Origins
 from mlperf_harness.host.fingerprint import fingerprint, nvidia_gpus
@@ -58,6 +64,8 @@ class RunSettings:
     salt: bytes = field(default_factory=lambda: os.urandom(16))
     recorder: Recorder | None = None
     """Set while downloads are being pinned. A step may then get bytes that its recipe does not name yet."""
+    jobs: int | None = None
+    """How many instances of stages run here at once. The default is as many as the cores and memory allow."""
 
 
 def require_device(device: Device) -> None:
@@ -69,13 +77,72 @@ def require_device(device: Device) -> None:
 
 
 def execute(
-    plan: Plan, engine: Engine, setting: RunSettings, work: Path, given: Path | None = None
+    plan: Plan,
+    engine: Engine,
+    setting: RunSettings,
+    work: Path,
+    given: Path | None = None,
 ) -> Observation:
     """Fill the scratch folder `work` with run/{recipe,outputs,logs} and labels/<dataset>.
 
     With `given`, a folder of outputs, only the evaluation steps run, on those outputs.
     If it raises, run/outputs and run/logs hold all that the steps wrote until then.
     """
+    if plan.recipe.stages:
+        return execute_stages(plan, LocalRunner(lambda: engine, setting, work), setting.mirrors, work)
+    recipe, run = plan.recipe, work / "run"
+    bench = _set_up(plan, engine, setting, work)
+    name = fresh_name(recipe.workload, recipe.profile)
+    keep_if_killed(work, name, "run/logs", "run/outputs")
+    with measuring_alone() if setting.exclusive else nullcontext():
+        seen = bench.observation()
+        steps = tuple(
+            _run_step(bench, plan, step, seen.host, _Places(run / "outputs", run / "logs", name, given))
+            for step in recipe.steps
+            if given is None or step.evaluation
+        )
+    datasets = (
+        with_copies(record, item, run) for record, item in zip(seen.datasets, recipe.inputs, strict=True)
+    )
+    return seen.replace(steps=steps, datasets=tuple(datasets))
+
+
+@dataclass(frozen=True)
+class _Bench:
+    """All that is made ready before a recipe's first container starts."""
+
+    engine: Engine
+    setting: RunSettings
+    built: BuiltImage
+    datasets: tuple[DatasetRecord, ...]
+    prepared: Mapping[str, Path]
+    run: Path
+    """Holds recipe/, and outputs/ with whatever every step sees of earlier ones."""
+
+    def observation(self) -> Observation:
+        """The machine as it is now, and no step yet."""
+        return Observation(
+            started=datetime.datetime.now(datetime.UTC).replace(microsecond=0),
+            host=fingerprint(self.setting.salt),
+            engine=self.engine.record,
+            image=self.built.record,
+            steps=(),
+            datasets=self.datasets,
+        )
+
+
+@dataclass(frozen=True)
+class _Places:
+    """Where a container's files go."""
+
+    outputs: Path
+    logs: Path
+    if_killed: str
+    """The name under which a later command keeps them."""
+    given: Path | None = None
+
+
+def _set_up(plan: Plan, engine: Engine, setting: RunSettings, work: Path) -> _Bench:
     recipe, run = plan.recipe, work / "run"
     platform = setting.platform or engine.platform
     _require_machine(
@@ -93,31 +160,52 @@ def execute(
             shutil.copytree(parts[item.id] / "labels", work / "labels" / item.id)
     remove_tree(run / "logs")  # those of `prepare` would tell only whether the cache was warm
     (run / "outputs").mkdir()
-    name = fresh_name(recipe.workload, recipe.profile)
-    keep_if_killed(work, name, "run/logs", "run/outputs")
-    with measuring_alone() if setting.exclusive else nullcontext():
-        host, started = fingerprint(setting.salt), datetime.datetime.now(datetime.UTC).replace(microsecond=0)
-        steps = tuple(
-            _run_step(
-                recipe,
-                step,
-                built,
-                engine,
-                host,
-                run,
-                name,
-                step_inputs(recipe, step, parts, run, given),
-                setting,
+    return _Bench(engine, setting, built, datasets, parts, run)
+
+
+@dataclass(frozen=True)
+class LocalRunner:
+    """Runs the instances of stages on this machine, each as a step of its own."""
+
+    engine: Callable[[], Engine]
+    """Not called if every instance is reused."""
+    setting: RunSettings
+    work: Path
+
+    def __call__(self, waiting: deque[Task]) -> Generator[tuple[Task, Observation | CheckError], None, None]:
+        plans = {task.instance.stage: task.stage_plan for task in waiting}
+        benches = {
+            stage: _set_up(plan, self.engine(), self.setting, Path(mkdtemp(dir=self.work)))
+            for stage, plan in plans.items()
+        }
+        recipe = waiting[0].stage_plan.recipe
+
+        def run(task: Task, stop: Event) -> Observation:
+            plan, before = task.plan(), seen[task.instance.stage]
+            places = _Places(task.outputs, task.logs, fresh_name(recipe.workload, task.instance.stage))
+            step = _run_step(
+                benches[task.instance.stage], plan, plan.recipe.steps[0], before.host, places, stop.is_set
             )
-            for step in recipe.steps
-            if given is None or step.evaluation
-        )
-    datasets = tuple(
-        with_copies(record, item, run) for record, item in zip(datasets, recipe.inputs, strict=True)
-    )
-    return Observation(
-        started=started, host=host, engine=engine.record, image=built.record, steps=steps, datasets=datasets
-    )
+            return before.replace(steps=(step,))
+
+        at_once = 1 if waiting[0].is_timed else room_for(recipe, self.setting.jobs)
+        may_crowd, crowded = min(at_once, len(waiting)) > 1 and not recipe.limits.memory, deque[Task]()
+        with measuring_alone() if self.setting.exclusive else nullcontext():
+            seen = {stage: bench.observation() for stage, bench in benches.items()}
+            with closing(side_by_side(waiting, run, at_once)) as results:
+                for task, outcome in results:
+                    if may_crowd and isinstance(outcome, LimitError) and outcome.limit == "memory":
+                        say(
+                            f"{task.instance.name} ran out of memory beside others, so the rest run one by one."
+                        )
+                        remove_tree(task.outputs)
+                        task.outputs.mkdir()
+                        crowded += [task, *waiting]
+                        waiting.clear()
+                    else:
+                        yield task, outcome
+            waiting += crowded
+            yield from side_by_side(waiting, run, 1)
 
 
 def _require_machine(recipe: Recipe, needs_avx2: bool, setting: RunSettings, work: Path) -> None:
@@ -133,16 +221,16 @@ def _require_machine(recipe: Recipe, needs_avx2: bool, setting: RunSettings, wor
 
 
 def _run_step(
-    recipe: Recipe,
+    bench: _Bench,
+    plan: Plan,
     step: Step,
-    built: BuiltImage,
-    engine: Engine,
     host: Host,
-    run: Path,
-    name: str,
-    inputs: Mapping[str, Path],
-    setting: RunSettings,
+    places: _Places,
+    stop: Callable[[], bool] = lambda: False,
 ) -> StepRecord:
+    recipe, built, engine, run = plan.recipe, bench.built, bench.engine, bench.run
+    inputs = step_inputs(recipe, step, bench.prepared, run, places.given)
+    inputs |= {f"outputs/{name}": plan.files[f"given/{sha256}"] for name, sha256 in recipe.given.items()}
     with scratch() as folder:
         lay_out(folder, inputs)
         add_hub_references(recipe, folder / "inputs")
@@ -157,21 +245,21 @@ def _run_step(
             in_working_copy=recipe.writable_code,
         )
         label = f"{recipe.workload}: {step.name}"
-        keep_if_killed(folder, name, "out")
+        keep_if_killed(folder, places.if_killed, "out")
         try:
             with (
-                serving_downloads(recipe, container, setting.recorder) as served,
+                serving_downloads(recipe, container, bench.setting.recorder) as served,
                 workspace(recipe, served, built.lock) as ready,
             ):
                 finished = run_container(
-                    engine, ready, label, run / "logs", step.name, ScoredText(recipe.metrics)
+                    engine, ready, label, places.logs, step.name, ScoredText(recipe.metrics), stop
                 )
             written = step_outputs(folder / "out", provided)
             read = check_old_state(recipe, folder, written.files, provided) if watched else FilesRead()
             asked = asked_git(folder)
-            move_outputs(folder / "out", written.files, run / "outputs")
+            move_outputs(folder / "out", written.files, places.outputs)
         except BaseException:
-            salvage_step(step.name, folder / "out", provided, run)
+            salvage_step(step.name, folder / "out", provided, places.outputs, places.logs)
             raise
     return StepRecord(
         name=step.name,

@@ -78,7 +78,8 @@ def make_forecast(plans: Sequence[Plan], setting: RunSettings) -> Forecast:
         item: Origins(setting.mirrors, plan.local_data) for plan in plans for item in plan.recipe.inputs
     }
     datasets = tuple(forecast_dataset(item, origins) for item, origins in inputs.items())
-    environments = {plan.recipe.image or plan.recipe.locks.get(platform): plan for plan in reversed(plans)}
+    every = [one for plan in plans for one in plan.environments()]
+    environments = {plan.recipe.image or plan.recipe.locks.get(platform): plan for plan in reversed(every)}
     counted: set[str] = set()
     images = tuple(_image(plan, platform, counted) for plan in reversed(environments.values()))
     files = {file.sha256: file for dataset in datasets for file in dataset.files}.values()

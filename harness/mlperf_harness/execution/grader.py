@@ -30,8 +30,10 @@ from mlperf_harness.results.scoring.judge import judge
 from mlperf_harness.results.scoring.raw import RawOutputs
 from mlperf_harness.trust import grading as rules
 from mlperf_harness.trust.agreement import why_bits_may_differ
+from mlperf_harness.trust.claims import claim_findings, claim_problems, for_settings, judge_claims
 from mlperf_harness.trust.registered import Registered
 from mlperf_harness.trust.runs import unwritten
+from mlperf_harness.trust.stages import GRADE_STAGES, chain_findings
 
 _EVALUATION_SECONDS = 3600
 
@@ -76,7 +78,7 @@ class Grader:
             signed = run.inspected
         except (InputError, CheckError) as error:
             return RunGrade((rules.ARTIFACTS.fails(run.path, _without_folder(run, error), error.remedy),))
-        findings = [rules.artifacts(signed), rules.consistent(signed)]
+        findings = [rules.artifacts(signed), rules.consistent(signed), *chain_findings(GRADE_STAGES, signed)]
         if findings[0].blocking:
             return RunGrade(tuple(findings))
         findings.append(rules.pages(signed))
@@ -106,11 +108,14 @@ class Grader:
             score = judge(expected.metrics, expected.quality_target, run.raw(labels))
         except InputError as error:
             return RunGrade((*findings, rules.SCORE.fails(run.path, _without_folder(run, error))))
-        score = score.replace(problems=(*score.problems, *unwritten(run.outputs, expected)))
+        claims = judge_claims(for_settings(plan.recipe, run.recipe), score.metrics, run.outputs)
+        problems = (*unwritten(run.outputs, expected), *claim_problems(claims))
+        score = score.replace(problems=(*score.problems, *problems))
         public = rules.public(signed, expected)
         findings += [
             rules.score(signed, score),
             rules.target(signed, score),
+            *claim_findings(signed, claims),
             rules.terms(signed, expected, self._baseline(expected)),
             *self._lineage(run, witnessed),
             public,

@@ -1,13 +1,18 @@
 """Run jobs to the end, here or on the session's cluster, and turn each into a signed run folder."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from mlperf_harness.containers.outputs import move_outputs
 from mlperf_harness.execution.advice import broken_rule
-from mlperf_harness.execution.execute import execute, require_device
+from mlperf_harness.execution.execute import LocalRunner, RunSettings, execute, require_device
+from mlperf_harness.execution.reuse import LOGS, StageStore
 from mlperf_harness.execution.session import Job, RunOutcome, Session, execute_remotely
+from mlperf_harness.execution.stages import Runner, Task, execute_stages
 from mlperf_harness.execution.unfinished import keep_unfinished
 from mlperf_harness.formats.datasets import how_to_declare
 from mlperf_harness.formats.errors import CheckError, HarnessError, InputError, LimitError
@@ -15,6 +20,7 @@ from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.formats.report import Baseline, Observation
 from mlperf_harness.formats.scores import Score
 from mlperf_harness.host.console import say
+from mlperf_harness.host.fingerprint import host_platform
 from mlperf_harness.host.scratch import scratch
 from mlperf_harness.registry.evidence import verified_baseline
 from mlperf_harness.results.output_dir import fresh_name, open_output_dir, publish_copy, require_room
@@ -38,14 +44,19 @@ def run_jobs(session: Session, jobs: Iterable[Job]) -> Iterator[RunOutcome]:
     _ = session.key  # a bad key or output folder should not cost a whole run
     if session.scheduler is None:
         yield from (_run_here(session, job) for job in jobs)
-    elif jobs := list(jobs):
-        yield from _run_remotely(session, session.scheduler, jobs)
+        return
+    jobs = list(jobs)
+    if whole := [job for job in jobs if not job.plan.recipe.stages]:
+        yield from _run_remotely(session, session.scheduler, whole)
+    yield from (_run_stages(session, job, session.setting) for job in jobs if job.plan.recipe.stages)
 
 
 def _run_here(session: Session, job: Job) -> RunOutcome:
     require_device(job.plan.recipe.device)
-    _require_room(session, job)
     setting = replace(session.setting, exclusive=True) if job.sweep else session.setting
+    if job.plan.recipe.stages:
+        return _run_stages(session, job, setting)
+    _require_room(session, job)
     with scratch() as work:
         return _conclude(session, job, work, lambda: execute(job.plan, session.engine, setting, work))
 
@@ -54,6 +65,37 @@ def _run_remotely(session: Session, scheduler: str, jobs: Sequence[Job]) -> Iter
     _require_room(session, jobs[0])
     for returned in execute_remotely(scheduler, [job.plan for job in jobs], session.setting):
         yield _conclude(session, jobs[returned.index], returned.work, returned.observation)
+
+
+def _run_stages(session: Session, job: Job, setting: RunSettings) -> RunOutcome:
+    """This machine keeps the account of a job's stages, wherever their instances run."""
+    _require_room(session, job)
+    platform = setting.platform or (None if session.scheduler else host_platform())
+    store = StageStore(session.output_dir, session.key, job.plan.recipe, platform) if job.reuse else None
+    with scratch() as work:
+        runner: Runner = LocalRunner(lambda: session.engine, setting, work)
+        if session.scheduler:
+            runner = partial(_run_instances_remotely, session.scheduler, setting)
+        outcome = _conclude(
+            session, job, work, lambda: execute_stages(job.plan, runner, setting.mirrors, work, store)
+        )
+    if store and outcome.run:
+        store.release(outcome.run.report)
+    return outcome
+
+
+def _run_instances_remotely(
+    scheduler: str, setting: RunSettings, waiting: deque[Task]
+) -> Generator[tuple[Task, Observation | CheckError], None, None]:
+    """To a worker, an instance is a recipe of one step like any other."""
+    tasks = [waiting.popleft() for _ in range(len(waiting))]
+    for returned in execute_remotely(scheduler, [task.plan() for task in tasks], setting):
+        task, run = tasks[returned.index], returned.work / "run"
+        logs = (f"{task.instance.name}.{kind}" for kind in LOGS)
+        move_outputs(run / "logs", [name for name in logs if (run / "logs" / name).is_file()], task.logs)
+        if (run / "outputs").is_dir():
+            (run / "outputs").rename(task.outputs)
+        yield task, returned.outcome
 
 
 def _require_room(session: Session, job: Job) -> None:

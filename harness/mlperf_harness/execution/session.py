@@ -127,6 +127,8 @@ class Job:
     sweep: SweepPoint | None = None
     rescore: Run | None = None
     """An earlier run of this recipe, to score again while the held-out labels are at hand."""
+    reuse: bool = False
+    """Whether instances of its stages that the output folder already holds may stand in for new ones."""
 
 
 @dataclass(frozen=True)

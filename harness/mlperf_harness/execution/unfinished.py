@@ -18,19 +18,22 @@ from mlperf_harness.host.scratch import remove_tree, scratch
 from mlperf_harness.results.output_dir import fresh_name
 
 
-def salvage_step(step: str, out: Path, provided: Provided, run: Path) -> None:
+def salvage_step(step: str, out: Path, provided: Provided, outputs: Path, logs: Path) -> None:
     """Add what a failed step wrote to the run's outputs, in a folder of its own if there are earlier ones."""
     links: dict[str, str] = {}
     try:
         links = reduce_to_written(out, provided)
     finally:
-        outputs = run / "outputs"
         if any(out.iterdir()):
-            out.rename(outputs / fresh_name(step, UNFINISHED) if any(outputs.iterdir()) else outputs)
+            out.rename(
+                outputs / fresh_name(step.replace("/", "-"), UNFINISHED)
+                if any(outputs.iterdir())
+                else outputs
+            )
     if links:
         with suppress(OSError):  # a full disk must not hide why the step failed
             listing = "".join(f"{name} -> {target}\n" for name, target in sorted(links.items()))
-            (run / f"logs/{step}.links.txt").write_text(listing, "utf-8")
+            (logs / f"{step}.links.txt").write_text(listing, "utf-8")
 
 
 def place_in_cache(recipe: Recipe) -> Path:

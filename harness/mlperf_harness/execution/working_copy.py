@@ -52,7 +52,7 @@ class _Data:
 
 
 def _data(recipe: Recipe) -> _Data:
-    data = _Data()
+    data = _Data(copied={name: f"outputs/{name}" for name in recipe.given})
     for item in filter(lambda item: item.at, recipe.inputs):
         if item.folder and item.writable and not item.prepare:
             root = cached_folder(item.files[0])
@@ -94,7 +94,9 @@ def fill_working_copy(recipe: Recipe, code: Path, folder: Path) -> Provided:
         for name, file in recipe.code.items():
             copy(code / name, name, _SEALED_DATE, executable=file.executable)
         for name, source in data.copied.items():
-            copy(folder / "inputs" / source, name, _DATA_DATE)
+            copy(
+                folder / "inputs" / source, name, _DATA_DATE, executable=name in recipe.given
+            )  # it may be a program
         for name, target in links.items():
             (out / name).symlink_to(target)
     except FileExistsError as error:

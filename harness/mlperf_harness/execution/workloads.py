@@ -38,7 +38,9 @@ def _plan_on_device(registry: Registry, name: str, profile: ProfileName, device:
     """Most scripts quietly fall back to the CPU, and their run would still be labelled `cuda`."""
     plan, workload = plan_workload(registry, name, profile, device), registry.workload(name)
     if device == "cuda" and workload.environment and not workload.cuda_environment:
-        locks = filter(None, map(plan.lock, plan.recipe.locks))
+        locks = filter(
+            None, (one.lock(platform) for one in plan.environments() for platform in one.recipe.locks)
+        )
         if not any(_CUDA_PACKAGE.match(package.name) for lock in locks for package in lock.packages):
             raise InputError(
                 f"{name} cannot use a GPU: the lock of {workload.environment} holds no CUDA library.",
@@ -48,12 +50,12 @@ def _plan_on_device(registry: Registry, name: str, profile: ProfileName, device:
     return plan
 
 
-def run_plans(session: Session, plans: Sequence[Plan]) -> Iterator[RunOutcome]:
+def run_plans(session: Session, plans: Sequence[Plan], *, reuse: bool = False) -> Iterator[RunOutcome]:
     """Run the plans and yield each outcome, with that of any run which had to be made to supply a checkpoint."""
     independent = [
         plan for plan in plans if not session.registry.workload(plan.recipe.workload).shared_checkpoint
     ]
-    yield from run_jobs(session, map(Job, independent))
+    yield from run_jobs(session, (Job(plan, reuse=reuse) for plan in independent))
     jobs = []
     for plan in (plan for plan in plans if plan not in independent):
         finished: list[RunOutcome] = []

@@ -3,6 +3,7 @@
 from typing import Annotated, Literal
 
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
 from mlperf_harness.formats.base import Model, RelativePath, Scalar, Since, optional
 
@@ -37,6 +38,8 @@ class Metric(Bound):
     time_boxed: Annotated[bool, Since(2)] = optional(False)
     """Whether its spans repeat their work for a set time, so that a rerun may count other items."""
     description: str = ""
+    instance: Annotated[str | None, Since(2), SkipJsonSchema()] = optional(None)
+    """The instance of a stage that it measures, and whose logs alone it reads. Only a recipe states this."""
 
 
 class ReferenceProtocol(Model):

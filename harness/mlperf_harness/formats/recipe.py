@@ -21,10 +21,12 @@ from mlperf_harness.formats.base import (
     value_digest,
     without_later_fields,
 )
+from mlperf_harness.formats.claims import Claim, chosen_metrics, require_plain_distance
 from mlperf_harness.formats.datasets import Commit, DataFile, Dossier, FolderSummary, Repository
 from mlperf_harness.formats.downloads import Download
-from mlperf_harness.formats.limits import CODE_FILES, DOWNLOADS, GIB
+from mlperf_harness.formats.limits import CLAIMS, CODE_FILES, DOWNLOADS, GIB, STAGES
 from mlperf_harness.formats.measures import Metric, QualityTarget, Series
+from mlperf_harness.formats.stages import Part, QualifiedName, StageShape, unfold
 from mlperf_harness.formats.workloads import (
     DataMode,
     Device,
@@ -112,6 +114,19 @@ class Checkpoint(Model):
     artifact_policy: str = ""
 
 
+class RecipeStage(StageShape):
+    """A stage. What it does not state, it takes from its recipe."""
+
+    command: tuple[Word, ...] = Field(min_length=1)
+    code: tuple[RelativePath, ...] | None = optional(None)
+    """The files and empty folders that it sees, by name."""
+    datasets: tuple[Identifier, ...] | None = optional(None)
+    env: dict[VariableName, Word] = optional({})
+    locks: dict[Platform, Digest] = optional({})
+    """Of an environment of its own. Each is `recipe/locks/<SHA-256>.json`."""
+    layer_format: int | None = optional(None)
+
+
 class Recipe(Model):
     schema_: Literal["mlperf-edu/recipe/1", "mlperf-edu/recipe/2"] = Field(
         "mlperf-edu/recipe/2", alias="schema"
@@ -129,7 +144,13 @@ class Recipe(Model):
     code: dict[RelativePath, CodeFile]
     folders: Annotated[tuple[RelativePath, ...], Since(2)] = optional((), max_length=CODE_FILES)
     """Folders of the working copy that hold no sealed file."""
-    steps: tuple[Step, ...] = Field(min_length=1, max_length=100)
+    steps: tuple[Step, ...] = Field(max_length=100)
+    stages: Annotated[dict[Identifier, RecipeStage], Since(2)] = optional({}, max_length=STAGES)
+    """In place of steps. Each instance runs as a recipe of one step, which `trust.stages` derives from this one."""
+    part: Annotated[Part | None, Since(2)] = optional(None)
+    """Set if only some of the instances run."""
+    given: Annotated[dict[RelativePath, Hex256], Since(2)] = optional({})
+    """In an instance's recipe, the outputs of the instances that it needs. They are `recipe/given/<SHA-256>`."""
     writable_code: bool = False
     workdir: Annotated[RelativePath | None, Since(2)] = optional(None)
     """The folder of the working copy in which a command starts."""
@@ -149,7 +170,7 @@ class Recipe(Model):
 
     # How the run is bounded, judged and described.
     limits: StatedLimits
-    metrics: dict[Identifier, Metric] = {}
+    metrics: dict[QualifiedName, Metric] = {}
     quality_target: QualityTarget | None = None
     """Its value is this profile's target."""
     deterministic: tuple[RelativePath, ...] = ()
@@ -157,6 +178,9 @@ class Recipe(Model):
     """Outputs that a package carries only as digests."""
     printed: Annotated[PrintedOutput | None, Since(2)] = optional(None)
     series: dict[Identifier, Series] = {}
+    claims: Annotated[dict[Identifier, Claim], Since(2)] = optional({}, max_length=CLAIMS)
+    claims_aside: Annotated[str, Since(2)] = optional("", max_length=200)
+    """Why the claims are not about this run, if they are not."""
     title: str = ""
     scenario: Identifier
     public: Public = Public()
@@ -175,9 +199,46 @@ class Recipe(Model):
             raise ValueError(
                 "steps and datasets need distinct names, other than outputs, checkpoint and huggingface"
             )
+        self._check_stages()
         if self.version < max(_EXECUTION_VALUES) and without_later_fields(self, self.version) != self:
             raise ValueError(f"it has fields that a recipe of version {self.version} cannot have")
         return self
+
+    def _check_stages(self) -> None:
+        if bool(self.steps) == bool(self.stages) or (self.stages and (self.given or not self.writable_code)):
+            raise ValueError("a recipe has either steps, or stages in a working copy")
+        if self.stages and (self.checkpoint or any(item.prepare for item in self.inputs)):
+            raise ValueError(
+                "stages take no shared checkpoint and no prepared dataset; make that work a stage"
+            )
+        if self.stages and self.printed:
+            raise ValueError("`printed` goes with `command`; let a stage write a file: bash -c '... > FILE'")
+        instances = unfold(self.stages)
+        if part := self.part:
+            needed = {group for name in part.run if name in instances for group in instances[name].needs}
+            covered = {*part.run, *part.taken}
+            if not instances.keys() >= covered or not all(map(covered.issuperset, needed)):
+                raise ValueError("its part names an instance that it lacks, or lacks one that it needs")
+        owners = {name: metric.instance for name, metric in self.metrics.items()}
+        for name, claim in self.claims.items():
+            try:
+                sides = chosen_metrics(claim, owners, instances) if claim.metric else []
+                for metric in (self.metrics[side[0]] for side in sides if side[0] in self.metrics):
+                    require_plain_distance(claim, metric.unit)
+            except ValueError as error:
+                raise ValueError(f"the claim {name}: {error}") from error
+
+    def step_names(self) -> list[str]:
+        """The name of each container that it runs: its steps, or its stages' instances."""
+        chosen = set(self.part.run) if self.part else None
+        instances = (name for name in unfold(self.stages) if chosen is None or name in chosen)
+        return [*(step.name for step in self.steps), *instances]
+
+    @property
+    def given_digests(self) -> set[str]:
+        """The SHA-256 of each file that stands for an earlier stage's output."""
+        taken = self.part.taken.values() if self.part else ()
+        return {sha256 for files in (self.given, *taken) for sha256 in files.values()}
 
     @property
     def version(self) -> int:
@@ -231,9 +292,16 @@ def _execution_1(recipe: Recipe) -> dict[str, Any]:
 
 
 def _execution_2(recipe: Recipe) -> dict[str, Any]:
-    later = {"workdir": recipe.workdir, "parent folders": recipe.parent_folders}
+    later = {"workdir": recipe.workdir, "parent folders": recipe.parent_folders, **_of_stages(recipe)}
     filled = {name: value for name, value in later.items() if value}
     return {"recipe version": 2, **_execution_1(recipe), "folders": recipe.folders, **filled}
+
+
+def _of_stages(recipe: Recipe) -> dict[str, Any]:
+    # A digest sorts keys, and the order of stages and of their lists gives each instance its place and name.
+    stages = [[name, list(s.foreach), s.model_dump(mode="json")] for name, s in recipe.stages.items()]
+    part = recipe.part and recipe.part.model_dump(mode="json")
+    return {"stages": stages, "part": part, "earlier outputs": recipe.given}
 
 
 _EXECUTION_VALUES: Mapping[int, Callable[[Recipe], dict[str, Any]]] = {1: _execution_1, 2: _execution_2}

@@ -13,11 +13,13 @@ from mlperf_harness.formats.base import (
     Scalar,
     optional,
 )
+from mlperf_harness.formats.claims import ClaimResult
 from mlperf_harness.formats.datasets import Dossier
 from mlperf_harness.formats.machine import Allowance, Host, Machine
 from mlperf_harness.formats.measures import ReferenceProtocol
 from mlperf_harness.formats.recipe import Params, Platform
 from mlperf_harness.formats.scores import Measurement, Plot, Quality
+from mlperf_harness.formats.stages import QualifiedName
 from mlperf_harness.formats.workloads import (
     DataMode,
     Device,
@@ -27,6 +29,7 @@ from mlperf_harness.formats.workloads import (
     Public,
     StatedLimits,
 )
+from mlperf_harness.formats.workspace import Checkout
 
 NOTICE = (
     "This is an educational result, not an official MLPerf submission."
@@ -60,10 +63,27 @@ class ImageRecord(Model):
     emulated: bool = False
 
 
+class StageRecord(Model):
+    """What went into one instance of a stage, and what came out."""
+
+    digest: Digest
+    """Of all that determines its outputs, its inputs included."""
+    inputs: Digest
+    """Of the names and hashes of the outputs that it was given."""
+    outputs: dict[RelativePath, Hex256]
+    undeclared: dict[RelativePath, Hex256] = optional({})
+    """What else it wrote, by its name among the run's outputs. No other stage sees that."""
+    image: ImageRecord
+    checkout: Checkout | None = optional(None)
+    """What git told it, if it asked. That is no part of its digest."""
+    reused: bool = False
+    """Whether an earlier run executed it. Its times are then that run's."""
+
+
 class StepRecord(Model):
     """One container, timed by the host."""
 
-    name: Identifier
+    name: QualifiedName
     host: str
     """The id of its record in `machine.hosts`."""
     seconds: float = Field(ge=1e-6, le=1e8)
@@ -83,6 +103,7 @@ class StepRecord(Model):
     """The scored or deterministic outputs whose date lies before the step, as that of an unpacked file does."""
     asked_git: bool = optional(False)
     """Whether it asked git about the recipe's `checkout`, so that its outputs may depend on that."""
+    stage: StageRecord | None = optional(None)
 
 
 class Performance(Model):
@@ -191,6 +212,7 @@ class Report(Model):
     deterministic_outputs: dict[RelativePath, Hex256]
     weights: tuple[WeightsRecord, ...] = ()
     plots: tuple[Plot, ...] = ()
+    claims: tuple[ClaimResult, ...] = optional(())
 
     reference_protocol: ReferenceProtocol | None = None
     verified_baseline: Baseline | None = None
@@ -205,6 +227,8 @@ class Observation(Model):
 
     started: AwareDatetime
     host: Host
+    other_hosts: tuple[Host, ...] = optional(())
+    """The instances of stages may have run on several."""
     engine: EngineRecord
     image: ImageRecord
     steps: tuple[StepRecord, ...]

@@ -7,7 +7,7 @@ from pydantic.alias_generators import to_camel
 
 from mlperf_harness.formats.base import Hex256, Model, RelativePath
 
-Kind = Literal["run", "package", "reproduction", "evidence", "storage"]
+Kind = Literal["run", "package", "reproduction", "evidence", "storage", "stage"]
 ENVELOPE, SIGNER, RECIPE = "provenance.json", "signer.pem", "recipe/recipe.json"
 DERIVED = ("verification.json", "grade.json")
 """A run folder has them, unsigned. They are recomputed, and never believed."""

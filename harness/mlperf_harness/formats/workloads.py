@@ -7,8 +7,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
 from mlperf_harness.formats.base import Identifier, Model, RelativePath, Scalar
-from mlperf_harness.formats.limits import GIB
+from mlperf_harness.formats.claims import Claim
+from mlperf_harness.formats.limits import CLAIMS, GIB, STAGES
 from mlperf_harness.formats.measures import Bound, Metric, QualityTarget, Series
+from mlperf_harness.formats.stages import Axis, QualifiedName, StageShape
 from mlperf_harness.formats.workspace import AddedPackages, ParentFolders, PrintedOutput, Workdir
 
 ProfileName = Literal["min", "max", "pro"]
@@ -67,6 +69,15 @@ def _one_or_many(value: Any) -> Any:
     return (value,) if isinstance(value, str) else tuple(value) if isinstance(value, list) else value
 
 
+def _paths(value: Any) -> Any:
+    """People write a folder as `runs/` or `./runs`."""
+    paths = _one_or_many(value)
+    if not isinstance(paths, tuple):
+        return paths
+    return tuple(path.removeprefix("./").rstrip("/") if isinstance(path, str) else path for path in paths)
+
+
+Paths = Annotated[tuple[RelativePath, ...], BeforeValidator(_paths, json_schema_input_type=str | list[str])]
 Size = Annotated[int, BeforeValidator(parse_size, json_schema_input_type=int | str)]
 Many = BeforeValidator(_one_or_many, json_schema_input_type=str | list[str])
 Words = Annotated[tuple[Word, ...], BeforeValidator(_words, json_schema_input_type=str | list[str | float])]
@@ -102,12 +113,31 @@ class Limits(Model):
 class Step(Model):
     """One container. Later steps read earlier ones' outputs at /inputs/outputs."""
 
-    name: Identifier
+    name: QualifiedName
     command: Words = Field(min_length=1)
     reads: tuple[Literal["train", "heldout"], ...] = ()
     """The parts of prepared datasets that it sees. Held-out labels cannot be named."""
     evaluation: bool = False
     """Whether it only derives raw outputs from a checkpoint, so that a grader may run it again."""
+
+
+class Stage(StageShape):
+    """A command that runs in a writable copy of its code, beside the outputs of the stages that it needs."""
+
+    command: Words = Field(min_length=1)
+    needs: Annotated[tuple[Identifier, ...], Many] = ()
+    same: Annotated[tuple[Axis, ...], Many] = ()
+    outputs: Paths = ()
+    code: Paths | None = None
+    """The files and folders of the workload's code that it sees. The default is all of them."""
+    datasets: Annotated[tuple[Identifier, ...], Many] | None = None
+    """Those of the workload's datasets that it sees. The default is all of them."""
+    environment: str | None = None
+    """In place of the workload's."""
+    env: dict[VariableName, Scalar] = {}
+    """Added to the workload's."""
+    metrics: dict[Identifier, Metric] = {}
+    """Measured in each instance. Their files count among its outputs."""
 
 
 class Profile(Model):
@@ -194,6 +224,7 @@ class Workload(Model):
     printed: PrintedOutput | None = None
     """Keep what the command prints as an output."""
     steps: tuple[Step, ...] = ()
+    stages: dict[Identifier, Stage] = Field({}, max_length=STAGES)
     env: dict[VariableName, Scalar] = {}
     datasets: Annotated[tuple[Identifier, ...], Many] = ()
     prepare_params: dict[VariableName, Scalar | tuple[Scalar, ...]] = {}
@@ -213,29 +244,53 @@ class Workload(Model):
     withhold: Annotated[tuple[RelativePath, ...], Many] = ()
     """Outputs that a package carries only as digests. Shell wildcards are allowed."""
     series: dict[Identifier, Series] = {}
+    claims: dict[Identifier, Claim] = Field({}, max_length=CLAIMS)
+    """What the paper says. If the workload has profiles, they are about `max`."""
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
         if bool(self.environment) == bool(self.image):
             raise ValueError("give either `environment` or `image`")
-        if bool(self.command) == bool(self.steps):
-            raise ValueError("give either `command` or `steps`")
-        if self.command and re.match(r"[A-Za-z_]\w*=", self.command[0]):
+        if sum(map(bool, (self.command, self.steps, self.stages))) != 1:
+            raise ValueError("give either `command` or `steps`, or else `stages`")
+        commands = filter(None, [self.command, *(stage.command for stage in self.stages.values())])
+        if any(re.match(r"[A-Za-z_]\w*=", command[0]) for command in commands):
             raise ValueError("a command is not run by a shell; set its variables under `env`")
-        if self.steps and any(profile.args for profile in self.profiles.values()):
-            raise ValueError("`args` go with `command`; steps take `params`")
         if self.steps and (self.workdir or self.parent_folders):
             raise ValueError("`workdir` and `parent_folders` go with `command`")
+        if not self.command and any(profile.args for profile in self.profiles.values()):
+            raise ValueError("`args` go with `command`; steps and stages take `params`")
         if len({step.name for step in self.steps}) < len(self.steps):
             raise ValueError("two steps have one name")
         named = [name for profile in self.profiles.values() for name in profile.bounds]
         if self.quality_target and self.quality_target.metric:
             named.append(self.quality_target.metric)
-        if unknown := [name for name in named if name not in self.metrics]:
+        if unknown := [name for name in named if name not in self.declared_metrics]:
             raise ValueError(f"the metric {unknown[0]!r} is not among `metrics`")
         if "max" in self.profiles and self.profiles["max"].target is not None:
             raise ValueError("the target of `max` is `quality_target.value`")
         return self
+
+    @property
+    def has_working_copy(self) -> bool:
+        return not self.steps
+
+    @property
+    def declared_metrics(self) -> dict[str, Metric]:
+        """Its own metrics and its stages', as they are written."""
+        return self.metrics | {name: m for stage in self.stages.values() for name, m in stage.metrics.items()}
+
+    def in_environment(self, environment: str) -> "Workload":
+        """This workload as a stage sees it that has an environment of its own."""
+        plain = {"image": None, "cuda_environment": None, "extras": (), "groups": None, "versions": None}
+        return self.model_copy(update={"environment": environment, "add": AddedPackages(), **plain})
+
+    def variants(self) -> list["Workload"]:
+        """This workload in its own environment, and in that of each stage which has another."""
+        others = {
+            stage.environment: 1 for stage in self.stages.values() if stage.environment != self.environment
+        }
+        return [self, *map(self.in_environment, filter(None, others))]
 
     def all_datasets(self) -> tuple[str, ...]:
         """The datasets that any of the workload's profiles uses."""
@@ -243,8 +298,8 @@ class Workload(Model):
         return tuple(dict.fromkeys([*self.datasets, *named]))
 
     def profile(self, name: ProfileName) -> Profile | None:
-        """A profile with what it inherits. A `command` workload that declares none runs the same at each."""
-        if self.command and not self.profiles:
+        """A profile with what it inherits. A workload without `steps` that declares none runs the same at each."""
+        if self.has_working_copy and not self.profiles:
             return Profile()
         own, base = self.profiles.get(name), self.profiles.get("max")
         if name != "pro" or own is None or base is None:

@@ -2,6 +2,7 @@
 
 import re
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -32,7 +33,7 @@ def on_stderr() -> Iterator[None]:
 
 def say(message: str) -> None:
     if _on_stderr:
-        print(printable(message), file=sys.stderr, flush=True)
+        print(f"{printable(message)}\n", end="", file=sys.stderr, flush=True)  # whole, among threads
     else:
         import logging
 
@@ -50,7 +51,8 @@ def human_bytes(count: float) -> str:
 def progress(label: str) -> Iterator[Advance]:
     """Report a long task. One that ends without an error leaves a line with its time."""
     started = time.monotonic()
-    with (_bar if _on_stderr and sys.stderr.isatty() else _lines)(printable(label)) as advance:
+    is_live = _on_stderr and sys.stderr.isatty() and threading.current_thread() is threading.main_thread()
+    with (_bar if is_live else _lines)(printable(label)) as advance:
         yield advance
     say(f"{label}: done in {time.monotonic() - started:.1f} s")
 

@@ -82,6 +82,18 @@ def _is_word(at: Location) -> bool:
             return True
         case ("workloads", _, "steps", _, "command", _) | ("workloads", _, "profiles", _, "args", *_):
             return True
+        case ("workloads", _, "stages", _, "command" | "env", _) | (
+            "workloads",
+            _,
+            "stages",
+            _,
+            "foreach",
+            _,
+            _,
+        ):
+            return True
+        case ("workloads", _, "claims", _, *_):
+            return True
     return False
 
 

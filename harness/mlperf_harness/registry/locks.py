@@ -53,9 +53,13 @@ def wheels_dir(registry: Registry) -> Path:
     return registry.lockfiles / "built"  # the usual .gitignore for Python hides any folder called wheels
 
 
-def environment_of(registry: Registry, workload: str, device: Device = "cpu") -> WorkloadEnvironment | None:
+def environment_of(
+    registry: Registry, workload: str | Workload, device: Device = "cpu"
+) -> WorkloadEnvironment | None:
     """The environment that a run of a workload uses on a device. None if the workload has an existing image."""
-    own = _own_environment(registry, registry.workload(workload), device)
+    own = _own_environment(
+        registry, registry.workload(workload) if isinstance(workload, str) else workload, device
+    )
     if own is None or own.is_locked or not own.stem.name.endswith(_GPU_SUFFIX):
         return own
     # Until the GPU has a lock of its own, the CPU's will do if no CPU build stands in for another there.
@@ -72,7 +76,8 @@ def _own_environment(registry: Registry, workload: Workload, device: Device) -> 
     path = registry.path(name)
     users = [
         other
-        for other in registry.workloads.values()
+        for entry in registry.workloads.values()
+        for other in entry.variants()
         if name in (other.environment, other.cuda_environment)
         or (
             other.environment
@@ -122,14 +127,13 @@ def environments(
     A GPU has a lock of its own if `device` asks for it, or if it had one before.
     """
     found = []
-    for name in workloads:
-        workload = registry.workload(name)
+    for workload in (variant for name in workloads for variant in registry.workload(name).variants()):
         for_gpu = _own_environment(registry, workload, "cuda")
-        found.append(environment_of(registry, name))
-        if device == "cuda" and (workload.command or workload.cuda_environment):
+        found.append(environment_of(registry, workload))
+        if device == "cuda" and (workload.has_working_copy or workload.cuda_environment):
             found.append(for_gpu)
         elif for_gpu and (workload.cuda_environment or for_gpu.is_locked):
-            found.append(environment_of(registry, name, "cuda"))
+            found.append(environment_of(registry, workload, "cuda"))
     unique: dict[Path, WorkloadEnvironment] = {}
     for environment in filter(None, found):
         unique.setdefault(environment.stem, environment)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from itertools import islice
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -11,22 +12,25 @@ from pydantic import ValidationError
 from mlperf_harness.formats.base import Scalar, as_word
 from mlperf_harness.formats.errors import InputError
 from mlperf_harness.formats.limits import CODE_BYTES, CODE_FILES, MIB
-from mlperf_harness.formats.measures import QualityTarget
-from mlperf_harness.formats.recipe import Input, Recipe
+from mlperf_harness.formats.measures import Metric, QualityTarget
+from mlperf_harness.formats.recipe import Input, Platform, Recipe
 from mlperf_harness.formats.workloads import Device, Numerics, Profile, ProfileName, Step, Workload
 from mlperf_harness.registry.code import CodeSelection, select_code
 from mlperf_harness.registry.imports import unused_modules
 from mlperf_harness.registry.load import Registry
 from mlperf_harness.registry.locks import (
     REGISTRY_FILES,
+    LockFile,
     environment_of,
     fresh_locks,
     pinned_input,
     wheels_dir,
 )
+from mlperf_harness.registry.stages import DeclaredStages, is_literal
 from mlperf_harness.registry.workspace import workspace_fields
-from mlperf_harness.results.plan import Plan
+from mlperf_harness.results.plan import Plan, stage_lock
 from mlperf_harness.trust.bounds import headline_metric
+from mlperf_harness.trust.claims import for_settings
 
 _WITHOUT_RENV = {"RENV_ACTIVATE_PROJECT": "FALSE"}
 """The image holds an renv.lock's packages. The project's .Rprofile would hide them, and try to download renv."""
@@ -53,18 +57,38 @@ def workload_code(registry: Registry, name: str, datasets: Sequence[str]) -> Cod
     roots = [registry.path(path) for path in workload.code]
     excluded |= {roots[0] / entry.at for entry in entries if entry.at and roots}
     outputs = [*workload.deterministic, *(metric.file for metric in workload.metrics.values() if metric.file)]
-    words = [*(workload.command or ()), *(word for one in workload.profiles.values() for word in one.args)]
-    code = select_code(roots, excluded, outputs if workload.command else (), " ".join(words))
+    outputs += [claim.output for claim in workload.claims.values() if claim.output]
+    # Stages may declare thousands of outputs, and a path is quicker to look up than a pattern is to match.
+    staged = DeclaredStages(registry, name).outputs
+    places = {path: output for output in staged for path in _places(roots, output)}
+    outputs += set(staged) - set(places.values())
+    commands = [step.command for step in (*workload.steps, *workload.stages.values())] or [
+        workload.command or ()
+    ]
+    words = [
+        word for words in (*commands, *(one.args for one in workload.profiles.values())) for word in words
+    ]
+    code = select_code(
+        roots, excluded | places.keys(), outputs if workload.has_working_copy else (), " ".join(words)
+    )
+    stale = (output for path, output in places.items() if path.exists())
+    code.left_out |= dict.fromkeys(islice(stale, 5), "declared as an output")
     for script in (registry.path(entry.prepare) for entry in entries if entry.prepare):
         if not script.is_file():
             raise InputError(f"The prepare script {script} does not exist.")
         code.sources[f"prepare/{script.name}"] = script
     if workload.only_imported:
-        commands = [step.command for step in workload.steps] or [workload.command or ()]
         commands += [(name,) for name in code.sources if name.startswith("prepare/")]
         code.unused = unused_modules(code.sources, commands)
         code.sources = {name: path for name, path in code.sources.items() if name not in code.unused}
     return code
+
+
+def _places(roots: Sequence[Path], output: str) -> list[Path]:
+    """Where the author's folder would have an output, unless it is a pattern, or a notebook that must be sealed."""
+    if not is_literal(output) or output.endswith(".ipynb"):
+        return []
+    return [root.parent / output for root in roots] if roots[1:] else [root / output for root in roots]
 
 
 def plan_workload(registry: Registry, name: str, profile_name: ProfileName, device: Device = "cpu") -> Plan:
@@ -73,6 +97,8 @@ def plan_workload(registry: Registry, name: str, profile_name: ProfileName, devi
     A workload that takes trained weights gets them afterwards, through `Plan.with_checkpoint`.
     """
     workload, profile = registry.workload(name), profile_of(registry, name, profile_name)
+    declared = DeclaredStages(registry, name)
+    declared.check()
     _require_scorable(registry, name)
     datasets = dataset_names(workload, profile)
     pinned = [pinned_input(registry, dataset) for dataset in datasets]
@@ -81,18 +107,25 @@ def plan_workload(registry: Registry, name: str, profile_name: ProfileName, devi
     environment = environment_of(registry, name, device)
     locks = fresh_locks(registry, environment) if environment else {}
     files = {f"code/{file}": path for file, path in code.sources.items()}
-    for platform, found in locks.items():
-        files[f"locks/{platform}.json"] = found.path
+    files |= {f"locks/{platform}.json": found.path for platform, found in locks.items()}
+    stage_locks = {stage: _stage_locks(registry, declared, stage, device) for stage in declared.stages}
+    others = [found for own in stage_locks.values() for found in own.values()]
+    files |= {stage_lock(found.lock.digest): found.path for found in others}
+    for found in (*locks.values(), *others):
         files |= {
             f"wheels/{p.file}": wheels_dir(registry) / p.file
             for p in found.lock.packages
             if p.origin == "built"
         }
-    variables = _WITHOUT_RENV if any(found.lock.lock_file == "renv.lock" for found in locks.values()) else {}
+    uses_renv = any(found.lock.lock_file == "renv.lock" for found in (*locks.values(), *others))
+    variables = _WITHOUT_RENV if uses_renv else {}
     target = workload.quality_target or (None if profile.target is None else QualityTarget())
     if target and profile_name != "max":  # no reference run stands behind another profile's target
         target = target.replace(value=profile.target, target_basis="functional")
     inputs = tuple(_placed(registry, workload, entry.input) for entry in pinned)
+    folders = code.empty_folders(item.at for item in inputs if item.at) if workload.has_working_copy else ()
+    only_step = (Step(name="run", command=(*workload.command, *profile.args)),) if workload.command else ()
+    figures = (claim.output for claim in workload.claims.values() if claim.output)
     try:
         recipe = Recipe(
             workload=name,
@@ -101,9 +134,12 @@ def plan_workload(registry: Registry, name: str, profile_name: ProfileName, devi
             layer_format=max((found.lock.layer_format for found in locks.values()), default=1),
             image=workload.image,
             code=code.manifest(),
-            folders=code.empty_folders(item.at for item in inputs if item.at) if workload.command else (),
-            steps=workload.steps or (Step(name="run", command=(*(workload.command or ()), *profile.args)),),
-            writable_code=bool(workload.command),
+            folders=folders,
+            steps=workload.steps or only_step,
+            stages={
+                key: declared.for_recipe(key, code.sources, folders, own) for key, own in stage_locks.items()
+            },
+            writable_code=workload.has_working_copy,
             **workspace_fields(registry, name, code, inputs),
             env=variables | {variable: as_word(value) for variable, value in workload.env.items()},
             params=profile.params,
@@ -115,11 +151,18 @@ def plan_workload(registry: Registry, name: str, profile_name: ProfileName, devi
             device=device,
             limits=profile.limits or workload.limits,
             metrics={
-                key: metric.replace(**dict(profile.bounds[key])) if key in profile.bounds else metric
-                for key, metric in workload.metrics.items()
+                key: metric.replace(**dict(bound))
+                if (bound := profile.bounds.get(key.partition("/")[0]))
+                else metric
+                for key, metric in declared.metrics().items()
             },
             quality_target=target,
-            deterministic=workload.deterministic,
+            deterministic=(
+                *workload.deterministic,
+                *dict.fromkeys(f for f in figures if f not in workload.deterministic),
+            ),
+            claims=workload.claims,
+            claims_aside=_claims_aside(workload, profile_name),
             withhold=workload.withhold,
             series=workload.series,
             title=workload.title,
@@ -145,22 +188,42 @@ def plan_workload(registry: Registry, name: str, profile_name: ProfileName, devi
     return sized(plan, workload)
 
 
+def _stage_locks(
+    registry: Registry, declared: DeclaredStages, stage: str, device: Device
+) -> dict[Platform, LockFile]:
+    own = declared.own_environment(stage)
+    environment = own and environment_of(registry, declared.workload.in_environment(own), device)
+    return fresh_locks(registry, environment) if environment else {}
+
+
+def _claims_aside(workload: Workload, profile: ProfileName) -> str:
+    """A paper reports the full-size run. A workload without one runs only as its paper did."""
+    is_other = workload.claims and "max" in workload.profiles and profile != "max"
+    return "it is about the profile max" if is_other else ""
+
+
 def _require_scorable(registry: Registry, name: str) -> None:
     """A misspelled scorer should not cost an author the hours of a run."""
     from mlperf_harness.results.scoring.judge import SCORERS
     from mlperf_harness.results.scoring.reported import declaration_problem
 
-    for key, metric in registry.workload(name).metrics.items():
+    workload = registry.workload(name)
+    metrics: dict[tuple[str, ...], Metric] = {
+        ("metrics", key): metric for key, metric in workload.metrics.items()
+    }
+    for key, stage in workload.stages.items():
+        metrics |= {("stages", key, "metrics", own): metric for own, metric in stage.metrics.items()}
+    for at, metric in metrics.items():
         problem = declaration_problem(metric)
         if metric.scorer not in SCORERS:
             problem = f"there is no scorer named {metric.scorer!r}. There are: {', '.join(sorted(SCORERS))}"
         if problem:
-            place = registry.place("workloads", name, "metrics", key)
-            raise InputError(f"{place}: workloads.{name}.metrics.{key}: {problem}.")
-    workload = registry.workload(name)
+            raise InputError(
+                f"{registry.place('workloads', name, *at)}: workloads.{name}.{'.'.join(at)}: {problem}."
+            )
     target = workload.quality_target
     values = [target.value if target else None, *(profile.target for profile in workload.profiles.values())]
-    if any(value is not None for value in values) and not headline_metric(workload.metrics, target):
+    if any(value is not None for value in values) and not headline_metric(workload.declared_metrics, target):
         place = registry.place("workloads", name, "quality_target")
         raise InputError(
             f"{place}: {name} has a target that nothing would be held to.", "Give it a quality metric."
@@ -175,7 +238,7 @@ def _require_device(workload: Workload, name: str, device: Device) -> None:
 def _placed(registry: Registry, workload: Workload, item: Input) -> Input:
     """Local data from inside the code folder appears where it was, so that the script needs no change."""
     dataset = registry.dataset(item.id)
-    if not workload.command:
+    if not workload.has_working_copy:
         return item
     if dataset.path and not item.at and len(workload.code) == 1:
         data, root = Path(os.path.normpath(registry.root / dataset.path)), registry.path(workload.code[0])
@@ -230,6 +293,7 @@ def overridden(plan: Plan, overrides: Overrides, workload: Workload | None = Non
     except ValidationError as error:
         problem = error.errors()[0]
         raise InputError(f"{problem['loc'][0]} cannot be {problem['input']!r}: {problem['msg']}.") from error
+    changed = changed.changed(claims_aside=for_settings(plan.recipe, changed.recipe).claims_aside)
     return sized(changed, workload) if workload else changed
 
 

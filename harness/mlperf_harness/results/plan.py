@@ -11,6 +11,7 @@ from mlperf_harness.formats.recipe import Checkpoint, Platform, Recipe
 from mlperf_harness.host.files import list_tree, read_model
 from mlperf_harness.host.hashing import copy_file
 from mlperf_harness.trust.runs import pinned_files
+from mlperf_harness.trust.stages import stage_recipe
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,30 @@ class Plan:
         upstream = {f"upstream/{name}": source_run / name for name in list_tree(source_run).files}
         return replace(self.changed(checkpoint=checkpoint), files={**self.files, **upstream})
 
+    def of_stage(self, recipe: Recipe) -> "Plan":
+        """The plan of one of this plan's stages, whose recipe is given, with only the files that it needs."""
+        own = {f"locks/{platform}.json": stage_lock(digest) for platform, digest in recipe.locks.items()}
+        names = [
+            *(f"code/{name}" for name in recipe.code),
+            *(n for n in self.files if n.startswith("wheels/")),
+        ]
+        files = {name: self.files[name] for name in names if name in self.files}
+        files |= {name: path for name in own if (path := self.files.get(own[name]) or self.files.get(name))}
+        return replace(self, recipe=recipe, files=files)
+
+    def environments(self) -> list["Plan"]:
+        """This plan, and that of each stage which has an environment of its own."""
+        own = (name for name, stage in self.recipe.stages.items() if stage.locks)
+        return [self, *(self.of_stage(stage_recipe(self.recipe, name)) for name in own)]
+
     def lock(self, platform: Platform) -> Lock | None:
         path = self.files.get(f"locks/{platform}.json")
         return read_model(Lock, path) if path and platform in self.recipe.locks else None
+
+
+def stage_lock(digest: str) -> str:
+    """Where a recipe's folder has a lock that only some stages use."""
+    return f"locks/{digest.removeprefix('sha256:')}.json"
 
 
 def write_recipe(plan: Plan, folder: Path) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from mlperf_harness import __version__
+from mlperf_harness.formats.base import value_digest
 from mlperf_harness.formats.errors import CheckError
 from mlperf_harness.formats.events import Weights
 from mlperf_harness.formats.machine import Machine
@@ -24,6 +25,7 @@ from mlperf_harness.results.run import Run, raw_outputs
 from mlperf_harness.results.scoring.judge import judge, plots
 from mlperf_harness.results.signed_folder import check_seal, seal_folder
 from mlperf_harness.results.verify import verification
+from mlperf_harness.trust.claims import claim_problems, judge_claims
 from mlperf_harness.trust.runs import matching, unwritten
 from mlperf_harness.trust.signatures import PrivateKey
 
@@ -49,7 +51,10 @@ def make_report(recipe: Recipe, seen: Observation, folder: Path, labels: Mapping
     raw = raw_outputs(folder, seen.steps, labels)
     score = judge(recipe.metrics, recipe.quality_target, raw)
     written = dict.fromkeys(list_tree(folder / "outputs").files, "")
-    problems = (*score.problems, *unwritten(written, recipe))
+    hashed = [*recipe.deterministic, *(claim.output for claim in recipe.claims.values() if claim.output)]
+    digests = {name: sha256_file(folder / "outputs" / name) for name in matching(written, hashed)}
+    claims = judge_claims(recipe, score.metrics, digests)
+    problems = (*score.problems, *unwritten(written, recipe), *claim_problems(claims))
     needed = [*recipe.deterministic, *(metric.file for metric in recipe.metrics.values() if metric.file)]
     problems += tuple(
         f"{link} is a link to {target}, and no link is followed. Name the file itself."
@@ -75,12 +80,11 @@ def make_report(recipe: Recipe, seen: Observation, folder: Path, labels: Mapping
         started=seen.started,
         engine=seen.engine,
         image=seen.image,
-        machine=Machine.of([seen.host]),
+        machine=Machine.of([seen.host, *seen.other_hosts]),
         steps=seen.steps,
         datasets=seen.datasets,
-        deterministic_outputs={
-            n: sha256_file(folder / "outputs" / n) for n in matching(written, recipe.deterministic)
-        },
+        deterministic_outputs=matching(digests, recipe.deterministic),
+        claims=claims,
         weights=tuple(WeightsRecord(step=e.step, digest=e.digest) for e in events if isinstance(e, Weights)),
         plots=plots(recipe.series, raw, seen.host.cpu.caches),
         reference_protocol=recipe.quality_target.reference_protocol if recipe.quality_target else None,
@@ -128,6 +132,10 @@ def sign_run(folder: Path, name: str, recipe: Recipe, report: Report, key: Priva
     dependencies |= {
         f"dataset/{data.id}/{file.name}": file.sha256 for data in report.datasets for file in data.files
     }
+    for step in report.steps:
+        if step.stage:
+            ends = {"inputs": step.stage.inputs, "outputs": value_digest(step.stage.outputs)}
+            dependencies |= {f"stage/{step.name}/{end}": digest for end, digest in ends.items()}
     if recipe.checkpoint:
         dependencies[f"checkpoint/{recipe.checkpoint.workload}"] = recipe.checkpoint.statement
     seal_folder(folder, "run", key, parameters, dependencies, report.machine.model_dump(mode="json"))

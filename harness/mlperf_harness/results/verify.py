@@ -10,7 +10,9 @@ from mlperf_harness.formats.findings import Check, Finding
 from mlperf_harness.formats.limits import MIB
 from mlperf_harness.host.files import read_bytes
 from mlperf_harness.results.find import OpenedResult, find_results, open_result, open_results
+from mlperf_harness.results.run import Run
 from mlperf_harness.trust.signatures import PublicKey, TrustedSigners, parse_public, signer_findings
+from mlperf_harness.trust.stages import VERIFY_STAGES, chain_findings
 
 PROVES = (
     "This checks that the files are the ones that were signed, and not that the result is true:"
@@ -28,12 +30,20 @@ def verification(findings: Iterable[Finding]) -> Check:
     return Check(title="Verification", findings=tuple(findings), notes=(PROVES,))
 
 
+def _stage_findings(run: Run) -> list[Finding]:
+    try:
+        return chain_findings(VERIFY_STAGES, run.signed) if run.recipe.stages else []
+    except InputError:  # whether a recipe or a report can be read is for `grade` and `reproduce` to say
+        return []
+
+
 def verify(path: Path, trust: TrustedSigners) -> Check:
     findings: list[Finding] = []
     for found in find_results(path):
         with open_result(found) as result:
             findings += [
                 *result.findings,
+                *(finding for run in result.runs for finding in _stage_findings(run)),
                 *signer_findings(signers(result), trust, result.path, shlex.quote(str(found.location))),
             ]
     return verification(findings)

@@ -12,13 +12,15 @@ verdict names when the requirement fails. A command that found nothing to check 
  2. The key in signer.pem signed the statement.  [verify.signature]
  3. The files are exactly those that the statement names. A package may lack a run's outputs, and then says so.
     [verify.files]
+    In a run with stages, each instance was given what the ones that it needs wrote, and each output is the one that
+    its instance wrote (stages.py).  [verify.stages]
  4. A folder that holds a recipe was signed as a run.  [verify.kind]
  5. The user trusts that key.  [verify.signer]
 
 Several rules below ask whether a run has passed. It has if each metric has a value within its bounds, the quality
-target is met (bounds.py), its own timings fit the host's clock (timings.py), and it wrote each deterministic output
-(runs.py). A step fails if it reads a sealed file and then rewrites or deletes it (rewrites.py), and stored models are
-not sealed as code (stored_models.py).
+target is met (bounds.py), its own timings fit the host's clock (timings.py), it wrote each deterministic output
+(runs.py), and no claim of its paper fails (claims.py). A step fails if it reads a sealed file and then rewrites or
+deletes it (rewrites.py), and stored models are not sealed as code (stored_models.py).
 
 `grade` says yes if 1 to 4 hold, and also all of these (grading.py). The recipe, labels and target always come from
 the grader's own registry, and never from the submission.
@@ -26,13 +28,13 @@ the grader's own registry, and never from the submission.
  6. The submission holds a run, with its reports, recipe, logs and scored outputs.  [grade.gradable, grade.artifacts]
  7. If the grader gave a list of the class's keys, the signer is on it.  [grade.signer]
  8. The report, the recipe, the files, report.html and report.csv agree with one another.
-    [grade.consistent, grade.pages]
+    So do the inputs and outputs of its stages.  [grade.consistent, grade.pages, grade.stages]
  9. The recipe, the image's packages, the data and the scenario are those that the registry gives, at any seed. An
     earlier recipe of the registry counts too, if the registry's signed reference runs show that it gave the same bits
     as the present one (registered.py, evidence.py). At the profile `pro`, other parameters, threads, numerics, memory
     or device only warn.  [grade.recipe, grade.image, grade.data, grade.scenario]
 10. Every claimed metric follows from the raw outputs, and the run has passed when scored from them.
-    [grade.score, grade.target]
+    So do the registry's claims, and the report states them truly.  [grade.score, grade.target, grade.claims]
 11. A checkpoint comes from a run that passes grading itself.  [grade.lineage]
 12. The run's public status is not higher than the one that the registry gives it.  [grade.public]
 13. With --recompute, evaluating the checkpoint again gives those outputs. Where equal bits are not promised, it
@@ -85,5 +87,6 @@ Several commands share three rules, each of which is written in one place:
   numerics on x86-64.
 - Two runs agree by `agreement.changed_outputs` for their outputs, and by `agreement.within` for their metrics. Two
   metrics are equal if they differ by less than one part in 10^12, as two hosts' sums may.
-- An earlier run stands in for a new one if `runs.reuse_problem` finds nothing and `runs.work` is equal.
+- An earlier run stands in for a new one if `runs.reuse_problem` finds nothing and `runs.work` is equal. An
+  earlier instance of a stage does if the user's own key signed it, and `may_reuse` in stages.py agrees.
 """

@@ -53,7 +53,7 @@ def artifacts(run: SignedRun) -> Finding:
     needed = ["report.json", "report.html", "report.csv", "recipe/recipe.json"]
     needed += [f"recipe/locks/{platform}.json" for platform in run.recipe.locks]
     needed += [
-        f"logs/{step.name}.{kind}" for step in run.recipe.steps for kind in ("stdout.log", "events.jsonl")
+        f"logs/{step}.{kind}" for step in run.recipe.step_names() for kind in ("stdout.log", "events.jsonl")
     ]
     if absent := [name for name in needed if name not in run.files]:
         return ARTIFACTS.fails(run.path, f"Required files are absent: {', '.join(absent)}.")

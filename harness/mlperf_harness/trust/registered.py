@@ -73,7 +73,7 @@ def entries_for(recipe: Recipe, workloads: Mapping[str, Workload]) -> list[str]:
         return [recipe.workload]
     if recipe.public.status not in PUBLIC_STATUSES:
         return []
-    return [name for name, entry in workloads.items() if entry.steps == recipe.steps]
+    return [name for name, entry in workloads.items() if entry.steps and entry.steps == recipe.steps]
 
 
 def match(recipe: Recipe, namesakes: Iterable[tuple[Workload, Registered | None]]) -> RegistryMatch:
@@ -121,7 +121,8 @@ def _is_run_of(recipe: Recipe, entry: Workload, registered: Registered | None) -
         recipe.public.status in PUBLIC_STATUSES
         or any(same_definition(m, recipe.metrics.get(name)) for name, m in entry.metrics.items())
         or (
-            bool(entry.command) == recipe.writable_code and bool(entry.metrics.keys() & recipe.metrics.keys())
+            entry.has_working_copy == recipe.writable_code
+            and bool(entry.metrics.keys() & recipe.metrics.keys())
         )
         or bool({step.command for step in entry.steps} & {step.command for step in recipe.steps})
         or (ours is not None and bool(ours.code.items() & recipe.code.items()))

@@ -83,9 +83,10 @@ def claims(report: Report) -> Iterator[tuple[str, float | None]]:
 
 
 def pinned_files(recipe: Recipe) -> dict[str, str]:
-    """The SHA-256 that the recipe names for each file of its code and checkpoint, by its path below recipe/."""
+    """The SHA-256 that the recipe names for its code, checkpoint and given outputs, by their paths below recipe/."""
     weights = recipe.checkpoint.files if recipe.checkpoint else {}
     code = {f"code/{name}": file.sha256 for name, file in recipe.code.items()}
+    code |= {f"given/{sha256}": sha256 for sha256 in recipe.given_digests}
     return code | {f"upstream/outputs/{name}": sha256 for name, sha256 in weights.items()}
 
 
@@ -95,7 +96,7 @@ def contradictions(run: SignedRun) -> Iterator[str]:
     for name in _STATED_TWICE:
         if getattr(report, name) != getattr(recipe, name):
             yield f"the report's {name} is {getattr(report, name)!r}, and the recipe's is {getattr(recipe, name)!r}"
-    if [step.name for step in report.steps] != [step.name for step in recipe.steps]:
+    if [step.name for step in report.steps] != recipe.step_names():
         yield "the report's steps are not the recipe's"
     if {m.name: m.kind for m in report.metrics} != {name: m.kind for name, m in recipe.metrics.items()}:
         yield "the report's metrics are not the recipe's"

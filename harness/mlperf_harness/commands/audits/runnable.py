@@ -49,6 +49,7 @@ def _programs(subject: Subject) -> Iterator[Problem]:
         yield Problem("code", error.message, error.remedy or "Correct the path.")
         return
     commands = {f"steps.{index}.command": step.command for index, step in enumerate(workload.steps)}
+    commands |= {f"stages.{name}.command": stage.command for name, stage in workload.stages.items()}
     for field, words in (commands or {"command": workload.command or ()}).items():
         if absent := _absent_program(subject, words, code):
             yield Problem(field, f"its code has no {absent}.", "Correct the command, or add to `code`.")

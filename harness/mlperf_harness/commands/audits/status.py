@@ -132,7 +132,7 @@ def _quality_target(subject: Subject) -> Iterator[Problem]:
     target = subject.workload.quality_target
     if not target or not target.metric or target.value is None:
         yield Problem("quality_target", "it has no quality metric and target.", "Set `metric` and `value`.")
-    elif subject.workload.metrics[target.metric].kind != "quality":
+    elif subject.workload.declared_metrics[target.metric].kind != "quality":
         yield Problem(
             "quality_target.metric", f"{target.metric} measures performance.", "Name a quality metric."
         )
@@ -146,7 +146,11 @@ def _quality_target(subject: Subject) -> Iterator[Problem]:
 
 def _gradable(subject: Subject) -> Iterator[Problem]:
     workload, target = subject.workload, subject.workload.quality_target
-    if target and target.metric and SCORERS.get(workload.metrics[target.metric].scorer) in reported.SCORERS:
+    if (
+        target
+        and target.metric
+        and SCORERS.get(workload.declared_metrics[target.metric].scorer) in reported.SCORERS
+    ):
         message = f"it states {target.metric} itself, so `grade` cannot compute it from raw outputs."
         yield Problem(
             f"metrics.{target.metric}", message, "Write predictions, and let the host score them.", "warns"

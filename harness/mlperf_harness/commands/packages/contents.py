@@ -22,6 +22,7 @@ from mlperf_harness.host.store import DATA
 from mlperf_harness.registry.carried import rerun_plan
 from mlperf_harness.registry.load import Registry
 from mlperf_harness.results.run import Run
+from mlperf_harness.trust.stages import built_images
 
 
 class OmittedInput(Model):
@@ -117,12 +118,13 @@ def write_images(runs: Sequence[Run], session: Session, target: Path) -> bool:
     The archive also holds the sandbox's own bubblewrap, which a machine with no network could not fetch either.
     """
     images: dict[Image, None] = {}
-    for run in (run for run in runs if not run.recipe.image):
-        require_format(run.recipe.layer_format)
-        recorded = run.report.image
-        image = Image(recorded.platform, recorded.layers, run.recipe.layer_format)
+    for run, recipe, recorded in ((one, *used) for one in runs for used in built_images(one.signed)):
+        require_format(recipe.layer_format)
+        image = Image(recorded.platform, recorded.layers, recipe.layer_format)
         if image not in images and not all(map(is_intact_layer, image.layers)):
-            rebuilt = build_plan(rerun_plan(run, session.registry), session.engine, recorded.platform).record
+            plan = rerun_plan(run, session.registry)
+            plan = plan.of_stage(recipe) if run.recipe.stages else plan
+            rebuilt = build_plan(plan, session.engine, recorded.platform).record
             if rebuilt.digest != recorded.digest:
                 raise CheckError(
                     f"{run.path} ran in the image {recorded.digest}, and its recipe builds {rebuilt.digest}."

@@ -11,6 +11,7 @@ from mlperf_harness.registry.evidence import registered
 from mlperf_harness.registry.load import Registry, load_registry
 from mlperf_harness.registry.locks import environment_of, fresh_locks
 from mlperf_harness.registry.plans import plan_workload
+from mlperf_harness.registry.stages import with_stage_metrics
 from mlperf_harness.trust.registered import Registered, RegistryMatch, entries_for, match
 
 
@@ -28,7 +29,7 @@ class Registries:
 
     def match(self, recipe: Recipe) -> RegistryMatch:
         namesakes = (
-            (registry.workloads[name], self._registered(index, name, recipe.profile))
+            (with_stage_metrics(registry, name), self._registered(index, name, recipe.profile))
             for index, registry in enumerate(self._all)
             for name in entries_for(recipe, registry.workloads)
         )

@@ -7,6 +7,7 @@ from mlperf_harness.formats.report import NOTICE, DatasetRecord, Report
 from mlperf_harness.formats.scores import Measurement
 from mlperf_harness.formats.workloads import DataMode
 from mlperf_harness.host.console import printable
+from mlperf_harness.results.pages.papers import claim_text, spreads, stage_tally
 from mlperf_harness.results.render.numbers import against, number, seconds, size
 
 Row = tuple[str, str]
@@ -116,7 +117,14 @@ def summary_rows(report: Report) -> list[Row]:
         ("Workload", f"{report.workload} ({report.profile}, seed {report.seed}, {report.public.status})"),
         ("Result", "passed" if report.passed else "NOT PASSED"),
         *(("Problem", problem) for problem in report.problems),
-        *((m.name, outcome(m, report)) for m in sorted(report.metrics, key=lambda m: m is not first)),
+        *(
+            (m.name, outcome(m, report))
+            for m in sorted(report.metrics, key=lambda m: m is not first)
+            if "/" not in m.name
+        ),
+        *spreads(report),
+        *((f"Claim {claim.id}", claim_text(claim)) for claim in report.claims),
+        ("Stages", stage_tally(report)),
         ("Time", seconds(report.performance.seconds) + (f", peak memory {size(peak)}" if peak else "")),
         ("Data", report.data_mode + (f" ({data})" if data else "") + (f". {caveat}" if caveat else "")),
         ("Checkpoint", report.shared_checkpoint or ""),

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -26,7 +27,13 @@ SCORERS: Mapping[str, Scorer] = {
 
 
 def judge(metrics: Mapping[str, Metric], target: QualityTarget | None, raw: RawOutputs) -> Score:
-    measured = {name: measure(name, metric, raw) for name, metric in metrics.items()}
+    logs = {step.name: (step,) for step in raw.steps}
+    measured = {
+        name: measure(
+            name, metric, replace(raw, steps=logs.get(metric.instance, ())) if metric.instance else raw
+        )
+        for name, metric in metrics.items()
+    }
     timing = (problem for step in raw.steps for problem in timing_problems(step.seconds, step.events))
     return score(measured, target, timing)
 
