@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from mlperf_harness.commands.locking import LockFile, Locks
 
 _LARGEST = 3
+_IN_ONE_LINE = 3
 
 
 def lock(
@@ -98,4 +99,7 @@ def _say_substitutions(result: "Locks") -> None:
         if reasons:
             say(f"{found.path.name} differs from your files:")
         for reason, changes in reasons.items():
-            say(f"  {'; '.join(changes)}. {reason}")
+            if len(changes) <= _IN_ONE_LINE:
+                say(f"  {'; '.join(changes)}. {reason}")
+            else:
+                say("\n    ".join([f"  {reason}", *changes]))

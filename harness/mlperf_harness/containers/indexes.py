@@ -20,6 +20,7 @@ class IndexFile:
     version: str | None
     uploaded: date | None
     bytes: int | None
+    sha256: str | None
     is_extra: bool
     """Whether it lies on one of the extra indexes."""
 
@@ -75,6 +76,7 @@ def _page(address: str, project: str, *, is_extra: bool) -> list[IndexFile]:
             file.version,
             file.upload_time and file.upload_time.date(),
             file.size,
+            file.digests.get("sha256"),
             is_extra,
         )
         for file in page.packages

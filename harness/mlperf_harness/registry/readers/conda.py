@@ -262,4 +262,6 @@ def _locked(
     if theirs != ours:
         reason = f"{path.name} has no Linux platform, so only its versions are followed."
         notes = (Substitution(asked=theirs, used=ours, reason=reason), *notes)
-    return spec.replace(pypi=(), pinned=spec.pypi, complete=theirs == ours, substitutions=notes)
+    return spec.replace(
+        pypi=(), pinned=spec.pypi, complete=theirs == ours, substitutions=notes, lock_file=path.name
+    )

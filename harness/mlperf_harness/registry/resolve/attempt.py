@@ -8,6 +8,7 @@ from functools import partial
 from typing import Protocol
 
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from mlperf_harness.containers.indexes import EXTRA_INDEX, extra_indexes, index_files
 from mlperf_harness.containers.packages import fetch_packages
@@ -36,12 +37,14 @@ from mlperf_harness.registry.resolve.pypi import (
     Target,
     solve_pypi,
 )
-from mlperf_harness.registry.resolve.releases import (
-    source_to_build,
-)
+from mlperf_harness.registry.resolve.releases import source_to_build
 from mlperf_harness.registry.resolve.sources import BuildError
 from mlperf_harness.registry.resolve.torch import CUDA_WHEEL, Wheels, cpu_wheels, with_torch_by_version
 from mlperf_harness.registry.wheels import applies
+
+_SETUPTOOLS = "setuptools<81"
+"""Before Python 3.12 every environment had it, so `pip freeze` omits it and packages import its pkg_resources
+without asking for it. Later releases drop pkg_resources."""
 
 
 class Resolving(Protocol):
@@ -83,8 +86,10 @@ class Attempt:
                 self.resolver.index, self.spec, self.platform, as_of if self.dates_conda else None, gpu_builds
             )
             conda = solver.solve()
-        target = Target(conda.python, self.platform, as_of)
-        if conda.from_pypi:
+        target = Target(conda.python, self.platform, as_of, self.other_pythons)
+        if conda.from_pypi and solver.is_export:  # whose versions hold, whatever PyPI's metadata says
+            self.spec = self.spec.replace(pinned=(*self.spec.pinned, *conda.from_pypi), complete=False)
+        elif conda.from_pypi:
             self.spec = self.spec.replace(pypi=(*self.spec.pypi, *conda.from_pypi), complete=False)
         if self.spec.pypi or self.spec.pinned or self.spec.sources:
             self._provided = self._provided_by(conda, target)
@@ -112,6 +117,8 @@ class Attempt:
             for p in (*packages, *wheels)
         ):
             build_choice = True
+        # A reader cannot know whether conda-forge has the R package that it puts in another's place.
+        gone = {note.asked.partition(" ")[0] for note in conda.substitutions if note.used is None}
         return Lock(
             platform=self.platform,
             spec=self.spec.digest,
@@ -119,7 +126,7 @@ class Attempt:
             as_of=as_of,
             gpu_builds=build_choice,
             substitutions=(
-                *self.spec.substitutions,
+                *(note for note in self.spec.substitutions if note.used not in gone),
                 *conda.substitutions,
                 *found.substitutions,
                 *self._notes,
@@ -228,7 +235,7 @@ class Attempt:
             except NoWheelError as error:
                 if error.project in (*self._built, *self.unbuilt):
                     raise
-                file = source_to_build(error, spec, target, self.other_pythons)
+                file = source_to_build(error, spec, target)
                 if self.resolver.dry_run:
                     self.unbuilt.append(error.project)
                 else:
@@ -263,10 +270,14 @@ class Attempt:
     def _with_additions(
         self, solver: CondaSolver, conda: CondaSolution, torch: Sequence[str], wheels: Sequence[Package]
     ) -> CondaSolution:
-        """Solve again with torch's CPU build, and with the system libraries that the wheels need."""
+        """Solve again with torch's CPU build, setuptools, and the system libraries that the wheels need."""
         conda = solver.solve(torch) if torch else conda
         needed = {} if self.resolver.dry_run else system_packages(wheels)
         present = {package.name for package in conda.beside({wheel.name for wheel in wheels})}
+        has_setuptools = "setuptools" in (*present, *(wheel.name for wheel in wheels))
+        if not has_setuptools and Version(conda.python) < Version("3.12"):
+            with suppress(UnsolvableError):
+                conda, torch = solver.solve([*torch, _SETUPTOOLS]), [*torch, _SETUPTOOLS]
         if not (missing := sorted(needed.keys() - present)):
             return conda
         with suppress(UnsolvableError):
@@ -285,11 +296,14 @@ class Attempt:
         """Note the wheels that a lock file does not list, and those that PyPI does not have."""
         spec, listed_versions = self.spec, locked_versions(self.spec)
         for wheel in (wheel for wheel in wheels if wheel.origin == "pypi"):
-            if listed_versions and wheel.name not in listed_versions:
+            if spec.lock_file and listed_versions and wheel.name not in listed_versions:
                 reason = f"{spec.lock_file} does not list it."
                 self._notes.append(
                     Substitution(asked=wheel.name, used=f"{wheel.name} {wheel.version}", reason=reason)
                 )
+            if wheel.sha256 not in spec.hashes.get(wheel.name, [wheel.sha256]) and "+" not in wheel.version:
+                reason = f"{spec.lock_file} lists only other files of that release."
+                self._notes.append(Substitution(asked=wheel.name, used=wheel.file, reason=reason))
             if extra_indexes() and all(
                 file.is_extra for file in index_files(wheel.name) if file.name == wheel.file
             ):

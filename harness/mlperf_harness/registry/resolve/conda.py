@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
+from functools import partial
 from itertools import product
 
 from packaging.utils import canonicalize_name
@@ -82,15 +83,16 @@ class CondaSolver:
     ) -> None:
         self.index, self._platform, self._cuda, self._is_complete = index, platform, gpu_builds, spec.complete
         asked = index.parse(spec.conda)
-        exported = pins.is_export(asked)
+        exported = pins.is_export(asked) or spec.lock_file == "renv.lock"
         has_torch = "torch" in map(project_of, (*spec.pypi, *spec.pinned)) or any(
             found.name in ("pytorch", "pytorch-gpu") and not found.build.startswith("cpu") for found in asked
         )
         asked, self._notes = pins.for_the_image(asked, to_cpu=has_torch and not gpu_builds)
+        self.is_export = exported
         self._base = base_system(platform, {found.name for found in asked})
         self._pins = pins.with_choices(asked, index, platform, exported=exported)
         self._solutions: dict[tuple[str, ...], CondaSolution] = {}
-        if as_of and not exported and spec.lock_file != "renv.lock":
+        if as_of and not exported:
             self._pins = self._as_of(as_of)
 
     def solve(self, more: Sequence[str] = ()) -> CondaSolution:
@@ -111,8 +113,11 @@ class CondaSolver:
                 continue
             if choice:
                 roots.add(pin.asked.name)
-            if choice is None and pin.on_pypi:
+            # Packages that are built against conda's torch do not load under PyPI's.
+            is_needed_torch = pin.asked.name == "pytorch" and "pytorch" in found
+            if choice is None and pin.on_pypi and not is_needed_torch and pins.is_on_pypi(pin.asked):
                 from_pypi.append(pin.on_pypi)
+                notes = [note for note in notes if not note.asked.startswith(f"{pin.asked.name} ")]
                 used = f"PyPI's {pin.on_pypi}"
                 notes.append(Substitution(asked=pin.asked.shown, used=used, reason=pins.NO_SUCH_VERSION))
             elif choice != pin.asked.text and (note := pins.departure(pin.asked, found.get(pin.asked.name))):
@@ -138,8 +143,8 @@ class CondaSolver:
         return found
 
     def _solve_as_of(self, specs: Mapping[str, str], day: date) -> list[Build]:
-        """A mirror may lack some builds of a day. The earliest later day on which they fit is then taken, if
-        possible with the first day's versions of the packages that the files name."""
+        """A mirror may lack some builds of a day. The earliest later day on which they fit is then taken, with
+        the first day's versions for as many as possible of the packages that the files name."""
         texts = list(specs.values())
         with suppress(UnsolvableError):
             return self.index.solve(texts, self._platform, as_of=day, cuda=self._cuda)
@@ -154,10 +159,14 @@ class CondaSolver:
         builds = self._solve_or_explain(texts)  # which raises if the day is not to blame
         ceilings = [f"{name}<={versions[-1]}" for name, versions in newest.items()]
         for wanted, days in product(([*texts, *ceilings], texts), _LATER_DAYS):
+            solve = partial(
+                self.index.solve, platform=self._platform, as_of=day + timedelta(days), cuda=self._cuda
+            )
             with suppress(UnsolvableError):
-                builds = self.index.solve(
-                    wanted, self._platform, as_of=day + timedelta(days), cuda=self._cuda
-                )
+                builds = solve(wanted)
+                for ceiling in (ceiling for ceiling in ceilings if ceiling not in wanted):
+                    with suppress(UnsolvableError):
+                        builds, wanted = solve([*wanted, ceiling]), [*wanted, ceiling]
                 break
         reason = "The builds that conda-forge has of that day do not fit together."
         used = f"builds from up to {max(build.day or day for build in builds)}"
@@ -184,14 +193,31 @@ class CondaSolver:
         try:
             return self._solve(specs)
         except UnsolvableError as error:
-            if (
-                "No candidates were found" in error.message
-                or len(sides := self._conflict([], list(specs))) < 2
-            ):
+            self._require_builds(specs)
+            if len(sides := self._conflict([], list(specs))) < 2:
                 raise
             raise UnsolvableError(
                 f"{' and '.join(sides)} cannot be installed together. {error.message}"
             ) from error
+
+    def _require_builds(self, specs: Sequence[str]) -> None:
+        """Name every spec that nothing matches, where the solver stops at the first."""
+        found = zip(specs, self.index.matches(specs, self._platform), strict=True)
+        if not (missing := list(dict.fromkeys(text for text, builds in found if not builds))):
+            return
+        named = []
+        for text, builds in zip(
+            missing, self.index.matches(list(map(conda_name, missing)), self._platform), strict=True
+        ):
+            named.append(
+                f"{text} (its versions go from {builds[0].version} to {builds[-1].version})"
+                if builds
+                else text
+            )
+        raise UnsolvableError(
+            f"For {self._platform}, conda-forge has no {', no '.join(named)}.",
+            "Name another version, or take the package out. A project of PyPI's goes under `pip:`.",
+        )
 
     def _conflict(self, kept: list[str], suspects: list[str]) -> list[str]:
         """The fewest suspects that cannot be solved beside `kept`, found by halving (Junker's QuickXplain)."""
@@ -231,7 +257,7 @@ class CondaSolver:
 
         # Every version matters more than any build, so the builds are tried last.
         ranked = sorted(enumerate(self._pins), key=lambda entry: entry[1].rank)
-        for with_builds, depth in ((False, 0), (False, 1), (False, 2), (True, 0)):
+        for with_builds, depth in ((False, 0), (False, 1), (False, 2), (False, 3), (True, 0)):
             changes = []
             for position, pin in ranked:
                 options = [

@@ -5,13 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from packaging.requirements import Requirement
 from packaging.version import InvalidVersion, Version
 
-from mlperf_harness.formats.errors import CheckError
 from mlperf_harness.formats.lock import Package, Spec
 from mlperf_harness.registry.readers.agreement import conda_name
 from mlperf_harness.registry.readers.requirements import project_of
 from mlperf_harness.registry.resolve.conda import CondaSolution
 from mlperf_harness.registry.resolve.contents import Provided, parsed_requirements, wheel_requirements
-from mlperf_harness.registry.resolve.pypi import Target
+from mlperf_harness.registry.resolve.pypi import ConflictError, Target
 from mlperf_harness.registry.wheels import applies
 
 
@@ -33,15 +32,17 @@ def require_compatible(
 ) -> None:
     """Check that the projects which conda provides satisfy the spec and the wheels.
 
-    Raises CheckError, naming who needs which version and who brings another.
+    Raises ConflictError, naming who needs which version and who brings another.
     """
     if not provided:
         return
-    needs = wheel_requirements(wheels)
+    needs, pinned = wheel_requirements(wheels), set(map(project_of, spec.pinned))
     askers: list[tuple[Package | None, Sequence[str]]] = [
         (None, (*spec.pypi, *spec.pinned, *spec.constraints))
     ]
-    askers += [(wheel, needs[wheel.name]) for wheel in wheels if not spec.complete]
+    askers += [
+        (wheel, needs[wheel.name]) for wheel in wheels if not spec.complete and wheel.name not in pinned
+    ]
     for asker, texts in askers:
         for need in parsed_requirements(text for text in texts if project_of(text) in provided):
             found = provided[project_of(need.name)]
@@ -55,7 +56,7 @@ def require_compatible(
                     + (f", which {top} requires," if top != asker.name else "")
                     + " needs"
                 )
-            raise CheckError(
+            raise ConflictError(
                 f"{who} {need.name}{need.specifier}, and {_bringer(found.package, spec, conda)} gives {found.version}.",
                 f"Pin a version of {need.name} that suits both among the conda dependencies, or another release"
                 f" of {asker.name if asker else need.name} among pip's.",

@@ -13,18 +13,16 @@ from mlperf_harness.formats.lock import Lock, Package, Source, Spec, Substitutio
 from mlperf_harness.formats.recipe import Platform
 from mlperf_harness.registry.readers.request import SpecRequest
 from mlperf_harness.registry.resolve.attempt import Attempt
-from mlperf_harness.registry.resolve.frozen import without_machine_packages
+from mlperf_harness.registry.resolve.frozen import as_installed, lists_all, without_machine_packages
 from mlperf_harness.registry.resolve.index import CondaIndex
 from mlperf_harness.registry.resolve.pins import TORCH
 from mlperf_harness.registry.resolve.pypi import (
+    ConflictError,
     NoReleaseError,
+    OtherPythonError,
     Target,
 )
-from mlperf_harness.registry.resolve.releases import (
-    RELEASED,
-    OtherPythonError,
-    pythons_as_of,
-)
+from mlperf_harness.registry.resolve.releases import RELEASED, pythons_as_of
 from mlperf_harness.registry.resolve.sources import BuildError, WheelBuilder
 from mlperf_harness.registry.wheels import minor_version, wheel_tags
 
@@ -71,6 +69,7 @@ class Resolver:
         pythons = [self.python] if self.python in spec.pythons else pythons_as_of(spec.pythons, self.as_of)
         plain = without_machine_packages(spec)
         notes: list[Substitution] = []
+        conflict: ConflictError | None = None
         while True:
             conda = plain.conda
             if pythons:
@@ -96,6 +95,19 @@ class Resolver:
                 reason = "PyPI does not have that release."
                 notes.append(Substitution(asked=release, used="conda-forge's build of it", reason=reason))
                 plain = plain.replace(conda=(*plain.conda, release))
+            except ConflictError as error:
+                if conflict or not (installed := as_installed(plain)):
+                    raise conflict or error from None
+                plain, conflict = installed, error
+        if conflict:
+            if not lists_all(plain, lock):
+                raise conflict
+            reason = (
+                f"The files list a whole environment, which pip leaves in such a state. {conflict.message}"
+            )
+            notes.append(
+                Substitution(asked="a set of pins that conflict", used="those very pins", reason=reason)
+            )
         self.python = self.python or lock.python
         substitutions = tuple(dict.fromkeys([*notes, *lock.substitutions]))
         return Resolution(lock.replace(spec=spec.digest, substitutions=substitutions), tuple(attempt.unbuilt))

@@ -2,8 +2,9 @@
 
 import re
 
-from mlperf_harness.formats.lock import Spec, Substitution
+from mlperf_harness.formats.lock import Lock, Spec, Substitution
 from mlperf_harness.registry.readers.requirements import project_of
+from mlperf_harness.registry.resolve.torch import CUDA_WHEEL
 
 _LEFT_OUT = {
     r"pkg-resources": "Debian's pip lists it by mistake. It is a part of setuptools.",
@@ -15,6 +16,7 @@ _LEFT_OUT = {
     r"conda|conda-build|conda-libmamba-solver|libmambapy|anaconda-.*|navigator-updater|menuinst"
     r"|mkl-(fft|random|service)": "It is a part of the author's conda.",
 }
+_FEWEST_PINS = 10  # a shorter list may well be written by hand, and its conflict be a mistake
 
 
 def without_machine_packages(spec: Spec) -> Spec:
@@ -40,3 +42,25 @@ def without_machine_packages(spec: Spec) -> Spec:
         else:
             kept.append(text)
     return spec.replace(pypi=tuple(kept), substitutions=tuple(notes))
+
+
+def as_installed(spec: Spec) -> Spec | None:
+    """The spec with pins that hold whatever other packages ask for, or None if `pip freeze` cannot have written it.
+
+    pip lets one installation break the requirements of an earlier one, so working environments often conflict.
+    """
+    pins = tuple(text for text in spec.pypi if re.fullmatch(r"[^<>=!~;]+==[^*,;]+", text))
+    others = tuple(text for text in spec.pypi if text not in pins)
+    exported = [text for text in spec.conda if text.count("=") == 2 and not text.startswith("python=")]
+    if spec.lock_file or spec.pinned or not pins or len(pins) + len(exported) < _FEWEST_PINS:
+        return None
+    if any(project_of(text) not in spec.released_by for text in others):
+        return None
+    return spec.replace(pypi=others, pinned=pins)
+
+
+def lists_all(spec: Spec, lock: Lock) -> bool:
+    """Whether a spec names nearly all of its lock's wheels. One from another system lacks the few of Linux's own."""
+    wheels = [p.name for p in lock.packages if p.origin == "pypi" and not CUDA_WHEEL.fullmatch(p.name)]
+    named = {"pip", "setuptools", "wheel", *map(project_of, (*spec.pypi, *spec.pinned))}
+    return 10 * sum(name not in named for name in wheels) <= len(wheels)

@@ -6,7 +6,7 @@ will do.
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -28,8 +28,12 @@ ON_THE_CPU = "The run is on the CPU. `torch_build: original` keeps what the file
 NO_SUCH_VERSION = "conda-forge has no build of that version that fits."
 
 _PYPI_NAMES = {conda: pypi for pypi, conda in TORCH.items()} | {
+    **{f"python-{name}": name for name in ("fastjsonschema", "flatbuffers", "librt", "lmdb", "xxhash")},
+    "brotli-python": "brotli",
+    "dask-core": "dask",
     "msgpack-python": "msgpack",
     "pyg": "torch-geometric",
+    "pyqt": "pyqt5",
     "pytables": "tables",
     "python-graphviz": "graphviz",
     "python-tzdata": "tzdata",
@@ -110,32 +114,39 @@ def with_choices(
         {text for spec in asked if spec.version or spec.build for text in (spec.text, spec.by_version)}
     )
     matches = dict(zip(texts, index.matches(texts, platform), strict=True))
+    r_base = next((spec.pinned_version for spec in asked if spec.name == "r-base"), "")
+    # Builds for another R are set aside here, since the solver would need one try for each package.
+    own_r = "".join(r_base.split(".")[:2])
+    other_r = re.compile(rf"r(?!{own_r})\d\d")
+
+    def offered(text: str) -> list[Build]:
+        builds = matches[text] if text in matches else index.matches([text], platform)[0]
+        return [build for build in builds if not other_r.match(build.build)]
+
     return [
-        _pin(spec, matches, index, platform, exported) if spec.text in matches else Pin(spec, (spec.text,))
-        for spec in asked
+        _pin(spec, offered, exported) if spec.text in matches else Pin(spec, (spec.text,)) for spec in asked
     ]
 
 
-def _pin(
-    spec: CondaSpec, matches: Mapping[str, list[Build]], index: CondaIndex, platform: Platform, exported: bool
-) -> Pin:
-    found = [text for text in dict.fromkeys([spec.text, spec.by_version]) if matches[text]]
-    version = spec.pinned_version
+def _pin(spec: CondaSpec, offered: Callable[[str], list[Build]], exported: bool) -> Pin:
+    found = [text for text in dict.fromkeys([spec.text, spec.by_version]) if offered(text)]
+    version, is_r = spec.pinned_version, spec.name.startswith("r-")
     # CRAN's releases are built for only some versions of R, so an exact one may have to yield too.
-    may_yield = version and (exported or (spec.name.startswith("r-") and spec.version.startswith("==")))
+    may_yield = version and (exported or (is_r and spec.version.startswith("==")))
     if found and not may_yield:
         return Pin(spec, tuple(found))
     if spec.name in ("python", "r-base"):
         return Pin(spec, (*found, f"{spec.name}={minor_version(version)}" if version else spec.text))
-    nearest = (f"{spec.name}<={version}", spec.name)
-    if spec.name.startswith("r-"):
-        return Pin(spec, (*found, *nearest) if may_yield else (spec.text,))
-    builds = matches[spec.by_version] or index.matches([spec.name], platform)[0]
-    if _is_python_project(spec, builds) and (found or _is_on_pypi(spec)):
+    builds = offered(spec.by_version) or offered(spec.name)
+    if not is_r and _is_python_project(spec, builds) and (found or is_on_pypi(spec)):
         return Pin(spec, (*found, None), _pypi_name(spec) + _pypi_version(spec))
-    if may_yield:
-        return Pin(spec, (*found, *(nearest if builds else ()), None))
-    return Pin(spec, (spec.text,))  # the solver says what is wrong with it
+    if not may_yield:
+        return Pin(spec, (spec.text,))  # the solver says what is wrong with it
+    older = [text for text in [f"{spec.name}<={version}"] if offered(text)]
+    newer = [f"{spec.name}<={build.version}" for build in offered(f"{spec.name}>{version}")[:1]]
+    if not exported:
+        return Pin(spec, (*found, *older, *newer, spec.name))
+    return Pin(spec, (*found, *older, *newer, *([spec.name] if builds else []), None))
 
 
 def _is_python_project(spec: CondaSpec, builds: Sequence[Build]) -> bool:
@@ -150,10 +161,14 @@ def _pypi_name(spec: CondaSpec) -> str:
 
 
 def _pypi_version(spec: CondaSpec) -> str:
+    if (
+        spec.pinned_version.count(".") >= 2
+    ):  # only a pin without a wildcard can take a release that was yanked
+        return f"=={spec.pinned_version}"
     return f"=={spec.version}" if spec.version[:1].isdigit() else spec.version.strip("*")
 
 
-def _is_on_pypi(spec: CondaSpec) -> bool:
+def is_on_pypi(spec: CondaSpec) -> bool:
     try:
         wanted = SpecifierSet(_pypi_version(spec))
     except InvalidSpecifier:

@@ -12,11 +12,13 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import parse_wheel_filename
 from uv import find_uv_bin
 
 from mlperf_harness.containers.indexes import EXTRA_INDEX, extra_indexes, index_files, pypi_index
 from mlperf_harness.formats.errors import CheckError, MachineError
+from mlperf_harness.formats.limits import MIB
 from mlperf_harness.formats.lock import Package, Spec
 from mlperf_harness.formats.recipe import Platform
 from mlperf_harness.host.download import shown_url
@@ -24,9 +26,16 @@ from mlperf_harness.host.hashing import copy_file
 from mlperf_harness.host.home import cache_dir
 from mlperf_harness.host.scratch import scratch
 from mlperf_harness.host.store import PACKAGES
+from mlperf_harness.registry.readers.request import PYTHONS
 from mlperf_harness.registry.readers.requirements import project_of
 from mlperf_harness.registry.wheels import GLIBC, MACHINES, applies, minor_version, wheel_tags
 
+CHOOSE_PYTHON = (
+    "Choose one of those in a .python-version file beside the requirements (or as `python=` in an"
+    " environment.yml), or allow another release."
+)
+_ELSEWHERE = f"If it comes from another index, name that in {EXTRA_INDEX}."
+QUICK_TO_BUILD = MIB  # a larger source, such as numpy's, takes an hour under a newer Python, and then fails
 UNKNOWN_SIZE = 8 * 2**30
 """Stands for a wheel's size until it is fetched, if its index gives none."""
 
@@ -47,6 +56,20 @@ class NoReleaseError(CheckError):
         self.project, self.version = project, version
 
 
+class OtherPythonError(CheckError):
+    """A release has wheels, but only for other Pythons."""
+
+    def __init__(
+        self, message: str, remedy: str = "", release: str = "", pythons: Sequence[str] = ()
+    ) -> None:
+        super().__init__(message, remedy)
+        self.release, self.pythons = release, pythons
+
+
+class ConflictError(CheckError):
+    """Two requirements rule each other out."""
+
+
 @dataclass(frozen=True)
 class Target:
     """What wheels are chosen for."""
@@ -55,6 +78,8 @@ class Target:
     """In full, such as `3.12.4`."""
     platform: Platform
     as_of: date | None = None
+    other_pythons: Sequence[str] = ()
+    """Those that the files would allow too, such as `3.11`."""
 
     def holds(self, requirement: str) -> bool:
         return ";" not in requirement or applies(Requirement(requirement).marker, self.python, self.platform)
@@ -65,7 +90,7 @@ class Target:
         No date applies to a lock file's pins, since a wheel can be uploaded long after its release.
         """
         return spec.released_by.get(project) or (
-            None if spec.pinned or (spec.versions and spec.lock_file) else self.as_of
+            None if spec.lock_file and (spec.pinned or spec.versions) else self.as_of
         )
 
 
@@ -157,39 +182,69 @@ def _failure(printed: str, spec: Spec, target: Target) -> Exception:
             f"The package index cannot be read: {reason}", "Check the network, or set MLPERF_PYPI_INDEX."
         )
     python = minor_version(target.python)
+    reason = re.sub(r"^.*?No solution found when resolving dependencies:?( cause:| ╰─▶)? ", "", reason)
     message = f"The requirements cannot be met for {target.platform} with Python {python}: {reason}"
     if found := re.search(
-        r"Wheels are (?:required|available) for `([^`]+)`|we only found wheels for `([^`]+)`", reason
-    ):
-        return NoWheelError(message, project=found[1] or found[2])
+        r"(?:Wheels are (?:required|available)|we only found wheels) for `([^`]+)`", reason
+    ) or re.search(r"([\w.-]+)(?:[<>=][\w.,<>=*+]+)? ha(?:s|ve) no wheels with a matching", reason):
+        return NoWheelError(message, project=found[1])
     if re.search(r"==[\w.]+\+\w|not found in the package registry", reason):
-        return CheckError(message, f"If it comes from another index, name that in {EXTRA_INDEX}.")
+        return CheckError(message, _ELSEWHERE)
     if not target.last_day(spec) and (
         found := re.search(r"there is no version of ([\w.-]+)==([\w.]*\w)", reason)
     ):
         remedy = f"PyPI never had that release, or has deleted it. Pin another, or name its index in {EXTRA_INDEX}."
         return NoReleaseError(message, remedy, found[1], found[2])
+    if found := re.search(r"([\w.-]+==[\w.]+) depends on Python(>=?3\.\d+)", reason):
+        pythons = [python for python in PYTHONS if f"{python}.99" in SpecifierSet(found[2])]
+        return OtherPythonError(message, CHOOSE_PYTHON.replace("of those", "that fits"), found[1], pythons)
     if spec.versions and spec.lock_file:
         return CheckError(
             message, f"Versions are held to {spec.lock_file}. `ignore_lock_files: true` frees them."
         )
-    return CheckError(message)
+    return ConflictError(message, "Change one of those requirements.")
 
 
 def _best_wheel(entry: dict[str, Any], spec: Spec, target: Target) -> Package:
     name, order = entry["name"], wheel_tags(target.python, target.platform)
-    hashes, usable = spec.hashes.get(name, ()), []
+    ranked = []
     for wheel in entry.get("wheels", ()):
         file = wheel.get("name") or unquote(urlsplit(wheel["url"]).path).rpartition("/")[2]
-        sha256 = wheel.get("hashes", {}).get("sha256")
         fitting = [order.index(tag) for tag in parse_wheel_filename(file)[3] if tag in order]
-        if fitting and sha256 and (not hashes or sha256 in hashes):
-            usable.append((min(fitting), file, sha256, wheel.get("size") or UNKNOWN_SIZE))
+        if fitting and (sha256 := wheel.get("hashes", {}).get("sha256")):
+            ranked.append((min(fitting), file, sha256, wheel.get("size") or UNKNOWN_SIZE))
+    usable = [
+        Package(name=name, version=entry["version"], origin="pypi", file=file, sha256=sha256, bytes=size)
+        for _, file, sha256, size in sorted(ranked)
+    ]
     if not usable:
-        wanted = f"one of the hashes that {spec.lock_file or '--hash'} gives" if hashes else "a SHA-256"
-        message = f"{name} {entry.get('version')} has no wheel for {target.platform} with {wanted}."
-        if entry.get("sdist", {}).get("hashes", {}).get("sha256") in hashes:
-            raise NoWheelError(message, project=name)  # its wheels came after the lock file was made
-        raise CheckError(message, f"If it comes from another index, name that in {EXTRA_INDEX}.")
-    _, file, sha256, size = min(usable)
-    return Package(name=name, version=entry["version"], origin="pypi", file=file, sha256=sha256, bytes=size)
+        raise CheckError(
+            f"{name} {entry.get('version')} has no wheel for {target.platform} with a SHA-256.", _ELSEWHERE
+        )
+    hashes = spec.hashes.get(name)
+    return next((w for w in usable if not hashes or w.sha256 in hashes), None) or _unlisted(
+        usable[0], spec, target
+    )
+
+
+def _unlisted(wheel: Package, spec: Spec, target: Target) -> Package:
+    """Decide about a wheel that fits, when the files give only the hashes of other files.
+
+    pip's lock files list what one machine took, and any lock file lacks the wheels that were uploaded after it.
+    """
+    release, giver = f"{wheel.name} {wheel.version}", spec.lock_file or "--hash"
+    message = f"{release} has no wheel for {target.platform} with one of the hashes that {giver} gives."
+    files = [file for file in index_files(wheel.name) if file.version == wheel.version]
+    listed = [file for file in files if file.sha256 in spec.hashes[wheel.name]]
+    pythons = sorted({f"3.{n}" for file in listed for n in re.findall(r"-cp3(\d+)-cp3", file.name)})
+    if minor_version(target.python) not in pythons and set(pythons) & set(target.other_pythons):
+        raise OtherPythonError(message, "", f"{release} as {giver} lists it", pythons)
+    # A listed file shows that the index which has the wheel is the one that the author used.
+    origins = {file.is_extra for file in files if file.sha256 == wheel.sha256}
+    may_stand_in = spec.lock_file and any(file.is_extra in origins for file in listed)
+    sources = [file for file in listed if not file.name.endswith(".whl")]
+    if sources and not (may_stand_in and (sources[0].bytes or 0) >= QUICK_TO_BUILD):
+        raise NoWheelError(message, project=wheel.name)
+    if not may_stand_in:
+        raise CheckError(message, f"The hashes are those of {listed[0].name}." if listed else _ELSEWHERE)
+    return wheel

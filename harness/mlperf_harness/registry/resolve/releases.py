@@ -16,10 +16,15 @@ from packaging.utils import (
 
 from mlperf_harness.containers.indexes import IndexFile, index_files
 from mlperf_harness.formats.errors import CheckError
-from mlperf_harness.formats.limits import MIB
 from mlperf_harness.formats.lock import Spec
 from mlperf_harness.registry.readers.requirements import project_of
-from mlperf_harness.registry.resolve.pypi import NoWheelError, Target
+from mlperf_harness.registry.resolve.pypi import (
+    CHOOSE_PYTHON,
+    QUICK_TO_BUILD,
+    NoWheelError,
+    OtherPythonError,
+    Target,
+)
 from mlperf_harness.registry.wheels import minor_version, wheel_tags
 
 RELEASED = {
@@ -33,17 +38,6 @@ RELEASED = {
     "3.14": date(2025, 10, 7),
 }
 _UNTIL_WHEELS_APPEAR = timedelta(days=180)
-_QUICK_TO_BUILD = MIB  # a larger source, such as numpy's, takes an hour under a newer Python, and then fails
-
-
-class OtherPythonError(CheckError):
-    """A release has wheels, but only for other Pythons."""
-
-    def __init__(
-        self, message: str, remedy: str = "", release: str = "", pythons: Sequence[str] = ()
-    ) -> None:
-        super().__init__(message, remedy)
-        self.release, self.pythons = release, pythons
 
 
 def pythons_as_of(pythons: Sequence[str], day: date | None) -> list[str]:
@@ -57,10 +51,8 @@ def pythons_as_of(pythons: Sequence[str], day: date | None) -> list[str]:
     return sorted(pythons, key=lambda python: (RELEASED[python] > ready, abs(RELEASED[python] - ready)))
 
 
-def source_to_build(
-    error: NoWheelError, spec: Spec, target: Target, other_pythons: Sequence[str]
-) -> IndexFile:
-    """The release's source distribution, unless one of `other_pythons` would need no build."""
+def source_to_build(error: NoWheelError, spec: Spec, target: Target) -> IndexFile:
+    """The release's source distribution, unless another Python that the files allow would need no build."""
     project, wanted, day = error.project, _wanted(spec, error, target), target.last_day(spec, error.project)
     files = [file for file in index_files(project) if not day or not file.uploaded or file.uploaded <= day]
     if project in spec.versions:
@@ -72,12 +64,11 @@ def source_to_build(
     version = max(wanted.filter(sources), default=None)
     pythons = _pythons_with_wheels(files, SpecifierSet(f"=={version}") if version else wanted, target)
     own = minor_version(target.python)
-    is_quick = version is not None and (sources[version].bytes or _QUICK_TO_BUILD) < _QUICK_TO_BUILD
-    if pythons and own not in pythons and (not is_quick or set(pythons) & set(other_pythons)):
+    is_quick = version is not None and (sources[version].bytes or QUICK_TO_BUILD) < QUICK_TO_BUILD
+    if pythons and own not in pythons and (not is_quick or set(pythons) & set(target.other_pythons)):
         raise OtherPythonError(
             f"{project}{wanted} has wheels for Python {', '.join(pythons)}, and the environment has {own}.",
-            "Choose one of those in a .python-version file beside the requirements (or as `python=` in an"
-            " environment.yml), or allow another release.",
+            CHOOSE_PYTHON,
             f"{project}{wanted}",
             pythons,
         )

@@ -90,6 +90,8 @@ def cpu_wheels(spec: Spec, named: Sequence[str], solve: Solve, conda: CondaSolve
     lean = _without_cuda(spec) if "torch" in map(project_of, (*spec.pypi, *spec.pinned)) else spec
     packages = solve(lean, ())
     family = [package for package in packages if package.name in TORCH]
+    if family and "pytorch" in (build.name for build in conda.solve().builds):
+        return _beside_conda_torch(spec, packages, family, conda)
     if "torch" not in (package.name for package in family):
         return Wheels(packages if lean == spec else solve(spec, ()))
     has_cuda = target.platform == "linux-64" or any(
@@ -119,6 +121,38 @@ def cpu_wheels(spec: Spec, named: Sequence[str], solve: Solve, conda: CondaSolve
     ):
         notes += [Substitution(asked=name, reason=ON_THE_CPU) for name in dropped]
     return replace(found, substitutions=tuple(notes), changed_to_cpu=bool(notes))
+
+
+def _beside_conda_torch(
+    spec: Spec, packages: Sequence[Package], family: Sequence[Package], conda: CondaSolver
+) -> Wheels:
+    """Take torch's companions from conda-forge too, since PyPI's are compiled against PyPI's torch and CUDA."""
+    version = next(build.version for build in conda.solve().builds if build.name == "pytorch")
+    specs, notes, packages = [f"pytorch =={version}"], [], list(packages)
+    pinned = {project_of(text) for text in (*spec.pypi, *spec.pinned) if "==" in text} | spec.versions.keys()
+    for package in (package for package in family if package.name != "torch"):
+        asked = f"{package.name} {package.version}" if package.name in pinned else package.name
+        reason = f"conda-forge has no build of it for its torch {version}, under which its compiled parts may not load."
+        note = Substitution(asked=asked, used="PyPI's wheel", reason=reason)
+        # Another minor release of a companion belongs to another torch, and that is a conflict to report.
+        wanted = (
+            [f"=={package.version}", f"{minor_version(package.version)}.*"]
+            if package.name in pinned
+            else ["*"]
+        )
+        for text in (f"{package.name} {versions} *cpu*" for versions in wanted):
+            with suppress(UnsolvableError):
+                [build] = (
+                    build for build in conda.solve([*specs, text]).builds if build.name == package.name
+                )
+                note = Substitution(
+                    asked=asked, used=f"conda-forge's CPU build of {build.version}", reason=ON_THE_CPU
+                )
+                specs.append(text)
+                packages.remove(package)
+                break
+        notes.append(note)
+    return Wheels(packages, tuple(specs), tuple(notes), changed_to_cpu=len(specs) > 1)
 
 
 def _without_cuda(spec: Spec) -> Spec:
