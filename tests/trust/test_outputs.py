@@ -4,12 +4,14 @@ import pytest
 
 from mlperf_harness.formats.contents import Place, Reading
 from mlperf_harness.formats.measures import Metric
+from mlperf_harness.trust.agreement import same_bits
 from mlperf_harness.trust.caveats import caveats
-from mlperf_harness.trust.outputs import compared, described
+from mlperf_harness.trust.grading import recomputed
+from mlperf_harness.trust.outputs import compared, described, stated_changes
 from mlperf_harness.trust.pairs import RunPair, other_changes, scored_from_withheld
 from mlperf_harness.trust.registered import RegistryMatch
 from mlperf_harness.trust.verdicts import decide
-from trust.values import RECIPE, run, sha, span, with_metrics
+from trust.values import RECIPE, run, scored, sha, span, with_metrics
 
 STAMPED = Reading(digests=(sha("content"), sha("content")), metadata=("zip times",))
 DATED = RECIPE.replace(deterministic=("runs/*/weights.bin",))
@@ -94,3 +96,25 @@ def test_a_difference_says_where_it_is_and_what_was_left_unread():
         "Only the rerun wrote it.",
     ]
     assert not any(output.equal for output in outputs)
+
+
+def test_reference_runs_are_compared_by_the_content_digests_in_their_reports():
+    def report(day, bits, content):
+        name = f"{day}/weights.bin"
+        return run(DATED, outputs={name: bits}).report.replace(
+            content_digests={name: sha(content)} if content else {}
+        )
+
+    stored = report(MONDAY, "a", "content")
+    assert same_bits(stored, report(TUESDAY, "b", "content"))
+    assert same_bits(stored, report(TUESDAY, "a", None))
+    assert stated_changes(stored, report(TUESDAY, "b", "other")) == [f"{MONDAY}/weights.bin"]
+    assert not same_bits(report(MONDAY, "a", None), report(MONDAY, "b", None))
+
+
+def test_grading_accepts_a_recomputed_output_that_differs_only_in_metadata():
+    def status(readings):
+        return recomputed(run(), RECIPE, scored(), scored(), written, True, readings).status
+
+    written = {"weights.bin": sha("stamped later"), "predictions.npy": sha("predictions")}
+    assert (status({"weights.bin": STAMPED}), status({})) == ("pass", "fail")

@@ -35,9 +35,10 @@ from mlperf_harness.registry.evidence import (
 from mlperf_harness.registry.load import Registry
 from mlperf_harness.registry.protocol import DerivedTarget, Protocol, derive, read_protocol
 from mlperf_harness.results.run import Run, earlier_folders, reusable_runs
-from mlperf_harness.trust.agreement import changed_outputs, same_bits, why_bits_may_differ, within
+from mlperf_harness.trust.agreement import same_bits, why_bits_may_differ, within
 from mlperf_harness.trust.bounds import functional_problems
 from mlperf_harness.trust.grading import TARGET
+from mlperf_harness.trust.outputs import stated_changes
 from mlperf_harness.trust.runs import work
 
 STORED = Rule("reference.stored", "Every seed ran and passed its functional checks, and is kept as evidence.")
@@ -313,13 +314,17 @@ def compare(protocol: Protocol, stored: Report, rerun: Report) -> Finding:
     before, now = value_of(stored, protocol.metric), value_of(rerun, protocol.metric)
     seen = f"Seed {stored.seed} gives {protocol.metric} = {now}, and the evidence has {before}."
     if same_bits(stored, rerun):
-        return REPRODUCES.passes(name, f"{seen} The bits are the same.", identical=True)
+        exact = stored.deterministic_outputs == rerun.deterministic_outputs
+        how = (
+            "The bits are the same."
+            if exact
+            else "The outputs differ only in metadata, or in times in their names."
+        )
+        return REPRODUCES.passes(name, f"{seen} {how}", identical=True)
     # Evidence that was carried over stands for the present recipe, whatever its own run's was.
     excuse = next(why_bits_may_differ(stored.replace(execution_digest=rerun.execution_digest), rerun), None)
     if (excuse := excuse if stored.deterministic_outputs else "it declares no deterministic output") is None:
-        changed = changed_outputs(stored.deterministic_outputs, rerun.deterministic_outputs) or [
-            protocol.metric
-        ]
+        changed = stated_changes(stored, rerun) or [protocol.metric]
         return REPRODUCES.fails(name, f"{seen} The bits differ in: {', '.join(changed)}.", identical=False)
     if not within(before, now, tolerance):
         return REPRODUCES.fails(name, f"{seen} That is past the tolerance of {tolerance:g}.", identical=False)

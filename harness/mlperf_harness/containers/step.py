@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,7 +51,7 @@ def run_container(
 ) -> StepOutcome:
     """Run a container to its end, and raise an error if it fails.
 
-    Logs go to `logs/<name>.*`, whatever happens. `notice` picks what to keep of a long standard output.
+    Logs go to `logs/<name>.*`, whatever happens. `notice` picks what to keep of a long log.
     """
     (logs / name).parent.mkdir(parents=True, exist_ok=True)
     with progress(label) as advance, ExitStack() as stack:
@@ -123,7 +124,7 @@ class _Log:
             stack.enter_context((logs / f"{name}.{kind}").open("wb"))
             for kind in ("stdout.log", "stderr.log", "events.jsonl")
         )
-        self._out, self._err = BoundedLog(out, notice), BoundedLog(err)
+        self._out, self._err = BoundedLog(out, notice), BoundedLog(err, deepcopy(notice))
         for finish in (self._out.close, self._err.close, self.flush):  # the last one runs first
             stack.callback(finish)
         self._advance = advance

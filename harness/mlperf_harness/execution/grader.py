@@ -23,6 +23,7 @@ from mlperf_harness.host.scratch import scratch
 from mlperf_harness.registry.evidence import registered, verified_baseline
 from mlperf_harness.registry.load import Registry
 from mlperf_harness.registry.plans import plan_workload, source_profile
+from mlperf_harness.results.contents.compare import read_recomputed
 from mlperf_harness.results.plan import Plan
 from mlperf_harness.results.record import make_report
 from mlperf_harness.results.run import Run, raw_outputs
@@ -31,6 +32,7 @@ from mlperf_harness.results.scoring.raw import RawOutputs
 from mlperf_harness.trust import grading as rules
 from mlperf_harness.trust.agreement import why_bits_may_differ
 from mlperf_harness.trust.claims import claim_findings, claim_problems, for_settings, judge_claims
+from mlperf_harness.trust.names import pair_names
 from mlperf_harness.trust.registered import Registered
 from mlperf_harness.trust.runs import unwritten
 from mlperf_harness.trust.stages import GRADE_STAGES, chain_findings
@@ -233,14 +235,15 @@ class Grader:
                 return rules.RECOMPUTE.fails(run.path, message)
             fresh = work / "run/outputs"
             written = {name: sha256_file(fresh / name) for name in list_tree(fresh).files}
-            for name in run.outputs.keys() - written.keys() - run.withheld:
+            readings = read_recomputed(fresh, written, run)
+            for name in run.outputs.keys() - pair_names(written, run.outputs).values() - run.withheld:
                 copy_file(given / name, fresh / name)
             rerun = raw_outputs(work / "run", seen.steps, labels)
             logs = {log.name: log for log in (*run.raw(labels).steps, *rerun.steps)}
             again = _without_timings(recipe, replace(rerun, steps=tuple(logs.values())))
             evaluated = _without_timings(recipe, rerun)
         exact = not any(why_bits_may_differ(run.report, run.report.replace(image=seen.image)))
-        finding = rules.recomputed(run.signed, recipe, submitted, again, written, exact)
+        finding = rules.recomputed(run.signed, recipe, submitted, again, written, exact, readings)
         return finding if finding.blocking else rules.overruled(run.signed, again, evaluated) or finding
 
 

@@ -210,6 +210,8 @@ class Report(Model):
     datasets: tuple[DatasetRecord, ...]
 
     deterministic_outputs: dict[RelativePath, Hex256]
+    content_digests: dict[RelativePath, Hex256] = optional({})
+    """Of those outputs without their known metadata, if it may be a reference run, whose outputs are not kept."""
     weights: tuple[WeightsRecord, ...] = ()
     plots: tuple[Plot, ...] = ()
     claims: tuple[ClaimResult, ...] = optional(())

@@ -19,6 +19,7 @@ from mlperf_harness.formats.report import (
 )
 from mlperf_harness.host.files import list_tree
 from mlperf_harness.host.hashing import sha256_file
+from mlperf_harness.results.contents.compare import reference_digests
 from mlperf_harness.results.pages.run import run_page
 from mlperf_harness.results.pages.tables import report_csv
 from mlperf_harness.results.run import Run, raw_outputs
@@ -85,6 +86,7 @@ def make_report(recipe: Recipe, seen: Observation, folder: Path, labels: Mapping
         datasets=seen.datasets,
         deterministic_outputs=matching(digests, recipe.deterministic),
         claims=claims,
+        content_digests=reference_digests(recipe, folder / "outputs"),
         weights=tuple(WeightsRecord(step=e.step, digest=e.digest) for e in events if isinstance(e, Weights)),
         plots=plots(recipe.series, raw, seen.host.cpu.caches),
         reference_protocol=recipe.quality_target.reference_protocol if recipe.quality_target else None,

@@ -72,7 +72,7 @@ If one of these fails, the verdict is `not-comparable`:
 
 With 16 to 26 met:
 
-27. The verdict is `identical` if all deterministic outputs are the same bit for bit, all quality metrics are equal, and
+27. The verdict is `identical` if all deterministic outputs are equal (outputs.py), all quality metrics are equal, and
     at least one of those outputs is evidence: not empty, not older than the run, and no copy of a file that the run was
     given. An output that equals a sealed file, such as an expected result, is not a copy if the rerun wrote it before
     opening that file.  [reproduce.bits]
@@ -81,12 +81,14 @@ With 16 to 26 met:
 29. The command exits with 0 for those two verdicts only, and only if the original had passed and whatever --require and
     --max-slowdown ask for is met. A result's `unmet` lists what is not.
 
-Several commands share three rules, each of which is written in one place:
+Several commands share four rules, each of which is written in one place:
 
 - Equal bits are promised when `agreement.why_bits_may_differ` finds no reason: one recipe, on the CPU, with portable
   numerics on x86-64.
-- Two runs agree by `agreement.changed_outputs` for their outputs, and by `agreement.within` for their metrics. Two
-  metrics are equal if they differ by less than one part in 10^12, as two hosts' sums may.
+- Two outputs are equal by `outputs.compared`: their names are equal but for dates and times (names.py), and they have
+  the same bits, or both were read to the end and differ only in known metadata.
+- Two runs' metrics agree by `agreement.within`. Two metrics are equal if they differ by less than one part in 10^12,
+  as two hosts' sums may.
 - An earlier run stands in for a new one if `runs.reuse_problem` finds nothing and `runs.work` is equal. An
   earlier instance of a stage does if the user's own key signed it, and `may_reuse` in stages.py agrees.
 """

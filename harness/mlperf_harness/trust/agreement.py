@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from mlperf_harness.formats.recipe import Platform, Recipe
 from mlperf_harness.formats.report import DatasetRecord, Report
+from mlperf_harness.trust.outputs import stated_changes
 
 _EMPTY = hashlib.sha256().hexdigest()
 
@@ -72,7 +73,7 @@ def same_bits(first: Report, second: Report) -> bool:
     """
     return (
         bool(set(first.deterministic_outputs.values()) - {_EMPTY})
-        and not changed_outputs(first.deterministic_outputs, second.deterministic_outputs)
+        and not stated_changes(first, second)
         and first.quality.metric == second.quality.metric
         and same_value(first.quality.value, second.quality.value)
     )

@@ -9,8 +9,9 @@ from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.formats.report import NOTICE, Baseline, Report
 from mlperf_harness.formats.scores import Score
 from mlperf_harness.formats.workloads import PUBLIC_SCENARIOS, PUBLIC_STATUSES, SharedCheckpoint
-from mlperf_harness.trust.agreement import changed_outputs, same_value, why_bits_may_differ, within
+from mlperf_harness.trust.agreement import same_value, why_bits_may_differ, within
 from mlperf_harness.trust.names import files_named, scored_files
+from mlperf_harness.trust.outputs import Readings, compared
 from mlperf_harness.trust.runs import InspectedRun, SignedRun, claims, contradictions, false_page, matching
 from mlperf_harness.trust.timings import adds_up
 
@@ -300,7 +301,13 @@ def lineage_problem(run: SignedRun, source: SignedRun | None, wanted: SharedChec
 
 
 def recomputed(
-    run: SignedRun, expected: Recipe, submitted: Score, again: Score, written: Mapping[str, str], exact: bool
+    run: SignedRun,
+    expected: Recipe,
+    submitted: Score,
+    again: Score,
+    written: Mapping[str, str],
+    exact: bool,
+    readings: Readings | None = None,
 ) -> Finding:
     """Compare a submission with what its evaluation steps gave when the grader ran them again.
 
@@ -309,7 +316,7 @@ def recomputed(
     """
     scored = [metric.file for metric in expected.metrics.values() if metric.file and metric.kind == "quality"]
     watched = matching(written, [*expected.deterministic, *([] if exact else scored)])
-    changed = [name for name in changed_outputs(watched, run.outputs) if name in watched]
+    changed = [o.name for o in compared(watched, run.outputs, readings or {}) if o.original and not o.equal]
     stated = {metric.name: metric.value for metric in submitted.metrics}
     wrong = [
         f"{ours.name} is {ours.value} from the checkpoint, and {stated[ours.name]} from the submitted outputs"

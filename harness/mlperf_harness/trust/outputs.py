@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from mlperf_harness.formats.contents import Reading
+from mlperf_harness.formats.report import Report
 from mlperf_harness.formats.reproduction import OutputComparison
 from mlperf_harness.trust.names import pair_names
 
@@ -39,6 +40,17 @@ def _judged(name: str, original: str, partner: str, rerun: str, reading: Reading
     if reading.digests and reading.digests[0] == reading.digests[1] and reading.metadata:
         return output.replace(metadata=reading.metadata)
     return output.replace(places=reading.places, more_places=reading.more_places, unread=reading.problem)
+
+
+def stated_changes(first: Report, second: Report) -> list[str]:
+    """The deterministic outputs that differ by two reports' own word, which is all there is of reference runs."""
+    changed = []
+    for output in compared(first.deterministic_outputs, second.deterministic_outputs, {}):
+        theirs = first.content_digests.get(output.name)
+        ours = second.content_digests.get(output.rerun_name or output.name)
+        if not (output.equal or (theirs and theirs == ours)):
+            changed.append(output.name)
+    return changed
 
 
 def listed(names: list[str], unnamed: int = 0) -> str:

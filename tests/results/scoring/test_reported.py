@@ -93,7 +93,7 @@ def test_nan_and_infinity_fail_even_after_a_good_number(read, metric, content, c
         (CSV, 'epoch,loss\n1,"1,234"\n', "log.csv:2 is '1,234'"),
         (CSV, "loss,loss\n1,2\n", "exactly one column"),
         (STDOUT, "loss: 93%\n", "'93%', not a plain number"),
-        (STDOUT, "done\n", "nothing on standard output matches"),
+        (STDOUT, "done\n", "nothing on standard output or standard error matches"),
         (DIGITS, "epoch 1 loss 1e-4\n", "takes '1' out of the number '1e-4'"),
         (STDOUT | {"pattern": r"loss (\d+)"}, "loss 0.5\n", "takes '0' out of the number '0.5'"),
         (STDOUT | {"pattern": "(?:(a{1000}){1000}){1000}"}, "a", "too large"),
@@ -154,3 +154,40 @@ def test_tables_and_settings_that_repeat_the_label_are_no_miss(read):
     later = "    loss      0.91  450\nloss (95% CI): 3\naux_loss null\n"
     assert read(DIGITS | {"pattern": r"loss ([\d.]+)"}, f"loss 0.9\n{later}").value == 0.9
     assert read(DIGITS | {"pattern": r"final,(\d+)"}, "final,913,1000\n").value == 913
+
+
+@pytest.mark.parametrize(
+    ("metric", "out", "err", "expected"),
+    [
+        (STDOUT, "starting\n", "INFO:root:loss: 3\nINFO:root:loss: 0.5\n", 0.5),
+        (STDOUT, "loss: 0.5\n", "50%|## | loss: 3\r", 0.5),
+        (STDOUT | {"options": {"stream": "stderr"}}, "loss: 3\n", "loss: 0.5\n", 0.5),
+        (STDOUT | {"options": {"stream": "stdout"}}, "", "loss: 0.5\n", "nothing on standard output matches"),
+        (STDOUT | {"options": {"stream": "both"}}, "loss: 3\n", "", "must be 'stdout' or 'stderr'"),
+        (DIGITS, "", "epoch 1 loss 3\nepoch 2 loss nan\n", "standard error says 'loss nan'"),
+        (DIGITS, "epoch 2 loss nan\n", "epoch 1 loss 3\n", "standard output has no number"),
+    ],
+)
+def test_standard_error_is_read_if_standard_output_has_no_match(tmp_path, metric, out, err, expected):
+    (tmp_path / "run.stdout.log").write_text(out)
+    (tmp_path / "run.stderr.log").write_text(err)
+    raw = RawOutputs(tmp_path, {}, (StepLog("run", 1, (), tmp_path / "run.stdout.log"),))
+    found = measure("loss", Metric(**metric), raw)
+    assert expected in found.problem if isinstance(expected, str) else found.value == expected
+
+
+def test_a_wildcard_must_match_exactly_one_file(tmp_path):
+    metric, raw = Metric(scorer="json", file="runs/*/m.json", key="loss"), RawOutputs(tmp_path, {}, ())
+    found = []
+    for day in "123":
+        found.append(measure("loss", metric, raw))
+        (tmp_path / "runs" / day).mkdir(parents=True)
+        (tmp_path / "runs" / day / "m.json").write_text('{"loss": 0.5}')
+    assert [(one.value, one.problem) for one in found] == [
+        (None, "no output matches runs/*/m.json"),
+        (0.5, ""),
+        (
+            None,
+            "runs/*/m.json matches 2 outputs, and a metric is read from one: runs/1/m.json, runs/2/m.json",
+        ),
+    ]

@@ -16,6 +16,7 @@ from mlperf_harness.registry.protocol import (
     read_protocol,
     seeds_problem,
 )
+from mlperf_harness.trust.outputs import stated_changes
 
 EVIDENCE = Rule("audit.evidence", "Its reference evidence is intact, and an enrolled key signed it.")
 FRESH = Rule("audit.evidence-fresh", "Its evidence stands for the present recipe.")
@@ -123,8 +124,8 @@ def evidence_findings(subject: Subject) -> Iterator[Finding]:
 
 
 def _ignored_seed(evidence: Evidence) -> Iterator[Problem]:
-    first, *others = (report.deterministic_outputs for report in evidence.reports.values())
-    if first and others and all(outputs == first for outputs in others):
+    first, *others = evidence.reports.values()
+    if first.deterministic_outputs and others and not any(stated_changes(first, other) for other in others):
         message = "every seed gave the same outputs, so the evidence shows no spread."
         yield Problem(f"{_PROTOCOL}.seeds", message, "Make the workload use its seed.", "warns")
 

@@ -19,7 +19,7 @@ from mlperf_harness.results.render.numbers import against, number, seconds
 from mlperf_harness.trust.outputs import described, remarks
 from mlperf_harness.trust.timings import FAR
 
-_MOST_OUTPUTS = 20
+_MOST_OUTPUTS, _MOST_PLACES = 20, 3
 
 
 def signer_text(side: Side) -> str:
@@ -75,7 +75,9 @@ def _output_rows(result: Comparison) -> Iterator[tuple[str, str]]:
     """A row for each output of which there is more to say than that its bits are equal. Differences come first."""
     remarked = sorted(filter(described, result.outputs), key=lambda output: output.equal)
     for output in remarked[:_MOST_OUTPUTS]:
-        yield f"{'Equal' if output.equal else 'Differs'}: {output.name}", described(output)
+        first, rest = output.places[:_MOST_PLACES], len(output.places[_MOST_PLACES:]) + output.more_places
+        heading = f"{'Equal' if output.equal else 'Differs'}: {output.name}"
+        yield heading, described(output.replace(places=first, more_places=rest))
     if more := len(remarked[_MOST_OUTPUTS:]):
         yield "More outputs", f"{more:,}, which the page and `--format json` list."
 

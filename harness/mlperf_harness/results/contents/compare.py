@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mlperf_harness.formats.contents import Reading
+from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.formats.reproduction import OutputComparison
 from mlperf_harness.host.files import list_tree
 from mlperf_harness.host.hashing import sha256_file
@@ -53,8 +54,7 @@ def read_outputs(original: "Run", rerun: "Run", patterns: Sequence[str]) -> Read
         )
         for side, run in zip(named, (original, rerun), strict=True)
     )
-    others = filter(_may_hold_metadata, _requests(theirs, ours))
-    return _read(*named, others=(request.replace(only_digests=True) for request in others))
+    return _read(*named, others=_for_digests(_requests(theirs, ours)))
 
 
 def compare_folders(
@@ -72,6 +72,27 @@ def compare_files(first: Path, second: Path) -> OutputComparison:
     theirs, ours = ({first.name: sha256_file(path)} for path in (first, second))
     readings = {} if theirs == ours else _ask([_request(first.name, first, second)])
     return compared(theirs, ours, readings)[0]
+
+
+def read_recomputed(folder: Path, written: Mapping[str, str], run: "Run") -> Readings:
+    """Read what a step has written again, given as digests by name, beside a run's own outputs."""
+    return _ask(_for_digests(_requests(_Outputs(folder, written), _of_run(run, None))))
+
+
+def same_outputs(first: "Run", second: "Run", patterns: Sequence[str] | None = None) -> bool:
+    """Whether two runs' outputs are all equal. It takes no time to find where they differ."""
+    theirs, ours = _of_run(first, patterns), _of_run(second, patterns)
+    readings = _ask(_for_digests(_requests(theirs, ours)))
+    return all(output.equal for output in compared(theirs.digests, ours.digests, readings))
+
+
+def reference_digests(recipe: Recipe, folder: Path) -> dict[str, str]:
+    """The content digests for the report of a run that may become evidence, of outputs that may hold metadata."""
+    if not (recipe.quality_target and recipe.quality_target.reference_protocol):
+        return {}
+    names = matching(_files(folder), recipe.deterministic)
+    readings = _ask(_for_digests(_request(name, folder / name, folder / name) for name in names))
+    return {name: reading.digests[0] for name, reading in readings.items() if reading.digests}
 
 
 def _files(folder: Path) -> dict[str, str]:
@@ -104,9 +125,13 @@ def _read(
     return readings | _ask([*_requests(theirs, ours, draw_equal), *others])
 
 
-def _may_hold_metadata(request: Request) -> bool:
-    with Path(os.fsdecode(request.first)).open("rb") as file:
-        return reader_of(request.name, file.read(4096)) is not None
+def _for_digests(requests: Iterable[Request]) -> Iterator[Request]:
+    """Ask only whether files are equal. A format with no known metadata then needs no reading."""
+    for request in requests:
+        with Path(os.fsdecode(request.first)).open("rb") as file:
+            start = file.read(4096)
+        if reader_of(request.name, start):
+            yield request.replace(only_digests=True)
 
 
 def _ask(requests: Iterable[Request]) -> dict[str, Reading]:

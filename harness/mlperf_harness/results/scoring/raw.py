@@ -19,6 +19,10 @@ class StepLog:
     events: tuple[Event, ...]
     stdout: Path
 
+    @property
+    def stderr(self) -> Path:
+        return self.stdout.parent / f"{self.stdout.name.removesuffix('stdout.log')}stderr.log"
+
 
 @dataclass(frozen=True)
 class RawOutputs:

@@ -23,6 +23,7 @@ _FLOAT = re.compile(r"[-+]?(\d*\.\d+(e[-+]\d+)?|\de[-+]\d+|inf)")
 """A fraction as Python writes it."""
 _WRAPPER = r"(?:\[|\x1b\[[\d;]{0,20}m|(?:(?:tf\.)?[Tt]ensor|[Aa]rray|np\.float\d\d)\()"
 """What may enclose a value: a bracket, a colour, or the name of a type."""
+_STREAMS = {"stdout": "standard output", "stderr": "standard error"}
 _DELIMITERS = (",", ";", "\t", "|")
 
 
@@ -31,6 +32,7 @@ def declaration_problem(metric: Metric) -> str:
     try:
         if metric.scorer == "stdout":
             _pattern(metric)
+            _streams(metric)
         elif metric.scorer in ("json", "csv"):
             _file(metric)
     except UnscorableError as error:
@@ -170,16 +172,42 @@ def _with_decimal_point(cell: str, metric: Metric, where: str) -> str:
 
 
 def stdout(metric: Metric, raw: RawOutputs) -> float:
-    """The group of the last match of `pattern` on standard output."""
-    logs = [step.stdout for step in raw.steps if step.stdout.is_file()]
-    text = "".join(_printed(read_bytes(log, 2 * limits.LOG_BYTES)) for log in logs)
-    try:
-        last = _last_match(_pattern(metric), text)
-    except TimeoutError as error:
-        raise UnscorableError(f"`pattern` took more than {_PATTERN_SECONDS} s") from error
-    if not last or last[1] is None:
-        raise UnscorableError(f"nothing on standard output matches {metric.pattern!r}")
-    end, number = last.end(1), last[1]
+    """The group of the last match of `pattern` on standard output or, if there is none, on standard error.
+
+    The logs do not say which of two lines on different streams came later, so `options.stream` can name one.
+    """
+    streams = _streams(metric)
+    for stream, name in streams.items():
+        logs = [step.stdout if stream == "stdout" else step.stderr for step in raw.steps]
+        text = "".join(_printed(read_bytes(log, 2 * limits.LOG_BYTES)) for log in logs if log.is_file())
+        try:
+            last = _last_match(_pattern(metric), text)
+        except TimeoutError as error:
+            raise UnscorableError(f"`pattern` took more than {_PATTERN_SECONDS} s") from error
+        if last and last[1] is not None:
+            return _matched_number(last, name)
+        # A result that `pattern` misses, such as nan, must not give way to a progress bar's number.
+        if last or ((label := _stated_label(metric)) and _not_finite(label, text, 0)):
+            raise UnscorableError(f"{name} has no number where {metric.pattern!r} expects one")
+    raise UnscorableError(f"nothing on {' or '.join(streams.values())} matches {metric.pattern!r}")
+
+
+def _streams(metric: Metric) -> Mapping[str, str]:
+    if (chosen := metric.options.get("stream")) is None:
+        return _STREAMS
+    if chosen not in _STREAMS:
+        raise UnscorableError("`options.stream` must be 'stdout' or 'stderr'")
+    return {str(chosen): _STREAMS[str(chosen)]}
+
+
+def _stated_label(metric: Metric) -> str:
+    """The plain words just before the pattern's group."""
+    before = re.sub(r"(?:\\s| )[*+]?$", "", (metric.pattern or "").partition("(")[0])
+    return re.split(r"\\.|[][{}*+?.^|]", before)[-1].strip()
+
+
+def _matched_number(last: "regex.Match[str]", stream: str) -> float:
+    text, end, number = last.string, last.end(1), last[1]
     # A group such as ([\d.]+) takes the 1 of 1e-4, and passes over a later "loss nan" for an earlier number.
     after_integer = r"|,\d+" if number.lstrip("+-").isdecimal() and not _label(last).endswith(",") else ""
     if rest := re.compile(rf"\.?\d+|[eE][-+]?\d+{after_integer}").match(text, end):
@@ -187,10 +215,10 @@ def stdout(metric: Metric, raw: RawOutputs) -> float:
             f"`pattern` takes {number[:40]!r} out of the number {(number + rest[0])[:40]!r}"
         )
     if lost := _not_finite(_label(last), text, end):
-        raise UnscorableError(f"after the last match, standard output says {lost[0].strip()!r}")
+        raise UnscorableError(f"after the last match, {stream} says {lost[0].strip()!r}")
     if missed := _missed_value(last):
         raise UnscorableError(
-            f"after the last match, standard output says {missed!r}, which `pattern` misses;"
+            f"after the last match, {stream} says {missed!r}, which `pattern` misses;"
             " widen it, or tell that line apart with `^` or a longer label"
         )
     return _number(number, "the match")
