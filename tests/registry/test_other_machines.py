@@ -7,7 +7,9 @@ import pytest
 import mlperf_harness
 from mlperf_harness.containers.indexes import index_files
 from mlperf_harness.formats.errors import CheckError
-from registry.authors_files import A, conda_lock, pipfile_lock, pylock, registry
+from mlperf_harness.registry.readers.request import PYTHONS, SpecRequest
+from mlperf_harness.registry.specs import read_environment
+from registry.authors_files import HOST, A, conda_lock, pipfile_lock, pylock, registry, write
 
 
 @pytest.fixture
@@ -127,3 +129,49 @@ def test_conda_lock_under_another_name_is_recorded_as_the_lock_file(choose):
     lock, versions, notes = choose({"locked.yaml": conda_lock(files, {"toml": ("0.10.2", None)})})
     assert (lock.lock_file, versions["six"], versions["toml"]) == ("locked.yaml", "1.13.0", "0.10.2")
     assert "six" not in notes
+
+
+def test_python_and_its_own_modules_are_not_looked_for_on_pypi(choose):
+    lock, versions, notes = choose({"requirements.txt": "python==3.11\nos\ndataclasses==0.8\nsix==1.16.0"})
+    assert (lock.python, versions["six"]) == ("3.11", "1.16.0")
+    assert notes == {"python==3.11": "conda-forge's Python", "os": None, "dataclasses==0.8": None}
+
+
+@pytest.mark.parametrize("files", [conda_file("python=3.6.9"), {"r.txt": "six", ".python-version": "2.7.18"}])
+def test_python_that_is_too_old_is_refused_before_anything_is_fetched(choose, files):
+    with pytest.raises(CheckError, match=r"ask for Python [23]\.[67].* only 3\.7 or later"):
+        choose(files)
+
+
+def read(folder, files):
+    return read_environment(SpecRequest(write(folder, files) / next(iter(files)))).specs["linux-64"]
+
+
+def test_tables_of_pip_and_conda_give_their_versions(tmp_path):
+    pip = "Package    Version Location\r\n---------- ------- --------\r\nsix        1.16.0\r\nPyYAML     6.0\r\n"
+    assert read(tmp_path, {"pip.txt": pip}).pypi == ("six==1.16.0", "PyYAML==6.0")
+    conda = """\
+        # packages in environment at /envs/paper:
+        #
+        # Name      Version    Build  Channel
+        python      3.9.12     h12debd9_0
+        six         1.16.0     pyh6c4a22f_0    conda-forge
+        toml        0.10.2     pypi_0    pypi
+    """
+    spec = read(tmp_path, {"conda.txt": conda})
+    assert spec.conda[:2] == ("python=3.9.12=h12debd9_0", "six=1.16.0=pyh6c4a22f_0")
+    assert spec.pypi == ("toml==0.10.2",)
+
+
+def test_lines_that_older_instructions_gave_are_read(tmp_path):
+    lines = f"torch==1.7.1 -f {HOST}/torch.html\n-e git+git@example.org:lab/tool.git@v1#egg=tool"
+    conda = "channel_priority: strict\ndependencies: [python=3.9, pip: ['-r file:pip.txt']]"
+    spec = read(tmp_path, {"environment.yml": conda, "pip.txt": lines})
+    assert spec.pypi == ("torch==1.7.1",)
+    assert list(spec.sources) == ["git+ssh://git@example.org/lab/tool.git@v1"]
+    assert [note.asked for note in spec.substitutions] == ["-f"]
+
+
+def test_python_version_file_that_names_a_virtual_environment_leaves_python_open(tmp_path):
+    spec = read(tmp_path, {"requirements.txt": "six", ".python-version": "paper-env\n"})
+    assert (spec.pythons, [note.asked for note in spec.substitutions]) == (PYTHONS, [".python-version"])

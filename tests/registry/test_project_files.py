@@ -2,6 +2,7 @@
 
 import re
 from datetime import date
+from pathlib import Path
 
 import pytest
 
@@ -86,7 +87,7 @@ def test_what_only_the_authors_machine_had_is_left_out():
         "six==1.16.0",
         "conda",
     )
-    spec = without_machine_packages(Spec(pypi=frozen))
+    spec = without_machine_packages(Spec(pypi=frozen), Path("requirements.txt"))
     assert spec.pypi == ("tensorflow==2.13.0", "six==1.16.0", "conda")
     assert [note.asked for note in spec.substitutions] == list(frozen[:4])
 

@@ -48,6 +48,7 @@ class _CondaFile(Model):
     name: str | None = None
     prefix: str | None = None
     category: str | None = None
+    channel_priority: str | None = None
     channels: Annotated[list[str], BeforeValidator(lambda names: names or [])] = []
     dependencies: list[str | _Pip] = []
     variables: dict[str, Any] = {}

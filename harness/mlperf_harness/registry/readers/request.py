@@ -15,7 +15,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from mlperf_harness.formats import limits
 from mlperf_harness.formats.base import M, Model
 from mlperf_harness.formats.errors import InputError
-from mlperf_harness.formats.lock import Spec
+from mlperf_harness.formats.lock import Spec, Substitution
 from mlperf_harness.formats.recipe import Platform
 from mlperf_harness.formats.workspace import AddedPackages
 from mlperf_harness.host.files import read_bytes
@@ -125,9 +125,12 @@ def with_python(spec: Spec, path: Path, allowed: Iterable[str] = PYTHONS) -> Spe
         return spec
     pythons = tuple(allowed)
     if (file := path.with_name(".python-version")).is_file():
-        if not (match := re.search(r"^\s*(?:cpython[-@])?(3\.\d+)", spec_text(file), re.MULTILINE)):
-            raise InputError(f"{file} should start with a version such as 3.12.")
-        pythons = (match[1],)
+        found = re.findall(r"^\s*(?:cpython[-@])?([23]\.\d+)", spec_text(file), re.MULTILINE)
+        if found:
+            pythons = (next((version for version in found if version in PYTHONS), found[0]),)
+        else:  # pyenv also takes the name of a virtual environment
+            note = Substitution(asked=file.name, reason="It names no version of CPython, such as 3.12.")
+            spec = spec.replace(substitutions=(*spec.substitutions, note))
     return spec.replace(conda=(*spec.conda, f"python={pythons[0]}"), pythons=pythons if pythons[1:] else ())
 
 

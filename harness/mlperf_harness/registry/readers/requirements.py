@@ -46,13 +46,23 @@ class Line:
 def file_lines(path: Path) -> Iterator[Line]:
     """Logical lines, without comments."""
     parts: list[str] = []
-    for number, line in enumerate([*spec_text(path).splitlines(), ""], 1):
+    for number, line in enumerate([*_without_table(spec_text(path)).splitlines(), ""], 1):
         text = re.sub(r"(^|\s)#.*", "", line).strip()
         parts.append(text.removesuffix("\\").strip())
         if not text.endswith("\\"):
             if joined := " ".join(parts).strip():
                 yield Line(path, number - len(parts) + 1, joined)
             parts = []
+
+
+def _without_table(text: str) -> str:
+    """The tables that `pip list` and `conda list` print, as the lines that those tools write for a file."""
+    if re.match(r"\s*Package +Version\b.*\s+-+ -+", text):
+        text = re.sub(r"(?m)^(Package +Version|-+ -).*", "", text)
+        return re.sub(r"(?m)^([\w.-]+) +(\d\S*).*", r"\1==\2", text)
+    if re.search(r"(?m)^# Name +Version +Build", text):
+        return re.sub(r"(?m)^([\w.-]+) +(\S+) +(\S+).*", r"\1=\2=\3", text)
+    return text
 
 
 def read_requirements(lines: Iterable[Line], request: SpecRequest) -> Spec:
@@ -97,11 +107,16 @@ class _Reader:
             text = re.sub(rf"{_HASH}|{_EDITABLE}", "", line.text).strip()
             if found := re.fullmatch(r"(-r|-c|--requirement|--constraint)[ =]*(.+)", text):
                 as_constraints = constraining or found[1] in ("-c", "--constraint")
-                self._include(line, found[2].strip("\"'"), as_constraints, depth + 1)
+                self._include(line, found[2].strip("\"'").removeprefix("file:"), as_constraints, depth + 1)
             elif text.startswith("-"):
                 self._option(line, text)
             else:
-                self._add(line, text, constraining)
+                # PyTorch's instructions put an index behind the requirement.
+                if index := re.search(rf"\s({_INDEX})", text):
+                    self._option(line, index[1])
+                    text = text[: index.start()].strip()
+                # Old releases of `pip freeze` write git's short form of an address.
+                self._add(line, re.sub(r"^git\+(git@[\w.-]+):", r"git+ssh://\1/", text), constraining)
 
     def _option(self, line: Line, text: str) -> None:
         option = re.split("[ =]", text)[0]

@@ -83,6 +83,12 @@ class CondaSolver:
     ) -> None:
         self.index, self._platform, self._cuda, self._is_complete = index, platform, gpu_builds, spec.complete
         asked = index.parse(spec.conda)
+        for found in asked:
+            if found.name == "python" and re.match(r"2(\.|$)|3\.[0-6](\.|$)", found.pinned_version):
+                raise CheckError(
+                    f"The files ask for Python {found.pinned_version}, and only 3.7 or later can be used.",
+                    "Name 3.7 there, which runs nearly all code for 3.6. Or build an image and name it as `image`.",
+                )
         exported = pins.is_export(asked) or spec.lock_file == "renv.lock"
         has_torch = "torch" in map(project_of, (*spec.pypi, *spec.pinned)) or any(
             found.name in ("pytorch", "pytorch-gpu") and not found.build.startswith("cpu") for found in asked

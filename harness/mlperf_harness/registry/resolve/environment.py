@@ -66,8 +66,8 @@ class Resolver:
                 f"{self.request.path.name} takes {names[0]} from another index, and PyPI's may be another project.",
                 f"Name that index in {EXTRA_INDEX}.",
             )
-        pythons = [self.python] if self.python in spec.pythons else pythons_as_of(spec.pythons, self.as_of)
-        plain = without_machine_packages(spec)
+        plain = without_machine_packages(spec, self.request.path)
+        pythons = [self.python] if self.python in plain.pythons else pythons_as_of(plain.pythons, self.as_of)
         notes: list[Substitution] = []
         conflict: ConflictError | None = None
         while True:

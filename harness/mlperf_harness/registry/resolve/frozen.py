@@ -1,8 +1,12 @@
-"""`pip freeze` lists all that a machine has, some of which no index holds and no image could use."""
+"""`pip freeze` lists all that a machine has, and people list all that they import. No index holds some of that."""
 
 import re
+from pathlib import Path
+
+from packaging.requirements import Requirement
 
 from mlperf_harness.formats.lock import Lock, Spec, Substitution
+from mlperf_harness.registry.readers.request import allowed_pythons
 from mlperf_harness.registry.readers.requirements import project_of
 from mlperf_harness.registry.resolve.torch import CUDA_WHEEL
 
@@ -16,21 +20,33 @@ _LEFT_OUT = {
     r"conda|conda-build|conda-libmamba-solver|libmambapy|anaconda-.*|navigator-updater|menuinst"
     r"|mkl-(fft|random|service)": "It is a part of the author's conda.",
 }
+_PART_OF_PYTHON = (
+    "argparse|collections|copy|csv|dataclasses|functools|glob|gzip|itertools|json|logging|math"
+    "|multiprocessing|os|pathlib|pickle|random|re|shutil|sqlite3|string|subprocess|sys|threading|time|tkinter"
+    "|typing|urllib|warnings|zipfile"
+)
 _FEWEST_PINS = 10  # a shorter list may well be written by hand, and its conflict be a mistake
 
 
-def without_machine_packages(spec: Spec) -> Spec:
-    """Leave out the packages that `pip freeze` lists only because of the author's machine.
+def without_machine_packages(spec: Spec, path: Path) -> Spec:
+    """Leave out the packages that `pip freeze` lists only because of the author's machine, and Python's own.
 
-    Only exact pins are left out, since those are what it writes.
+    Of the former, only exact pins are left out, since those are what it writes.
     """
-    kept, notes = [], list(spec.substitutions)
+    kept, notes, pythons = [], list(spec.substitutions), spec.pythons
     for text in spec.pypi:
         name = project_of(text)
         is_frozen = ";" not in text and ("==" in text or name in spec.released_by)
         reason = next((why for pattern, why in _LEFT_OUT.items() if re.fullmatch(pattern, name)), None)
         if is_frozen and reason:
             notes.append(Substitution(asked=text, reason=reason))
+        elif re.fullmatch(_PART_OF_PYTHON, name):
+            notes.append(Substitution(asked=text, reason="It is a part of Python."))
+        elif name == "python":
+            allowed = allowed_pythons(path, str(Requirement(text).specifier)) if pythons else []
+            pythons = tuple(python for python in pythons if python in allowed) or pythons
+            used = "conda-forge's Python"
+            notes.append(Substitution(asked=text, used=used, reason="PyPI does not hold Python itself."))
         elif name == "sklearn":
             kept.append("scikit-learn")
             notes.append(
@@ -41,7 +57,7 @@ def without_machine_packages(spec: Spec) -> Spec:
             notes.append(Substitution(asked=text, used=kept[-1], reason="That is its name on Linux."))
         else:
             kept.append(text)
-    return spec.replace(pypi=tuple(kept), substitutions=tuple(notes))
+    return spec.replace(pypi=tuple(kept), substitutions=tuple(notes), pythons=pythons)
 
 
 def as_installed(spec: Spec) -> Spec | None:
