@@ -116,3 +116,52 @@ def test_parallel_make_gives_each_target_the_same_entropy_in_any_order(tmp_path)
         draws.append([(run / f"outputs/{name}.drawn").read_text() for name in "ab"])
     assert draws[0] == draws[1]
     assert len(set(draws[0])) == 2
+
+
+@pytest.fixture
+def sweep_of(tmp_path):
+    def sweep_of(script, *options):
+        metrics = {"accuracy": {"scorer": "stdout", "pattern": r"accuracy: (\S+)"}}
+        registry = small_registry(tmp_path / "code", f"import random, time; {script}", metrics=metrics)
+        said = mlperf("run", "--registry", registry, "--output-dir", tmp_path / "results", *options).ok().out
+        (point,) = read_json(next(tmp_path.glob("results/sweep-*/sweep.json")))["sweeps"][0]["points"]
+        return " ".join(said.split()), point["summaries"]["accuracy"]
+
+    return sweep_of
+
+
+def test_seeds_give_error_bars_to_a_script_that_sets_none(sweep_of):
+    said, accuracy = sweep_of("print('accuracy:', random.random())", "--seeds", "0,1,2")
+    assert accuracy["n"] == 3
+    assert accuracy["least"] < accuracy["median"] < accuracy["most"]
+    assert "changed nothing" not in said
+    assert "--seeds" not in said
+
+
+def test_repetitions_of_one_seed_give_no_error_bars_even_if_they_differ(sweep_of):
+    said, accuracy = sweep_of("print('accuracy:', random.random() + time.time() % 1 / 1e6)", "--repeat", 3)
+    assert (accuracy["n"], accuracy["low"], accuracy["variation"]) == (1, None, None)
+    assert "give no spread of quality. For error bars on quality, run several seeds" in said
+
+
+@pytest.mark.slow
+def test_a_reviewer_with_one_core_multiplies_to_the_same_bits(need_engine, tmp_path):
+    script = """
+        import hashlib, json, os, joblib, numpy, psutil
+        first, second = numpy.random.default_rng(0).normal(size=(2, 700, 700)).astype("float32")
+        del os.environ["LOKY_MAX_CPU_COUNT"]
+        cores = [psutil.cpu_count(), psutil.cpu_count(logical=False), joblib.cpu_count(), joblib.cpu_count(True)]
+        json.dump([hashlib.sha256(first @ second).hexdigest(), cores], open("seen.json", "w"))
+    """
+    registry = small_registry(tmp_path / "code", script)
+    shutil.copytree(
+        ROOT / "tests/environment-with-numpy",
+        registry,
+        dirs_exist_ok=True,
+        ignore=lambda *_: ["workloads.yaml"],
+    )
+    options = ("seen.json", "--engine", need_engine("sandbox"), "--threads")
+    product, cores = output(registry, *options, 3)
+    assert cores == [3] * 4
+    assert output(registry, *options, 3, preexec_fn=on_one_core) == [product, cores]
+    assert output(registry, *options, 1)[0] != product, "the number of threads should reach the bits"

@@ -15,9 +15,10 @@ from pydantic import ValidationError
 from mlperf_harness.containers.engine import Container, ContainerOutcome, Engine, Listener
 from mlperf_harness.containers.logs import BoundedLog, Notice
 from mlperf_harness.containers.outputs import link_or_copy
+from mlperf_harness.containers.weights import logged_weights
 from mlperf_harness.formats import limits
 from mlperf_harness.formats.errors import CheckError, LimitError, MachineError
-from mlperf_harness.formats.events import MARKER, Event, Progress, Rank, parse_event
+from mlperf_harness.formats.events import MARKER, Event, Progress, Rank, Weights, parse_event
 from mlperf_harness.formats.machine import Allowance
 from mlperf_harness.host.console import Advance, human_bytes, progress
 
@@ -61,6 +62,7 @@ def run_container(
         )
         outcome = engine.run(container, listener)
         log.flush()
+        log.add_weights(container.folder)
         if outcome.exit_code or outcome.ending != "exited" or log.overflowed:
             tail = "".join(
                 f"\n  | {line}" for line in log.tail.decode(errors="replace").splitlines()[-_TAIL_LINES:]
@@ -131,6 +133,7 @@ class _Log:
         self._started = time.monotonic()
         self._pending = b""
         self._first_line = True
+        self._has_weights = False
         self._event_bytes = self._event_count = 0
         self.tail = b""
         self.allowance: Allowance | None = None
@@ -159,6 +162,11 @@ class _Log:
     def flush(self) -> None:
         self._text(self._pending)
         self._pending = b""
+
+    def add_weights(self, folder: Path) -> None:
+        """Add the digests that were taken without the script's doing, unless it printed its own."""
+        for event in () if self._has_weights else logged_weights(folder):
+            self._event(event)
 
     def _text(self, text: bytes) -> None:
         self._out.write(text)
@@ -190,5 +198,6 @@ class _Log:
             self._event_count += 1
             stamped = event.model_copy(update={"at": round(time.monotonic() - self._started, 4)})
             self._event_bytes += self._events.write(stamped.model_dump_json().encode() + b"\n")
+            self._has_weights |= isinstance(event, Weights)
             if isinstance(event, Rank):
                 self.ranks.add(event.rank)

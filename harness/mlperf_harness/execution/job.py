@@ -63,7 +63,7 @@ def step_container(
             *command,
         )
     variables = setup.variables(recipe, built)
-    if setup.pins and recipe.numerics == "portable":
+    if setup.pins and is_pinned(recipe):
         variables = setup.pins(recipe, built, folder, name or step.name) | variables
     if setup.library:
         library = bundled_dir() / setup.library.format(platform=built.image.platform)
@@ -175,6 +175,11 @@ SETUPS = {
 }
 """By the recipe's version. A rerun must get what its original got, so nothing that a released version's
 entry names may change its behaviour: give the new version a function or a file of its own."""
+
+
+def is_pinned(recipe: Recipe) -> bool:
+    """Whether its steps get their entropy, cores and folders' order from the recipe."""
+    return bool(SETUPS[recipe.version].pins) and recipe.numerics == "portable"
 
 
 def step_inputs(

@@ -137,7 +137,12 @@ class SweepResult(Model):
 
     @property
     def seed_warning(self) -> str:
-        """Empty unless the seeds of some point changed nothing."""
+        """Why quality has no spread, where a reader would expect one. Otherwise empty."""
+        if len(self.seeds) == 1 and any(self._repeats_one_quality(point) for point in self.points):
+            return (
+                "Repetitions of one seed draw the same random numbers, so they give no spread of quality."
+                " For error bars on quality, run several seeds, as with `--seeds 0,1,2,3,4`."
+            )
         if not (numbers := sorted({point.number for point in self.points if point.seeds_changed_nothing})):
             return ""
         where = (
@@ -147,8 +152,12 @@ class SweepResult(Model):
         )
         return (
             f"The seeds changed nothing{where}: each gave the same outputs and quality, so quality gets no interval"
-            " or spread. If the code draws random numbers, have it take its seed from `{seed}` or MLPERF_SEED."
+            " or spread. If the code sets a seed of its own, have it take that from `{seed}` or MLPERF_SEED."
         )
+
+    def _repeats_one_quality(self, point: Point) -> bool:
+        qualities = (point.summaries.get(m.name) for m in self.measures if m.kind == "quality")
+        return len(point.runs) > 1 and any(summary and summary.n == 1 for summary in qualities)
 
 
 class SweepReport(Model):

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from mlperf_harness.commands.sweeps.absent import absent_from
 from mlperf_harness.commands.sweeps.axes import SETTINGS, label
 from mlperf_harness.commands.sweeps.statistics import NOISY_ABOVE, median, summarise
+from mlperf_harness.execution.job import is_pinned
 from mlperf_harness.formats.base import Scalar, value_digest
 from mlperf_harness.formats.machine import Host, Machine
 from mlperf_harness.formats.report import Report
@@ -140,7 +141,7 @@ def _point(
     summaries = {
         m.name: summarise(values[:1] if is_one_result and m.kind == "quality" else values)
         for m in measures
-        if (values := list(_values(runs, m)))
+        if (values := list(_values(runs, m, is_pinned(sample[0].recipe))))
     }
     noisy = tuple(
         m.name
@@ -175,12 +176,16 @@ def _seeds_changed_nothing(sample: Sequence[Run]) -> bool:
     return len({run.report.seed for run in sample}) > 1 and len(results) == 1 and results != {()}
 
 
-def _values(runs: Sequence[SweepRun], measure: Measure) -> Iterator[float]:
-    """Repeating a seed gives the same quality again, which is no new evidence and must not narrow an interval."""
+def _values(runs: Sequence[SweepRun], measure: Measure, share_entropy: bool) -> Iterator[float]:
+    """Repeating a seed gives the same quality again, which is no new evidence and must not narrow an interval.
+
+    Where repetitions that `share_entropy` differ, as on a GPU, their spread is far smaller than that of seeds.
+    """
     by_seed = defaultdict(list)
     for run in runs:
         if (value := run.values.get(measure.name)) is not None:
             by_seed[run.seed].append(value)
     for values in by_seed.values():
-        independent = measure.kind == "performance" or (len(by_seed) == 1 and len(set(values)) > 1)
+        is_unseeded = not share_entropy and len(by_seed) == 1 and len(set(values)) > 1
+        independent = measure.kind == "performance" or is_unseeded
         yield from values if independent else [median(values)]
