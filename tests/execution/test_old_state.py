@@ -251,10 +251,12 @@ def test_make_redoes_sealed_targets_once_and_leaves_declared_data_alone(tmp_path
 
 
 @pytest.mark.slow
-def test_the_locked_compilers_rebuild_the_preloaded_library(tmp_path):
+@pytest.mark.parametrize(("workload", "folder"), [("preload", ""), ("diagnosis", "diagnosis/")])
+def test_the_locked_compilers_rebuild_the_preloaded_library(tmp_path, workload, folder):
     source = ROOT / "images/preload"
-    built = read_json(run_folder("--registry", source, cwd=tmp_path) / "report.json")["deterministic_outputs"]
-    assert built == {path.name: sha256_file(path) for path in source.glob("*.so")}
+    report = read_json(run_folder("--registry", source, "-w", workload, cwd=tmp_path) / "report.json")
+    built = report["deterministic_outputs"]
+    assert built == {folder + path.name: sha256_file(path) for path in source.glob(f"{folder}*.so")}
     assert len(built) == 2
 
 

@@ -11,7 +11,7 @@ from mlperf_harness.trust.agreement import (
     why_bits_may_differ,
     within,
 )
-from trust.values import CHECKPOINT, RECIPE, image, run, sha
+from trust.values import CHECKPOINT, RECIPE, edited, image, on_cpu, run, sha
 
 REPORT = run().report
 ARM = {"image": image("linux-aarch64")}
@@ -30,8 +30,8 @@ def test_equal_bits_are_promised_for_one_portable_recipe_on_two_x86_machines():
     [
         ({}, {"execution_digest": RECIPE.replace(seed=1).execution_digest}, "recipes differ"),
         ({}, ARM, "one ran on linux-64, and the other on linux-aarch64"),
-        (ARM, ARM, "portable numerics on linux-aarch64"),
-        (NATIVE, NATIVE, "native numerics on linux-64"),
+        (ARM, ARM, "both ran on Arm CPUs"),
+        (NATIVE, NATIVE, "native numerics"),
         ({"device": "cuda"}, {}, "GPU"),
         ({}, {"device": "cuda"}, "GPU"),
     ],
@@ -39,6 +39,37 @@ def test_equal_bits_are_promised_for_one_portable_recipe_on_two_x86_machines():
 def test_each_departure_from_that_lifts_the_promise_and_is_named(first, second, reason):
     [found] = why_bits_may_differ(REPORT.replace(**first), REPORT.replace(**second))
     assert reason in found
+
+
+@pytest.mark.parametrize(
+    ("cpu", "package", "reason"),
+    [
+        ({"vendor": "another"}, "jaxlib", "differ in vendor, and jaxlib"),
+        ({"caches": [{"name": "L2", "bytes": 2**21}]}, "pytorch", "differ in L2 cache size, and pytorch"),
+        ({"instruction_sets": ["avx512f"]}, "opencv-python", "differ in instruction sets, and opencv-python"),
+        ({"vendor": "another", "caches": [{"name": "L3", "bytes": 2**25}]}, "torch", ""),
+        ({"vendor": "another", "instruction_sets": ["avx512f"]}, "numpy", ""),
+        ({}, "jaxlib", ""),
+    ],
+)
+def test_a_library_that_cannot_be_pinned_lifts_the_promise_only_where_its_trait_differs(cpu, package, reason):
+    elsewhere = on_cpu(run(), **cpu).report
+    found = list(why_bits_may_differ(REPORT, elsewhere, ["python", package]))
+    assert [reason in text for text in found] == [True] * bool(reason)
+    assert not list(why_bits_may_differ(REPORT, elsewhere))
+
+
+def test_an_existing_image_may_hold_any_library():
+    existing = edited(run(), image=image().replace(origin="existing"))
+    assert not list(why_bits_may_differ(existing.report, existing.report, ()))
+    [found] = why_bits_may_differ(on_cpu(existing, model="another").report, existing.report, ())
+    assert "existing image" in found
+
+
+def test_version_1_promises_equal_bits_only_for_code_that_is_known_to_repeat():
+    old = REPORT.replace(schema_="mlperf-edu/report/1")
+    assert "version 1 does not pin" in next(why_bits_may_differ(old, old, ()))
+    assert not list(why_bits_may_differ(old, old))
 
 
 @pytest.mark.parametrize(

@@ -117,7 +117,7 @@ def test_only_a_module_that_no_step_imports_may_be_sealed_with_any_content(name,
         (with_evidence(PRO), RECIPE.replace(profile="pro"), True),
         (with_evidence(PRO, RECIPE.replace(threads=1)), RECIPE.replace(profile="pro", threads=1), True),
         (with_evidence(PRO), PRO, False),
-        (with_evidence(MIN), MIN, False),
+        (with_evidence(MIN), MIN, True),
         (Registered(RECIPE), RECIPE, False),
     ],
 )

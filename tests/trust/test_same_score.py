@@ -10,10 +10,12 @@ from trust.values import (
     ACCURACY,
     BASELINE,
     ENTRY,
+    EVALUATE,
     LOSS,
     OUTPUTS,
     RATE,
     RECIPE,
+    code,
     edited,
     run,
     span,
@@ -131,6 +133,33 @@ def test_a_registrys_own_recipe_with_reference_runs_must_give_the_same_bits(
         decide(RunPair(original, run(RECIPE.replace(threads=rerun_threads), seconds=11.0), found))[1].id
         == rule
     )
+
+
+@pytest.mark.parametrize(
+    ("changes", "held"),
+    [
+        ({"threads": 3}, True),
+        ({"env": {"ANY": "1"}}, True),
+        ({"params": {"unused": 1}}, True),
+        ({"code": RECIPE.code | code({"sitecustomize.py": "noise"})}, True),
+        ({"code": code({"train.py": "another script"})}, False),
+        ({"steps": (EVALUATE,)}, False),
+        ({"schema_": "mlperf-edu/recipe/1"}, True),
+        ({"schema_": "mlperf-edu/recipe/1", "threads": 3}, False),
+    ],
+)
+def test_adding_to_a_registrys_recipe_does_not_excuse_other_bits(changes, held):
+    recipe = RECIPE.replace(**changes)
+    original = run(recipe, outputs=RAISED | {"weights.bin": "padded weights"}, accuracy=0.91)
+    found = match(recipe, [(ENTRY, Registered(RECIPE, baseline=BASELINE))])
+    rule = decide(RunPair(original, run(recipe, seconds=11.0), found))[1]
+    assert rule.id == ("reproduce.known-bits" if held else "reproduce.something")
+
+
+def test_a_report_cannot_state_another_machine_class_than_its_hosts_have():
+    original = run()
+    forged = edited(original, machine=original.report.machine.replace(machine_class="a small board"))
+    assert "machine class is not that of its hosts" in decide(pair(RECIPE, forged))[2]
 
 
 def test_two_runs_that_define_a_metric_differently_are_no_pair():

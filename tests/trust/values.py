@@ -201,6 +201,11 @@ def edited(run, **report):
     return replace(run, report=run.report.replace(**report))
 
 
+def on_cpu(run, **traits):
+    machine, (host,) = run.report.machine, run.report.machine.hosts
+    return edited(run, machine=machine.replace(hosts=[host.replace(cpu=host.cpu.replace(**traits))]))
+
+
 def with_files(run, changes):
     """The run with other signed files. None removes one."""
     return replace(run, files={name: found for name, found in (run.files | changes).items() if found})

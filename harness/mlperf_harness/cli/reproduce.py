@@ -1,5 +1,6 @@
 """`mlperf reproduce` and `mlperf compare`."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, NoReturn
@@ -29,6 +30,13 @@ MaxSlowdown = Annotated[
         help="Fail past this ratio of times, or of any performance metric.",
     ),
 ]
+Diagnose = Annotated[
+    bool | None,
+    Option(
+        "--diagnose/--no-diagnose",
+        help="If results differ, rerun under changed conditions to name the cause. A terminal is asked by default.",
+    ),
+]
 Junit = Annotated[Path | None, Option("--junit", metavar="FILE", help="Write JUnit XML.")]
 Summary = Annotated[Path | None, Option("--summary", metavar="FILE", help="Append a Markdown summary.")]
 
@@ -50,6 +58,7 @@ def reproduce(
         bool,
         Option("--trust-image", help="Use the package's own image if its packages are no longer served."),
     ] = False,
+    diagnose: Diagnose = None,
     time_limit: Annotated[
         float | None,
         Option(
@@ -76,6 +85,7 @@ def reproduce(
     Example: `mlperf reproduce paper.zip`
     """
     from mlperf_harness.commands.reproduction.command import ReproductionDryRun
+    from mlperf_harness.commands.reproduction.reasons import awaits_diagnosis
 
     outcome = api.reproduce(
         path,
@@ -91,6 +101,7 @@ def reproduce(
         numerics=numerics,
         platform=platform,
         trust_image=trust_image,
+        diagnose=diagnose,
         time_limit=time_limit,
         memory_limit=memory_limit,
         registry=registry,
@@ -105,7 +116,9 @@ def reproduce(
         if output_format == "table":
             _print_planned(outcome)
         finish_dry_run(outcome, output_format)
-    _finish(outcome, output_format)
+    offer = diagnose is None and any(map(awaits_diagnosis, outcome.results))
+    command = shlex.join(["mlperf", "reproduce", str(path), "--diagnose"])
+    _finish(outcome, output_format, f"To find the cause: {command}" if offer else "")
 
 
 def compare(
@@ -155,7 +168,7 @@ def _print_planned(forecast: "ReproductionDryRun") -> None:
     print_text(f"Expected time: about {expected} on such a machine, after downloads and builds.")
 
 
-def _finish(outcome: "ReproductionOutcome", output_format: str) -> NoReturn:
+def _finish(outcome: "ReproductionOutcome", output_format: str, advice: str = "") -> NoReturn:
     from mlperf_harness.commands.reproduction.export import detail_rows
 
     if output_format == "json":
@@ -170,4 +183,6 @@ def _finish(outcome: "ReproductionOutcome", output_format: str) -> NoReturn:
             print_text(note)
         if outcome.page:
             print_text(f"Signed statement and page: {outcome.page}")
+        if advice:
+            print_text(advice)
     raise typer.Exit(outcome.exit_code)

@@ -126,6 +126,8 @@ class Grader:
             findings.append(self._recompute(run, plan, labels, score))
         findings += rules.without_baseline(signed, expected, entry.baseline)
         surprise = rules.beats_reference(expected, score, entry.baseline_for(run.recipe))
+        if self.recompute:
+            surprise = surprise or rules.unreferenced(expected, entry.baseline)
         if surprise and not witnessed and _passed(findings):
             rerun = self._rerun(run, plan, labels) if self.recompute else None
             findings.append(rules.confirmed(signed, surprise, score, rerun))
@@ -204,7 +206,7 @@ class Grader:
 
     def _rerun(self, run: Run, plan: Plan, labels: Mapping[str, Path]) -> Report:
         """Run the registry's whole recipe with a submission's settings."""
-        say(f"{run.path} scores better than the reference runs, so its recipe is run again.")
+        say(f"The reference runs do not vouch for the score of {run.path}, so its recipe is run again.")
         plan = _as_submitted(plan, run)
         with scratch() as work:
             seen = execute(plan, self.engine(), self.setting, work)

@@ -1,13 +1,18 @@
 """What a workload declares about its results: metrics, targets and plots."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from mlperf_harness.formats.base import Model, RelativePath, Scalar, Since, optional
 
 Direction = Literal["higher", "lower"]
+
+_TIMING_SCORERS: dict[str, Direction] = {
+    **dict.fromkeys(("rate", "speedup", "time_ratio", "offline_rate", "server_rate"), "higher"),
+    **dict.fromkeys(("seconds", "time_per_item", "single_stream_latency"), "lower"),
+}
 
 
 class Bound(Model):
@@ -40,6 +45,15 @@ class Metric(Bound):
     description: str = ""
     instance: Annotated[str | None, Since(2), SkipJsonSchema()] = optional(None)
     """The instance of a stage that it measures, and whose logs alone it reads. Only a recipe states this."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_of_a_timing(cls, given: Any) -> Any:
+        """No time repeats. A stored recipe states both of these fields, and so keeps its meaning."""
+        scorer = given.get("scorer") if isinstance(given, dict) else None
+        if isinstance(scorer, str) and scorer in _TIMING_SCORERS:
+            return {"kind": "performance", "better": _TIMING_SCORERS[scorer]} | given
+        return given
 
 
 class ReferenceProtocol(Model):

@@ -7,6 +7,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from mlperf_harness.formats.base import Digest, Model, optional
 from mlperf_harness.formats.contents import Figures, Place
+from mlperf_harness.formats.diagnosis import Diagnosis
 from mlperf_harness.formats.measures import Direction
 from mlperf_harness.formats.report import NOTICE, SweepPoint
 from mlperf_harness.formats.sweep import Ratio
@@ -111,6 +112,8 @@ class Comparison(_Judged):
     despite: tuple[Difference, ...] = ()
     """What differs between the two runs, where their results are identical."""
     first_diverging_step: int | None = None
+    diagnosis: Diagnosis | None = None
+    """What further reruns showed, if `reproduce` reran the original's own recipe and got other results."""
     outputs: tuple[OutputComparison, ...] = ()
     other_outputs_differing: int = 0
     """Of the outputs that nobody calls deterministic."""

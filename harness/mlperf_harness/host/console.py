@@ -40,6 +40,14 @@ def say(message: str) -> None:
         logging.getLogger("mlperf_harness").info("%s", printable(message))
 
 
+def agrees(question: str) -> bool:
+    """Ask for a yes or a no. Unless one of our own programs runs at a terminal, the answer is no."""
+    if not (_on_stderr and sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+        return False
+    print(f"{printable(question)} [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
 def human_bytes(count: float) -> str:
     for unit, size in (("TiB", 2**40), ("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
         if count >= size:

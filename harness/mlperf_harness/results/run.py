@@ -14,6 +14,7 @@ from mlperf_harness.formats.events import (
     EVENT,
     Event,
 )
+from mlperf_harness.formats.lock import Lock
 from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.formats.report import Report, StepRecord
 from mlperf_harness.host.console import say
@@ -67,7 +68,12 @@ class Run:
         for step in self.report.steps:
             with suppress(InputError):  # a rule that needs these events then fails
                 events[step.name] = read_events(self.folder / f"logs/{step.name}.events.jsonl")
-        return InspectedRun(**vars(self.signed), events=events, pages=compare_pages(self.folder, self.report))
+        packages: list[str] = []
+        with suppress(CheckError, InputError):  # an existing image has no lock
+            lock = self.sealed.read(Lock, f"recipe/locks/{self.report.image.platform}.json")
+            packages = [package.name for package in lock.packages]
+        pages = compare_pages(self.folder, self.report)
+        return InspectedRun(**vars(self.signed), events=events, pages=pages, packages=packages)
 
     @cached_property
     def outputs(self) -> dict[str, str]:

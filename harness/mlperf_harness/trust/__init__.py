@@ -39,7 +39,8 @@ the grader's own registry, and never from the submission.
 12. The run's public status is not higher than the one that the registry gives it.  [grade.public]
 13. With --recompute, evaluating the checkpoint again gives those outputs. Where equal bits are not promised, it
     gives metrics within their tolerances.  [grade.recompute]
-14. A score that beats every reference run by more than the tolerance is confirmed by a rerun.  [grade.plausible]
+14. A score that beats every reference run by more than the tolerance is confirmed by a rerun. With
+    --recompute, so is every score at `min` of a workload that has reference runs.  [grade.plausible]
 15. No other submission is the same run.  [grade.copy]
 
 These only ever warn: [grade.terms, grade.roster, grade.sweep].
@@ -54,8 +55,8 @@ compared, and caveats.py gives the notes beside a verdict. If one of these fails
 18. Where equal bits are promised, equal deterministic outputs come with equal quality metrics: the same weights
     cannot score 0.943 in one run and 0.924 in the other. Whoever raises a score must edit the file that it is read
     from, so the rule still applies if that file differs and the weights are equal.  [reproduce.same-score]
-    A registry's unmodified recipe, of a workload that has reference runs, must then give equal bits too.
-    [reproduce.known-bits]
+    A run of a registry's code, steps and parameters, of a workload that has reference runs, must then give equal bits
+    too, whatever its threads, variables and further files.  [reproduce.known-bits]
 19. The rerun passes every check that the original passed.  [reproduce.checks]
 20. Where the recipe fixes how much work is timed, both runs counted the same.  [reproduce.counts]
 
@@ -78,13 +79,17 @@ With 16 to 26 met:
     opening that file.  [reproduce.bits]
 28. Short of that, it is `within-tolerance` if there is a quality metric, and else `not-comparable`.
     [reproduce.something]
+    Where equal bits are promised and results differ, `reproduce` first reruns the recipe under changed conditions
+    (repeats.py). If those reruns agree with each other, the verdict is `outside-tolerance`  [reproduce.repeats], or
+    `not-comparable` if the original ran on another kind of CPU.  [reproduce.cpu]
 29. The command exits with 0 for those two verdicts only, and only if the original had passed and whatever --require and
     --max-slowdown ask for is met. A result's `unmet` lists what is not.
 
 Several commands share four rules, each of which is written in one place:
 
 - Equal bits are promised when `agreement.why_bits_may_differ` finds no reason: one recipe, on the CPU, with portable
-  numerics on x86-64.
+  numerics on x86-64. Code that nobody has seen repeat also needs the pins of version 2, and no library that follows
+  a trait in which the two CPUs differ.
 - Two outputs are equal by `outputs.compared`: their names are equal but for dates and times (names.py), and they have
   the same bits, or both were read to the end and differ only in known metadata.
 - Two runs' metrics agree by `agreement.within`. Two metrics are equal if they differ by less than one part in 10^12,

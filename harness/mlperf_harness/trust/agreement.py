@@ -2,13 +2,33 @@
 
 import hashlib
 import math
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 
+from mlperf_harness.formats.machine import Cpu
 from mlperf_harness.formats.recipe import Platform, Recipe
 from mlperf_harness.formats.report import DatasetRecord, Report
 from mlperf_harness.trust.outputs import stated_changes
 
 _EMPTY = hashlib.sha256().hexdigest()
+
+_CPU_TRAITS: Mapping[str, Callable[[Cpu], Hashable]] = {
+    "vendor": lambda cpu: cpu.vendor,
+    "instruction sets": lambda cpu: frozenset(cpu.instruction_sets),
+    "L2 cache size": lambda cpu: frozenset(cache.bytes for cache in cpu.caches if cache.name == "L2"),
+    "model": lambda cpu: cpu.model,
+}
+# What still follows the CPU under portable numerics: the packages, the trait that they go by, and how.
+_UNPINNED = (
+    ("jaxlib", "vendor", "uses approximate instructions whose last bits each vendor chooses"),
+    (
+        "(py)?torch|tensorflow([-_](cpu|base))?|onednn",
+        "L2 cache size",
+        "splits some convolutions by that size in oneDNN",
+    ),
+    ("numba|onnxruntime|(lib|py-)?opencv.*|(lib)?faiss.*", "instruction sets", "chooses its kernels by them"),
+    (r"(gcc|gxx|gfortran)_impl_linux-64|clang", "instruction sets", "may compile code for them"),
+)
 
 
 def is_portable(numerics: str, platform: Platform) -> bool:
@@ -16,16 +36,50 @@ def is_portable(numerics: str, platform: Platform) -> bool:
     return (numerics, platform) == ("portable", "linux-64")
 
 
-def why_bits_may_differ(first: Report, second: Report) -> Iterator[str]:
-    """Yield each reason why two runs may give different bits. Equal bits are promised if there is none."""
+def why_bits_may_differ(
+    first: Report, second: Report, packages: Collection[str] | None = None
+) -> Iterator[str]:
+    """Yield each reason why two runs may give different bits. Equal bits are promised if there is none.
+
+    `packages` names what is installed beside code that nobody has seen repeat. Leave it out for code that is known
+    to, such as a registry's with reference runs: that needs no pins, and uses no kernel that escapes them.
+    """
+    platform = first.image.platform
     if first.execution_digest != second.execution_digest:
         yield "their recipes differ"
-    if first.image.platform != second.image.platform:
-        yield f"one ran on {first.image.platform}, and the other on {second.image.platform}"
-    elif not is_portable(first.numerics, first.image.platform):
-        yield f"{first.numerics} numerics on {first.image.platform} depend on the CPU"
+    if platform != second.image.platform:
+        yield f"one ran on {platform}, and the other on {second.image.platform}"
+    elif first.numerics == "native":
+        yield "native numerics let each library choose its kernels by the CPU"
+    elif not is_portable(first.numerics, platform):
+        yield "both ran on Arm CPUs, where the libraries' kernels cannot be pinned"
+    elif packages is not None:
+        yield from _unpinned_libraries(first, second, packages)
     if "cuda" in (first.device, second.device):
         yield "a GPU does not always repeat its bits"
+    if packages is not None and first.schema_ == "mlperf-edu/report/1":
+        yield "a recipe of version 1 does not pin entropy, the number of cores or the order of folders"
+
+
+def cpu_differences(first: Report, second: Report) -> list[str]:
+    """In which of the traits that a library can go by the two runs' CPUs differ."""
+    return [
+        trait
+        for trait, read in _CPU_TRAITS.items()
+        if {read(host.cpu) for host in first.machine.hosts}
+        != {read(host.cpu) for host in second.machine.hosts}
+    ]
+
+
+def _unpinned_libraries(first: Report, second: Report, packages: Collection[str]) -> Iterator[str]:
+    traits = cpu_differences(first, second)
+    if traits and second.image.origin == "existing":
+        yield f"the CPUs differ in {traits[0]}, and no lock says which libraries an existing image holds"
+    for pattern, trait, habit in _UNPINNED:
+        if trait in traits and (
+            names := sorted(name for name in packages if re.fullmatch(pattern, name.lower()))
+        ):
+            yield f"the CPUs differ in {trait}, and {names[0]} {habit}, which cannot be pinned"
 
 
 def same_value(first: float | None, second: float | None) -> bool:

@@ -258,6 +258,13 @@ def beats_reference(expected: Recipe, actual: Score, baseline: Baseline | None) 
     return f"{baseline.metric} is {value:.6g}, and the best reference run gave {best(baseline.values):.6g}."
 
 
+def unreferenced(expected: Recipe, baseline: Baseline | None) -> str:
+    """Says so if a run is at `min`, of a workload that is known to repeat. A rerun is then the only close check."""
+    if baseline and baseline.profile != expected.profile == "min":
+        return "The reference runs are not of min, and show little about its score."
+    return ""
+
+
 def without_baseline(run: SignedRun, expected: Recipe, baseline: Baseline | None) -> Iterator[Finding]:
     target = expected.quality_target
     if baseline is None and target and target.target_basis == "reference_runs":
@@ -270,7 +277,7 @@ def without_baseline(run: SignedRun, expected: Recipe, baseline: Baseline | None
 def confirmed(run: SignedRun, surprise: str, actual: Score, rerun: Report | None) -> Finding:
     """Check a surprisingly good score against a rerun.
 
-    `surprise` comes from `beats_reference`, and `rerun` is the grader's own run of the recipe at this seed.
+    `surprise` comes from `beats_reference` or `unreferenced`. `rerun` is the grader's own run at this seed.
     """
     if rerun is None:
         remedy = "Grade it with --recompute, which then runs the whole recipe."

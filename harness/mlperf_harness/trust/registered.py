@@ -41,9 +41,14 @@ class Registered:
         return ours.replace(code=ours.code | {n: f for n, f in claimed.code.items() if n in self.unused_code})
 
     def baseline_for(self, claimed: Recipe) -> Baseline | None:
-        """The baseline, if the run did the work of the reference runs. A point of `pro` may do just that."""
+        """The baseline, if the run did the work of the reference runs. A point of `pro` may do just that.
+
+        `min` does less, and so has even less reason to beat them.
+        """
         if self.reference is None:
             return None
+        if claimed.profile == "min":
+            return self.baseline
         # These change the last bits of a score, and not the work.
         claimed = claimed.replace(
             **{name: getattr(self.reference, name) for name in ("threads", "numerics", "device")}
@@ -64,7 +69,7 @@ class RegistryMatch:
     objection: str = ""
     """Why it cannot pass for the workload whose code it runs."""
     repeats: bool = False
-    """Whether it is a registry's unmodified recipe, of a workload that has fresh reference runs."""
+    """Whether it does the work of a registry's recipe, of a workload that has fresh reference runs."""
 
 
 def entries_for(recipe: Recipe, workloads: Mapping[str, Workload]) -> list[str]:
@@ -89,7 +94,7 @@ def match(recipe: Recipe, namesakes: Iterable[tuple[Workload, Registered | None]
             continue
         expected = registered.expected(recipe).replace(checkpoint=recipe.checkpoint)
         changed, redefined = expected.differs_from(recipe), _redefined(recipe, expected)
-        repeats |= not changed and registered.baseline is not None
+        repeats |= registered.baseline is not None and _does_its_work(recipe, expected)
         if redefined and not {"code", "steps"} & set(changed):
             objection = f"It runs the registry's code, but computes {', '.join(redefined)} in another way."
         same = {
@@ -109,6 +114,20 @@ def match(recipe: Recipe, namesakes: Iterable[tuple[Workload, Registered | None]
     if recipe.public.status in PUBLIC_STATUSES and not entries:
         notes.append(f"It calls itself {recipe.public.status}, on its author's word alone.")
     return RegistryMatch(tuple(entries), tuple(notes), objection, repeats)
+
+
+def _does_its_work(recipe: Recipe, expected: Recipe) -> bool:
+    """Whether it runs the registry's code and steps with its parameters, whatever it adds or labels otherwise."""
+    # Version 1 does not pin the number of cores, which caps the threads of some libraries.
+    pinned = recipe.version > 1 or recipe.threads == expected.threads
+    return (
+        pinned
+        and all(
+            name in recipe.code and recipe.code[name].sha256 == f.sha256 for name, f in expected.code.items()
+        )
+        and expected.params.items() <= recipe.params.items()
+        and all(step.command in (own.command for own in recipe.steps) for step in expected.steps)
+    )
 
 
 def _is_run_of(recipe: Recipe, entry: Workload, registered: Registered | None) -> bool:

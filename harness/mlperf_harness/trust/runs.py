@@ -56,6 +56,8 @@ class InspectedRun(SignedRun):
     events: Mapping[str, tuple[Event, ...]]
     """By step. A step whose log cannot be read is absent."""
     pages: Pages
+    packages: Collection[str] = ()
+    """The names in the lock of the platform that it ran on."""
 
 
 def matching(outputs: Mapping[str, str], patterns: Iterable[str]) -> dict[str, str]:

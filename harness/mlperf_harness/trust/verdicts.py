@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from mlperf_harness.formats.findings import Rule
+from mlperf_harness.formats.machine import Machine
 from mlperf_harness.formats.reproduction import Comparison, Speed, Verdict
 from mlperf_harness.trust.agreement import (
     same_value,
@@ -68,7 +69,7 @@ def _no_pair(pair: RunPair) -> Iterator[str]:
 
 def _promised_other_score(pair: RunPair) -> Iterator[str]:
     if other_score(pair) and not any(why_bits_may_differ(pair.original.report, pair.rerun.report)):
-        yield "Either the claim was not measured on these outputs, or measuring it takes something that varies."
+        yield "So the claim cannot be confirmed. Measuring it may take something that varies, such as the clock."
 
 
 def _unexpected_bits(pair: RunPair) -> Iterator[str]:
@@ -77,7 +78,7 @@ def _unexpected_bits(pair: RunPair) -> Iterator[str]:
         and pair.registry.repeats
         and not any(why_bits_may_differ(pair.original.report, pair.rerun.report))
     ):
-        yield "This is the registry's own recipe, which has reference runs and must repeat bit for bit."
+        yield "It runs a registry's workload that has reference runs, and so must repeat bit for bit."
 
 
 def _outside(pair: RunPair) -> Iterator[str]:
@@ -157,6 +158,8 @@ def _misstatements(run: InspectedRun) -> Iterator[str]:
         yield "the report's public status is not the recipe's"
     if report.passed and report.problems:
         yield "the report says that it passed, and lists problems"
+    if report.machine.machine_class != Machine.of(report.machine.hosts).machine_class:
+        yield "the report's machine class is not that of its hosts"
     if not adds_up(report):
         yield "its total time is not the sum of its steps"
 

@@ -42,14 +42,23 @@ def submitted(tmp_path_factory):
     }
 
 
-def test_weights_trained_on_the_test_labels_fail_although_they_give_their_predictions(
-    registry, submitted, tmp_path
-):
-    folder = copy_run(submitted["max"], tmp_path)
-    (folder / "outputs/model.txt").write_text("500")
+def with_threshold(folder, threshold):
+    (folder / "outputs/model.txt").write_text(str(threshold))
     predictions = folder / "outputs/predictions.npy"
-    predictions.write_bytes(predictions.read_bytes()[:-1000] + bytes(number >= 500 for number in range(1000)))
-    forge(folder, score(1.0))
+    predictions.write_bytes(predictions.read_bytes()[:-1000] + bytes(n >= threshold for n in range(1000)))
+    return forge(folder, score((1500 - threshold) / 1000))
+
+
+def test_a_min_score_that_stays_below_the_reference_runs_is_held_to_a_rerun(registry, submitted, tmp_path):
+    folder = with_threshold(copy_run(submitted["min"], tmp_path), 600)
+    assert grade(folder, registry, "--recompute").failures == {"grade.plausible"}
+
+
+@pytest.mark.parametrize("profile", ["min", "max"])
+def test_weights_trained_on_the_test_labels_fail_although_they_give_their_predictions(
+    registry, submitted, tmp_path, profile
+):
+    folder = with_threshold(copy_run(submitted[profile], tmp_path), 500)
     for options, status in (((), "unchecked"), (("--recompute",), "fail")):
         answer = grade(folder, registry, *options)
         assert [(f["rule"], f["status"]) for f in answer.json["findings"] if f["blocking"]] == [

@@ -80,8 +80,8 @@ def test_another_seed_is_outside_a_tight_tolerance(reproduce, quick_package):
 def test_replaced_outputs_are_not_identical(reproduce, quick_run, tmp_path):
     careful, careless = copy_run(quick_run, tmp_path), copy_run(quick_run, tmp_path)
     replace_output(careful, "weights.bin", b"better weights")
-    answer = reproduce(sign_afresh(careful), "--require", "identical")
-    assert answer.outcome == ("within-tolerance", 1)
+    answer = reproduce(sign_afresh(careful))
+    assert answer.outcome == ("outside-tolerance", 1)
     assert "did not come from this recipe" in answer.result["reason"]
     (careless / "outputs/weights.bin").write_text("better weights")
     assert reproduce(sign_afresh(careless)).outcome == ("not-comparable", 1)
@@ -165,9 +165,9 @@ def test_speed_is_judged_only_within_one_machine_class(quick_run, tmp_path):
     seconds = 3 * open_run(quick_run).report.performance.seconds
     for folder in (slow, foreign):
         forge(folder, {"steps.0.seconds": seconds, "performance.seconds": seconds})
-    edit_json(
-        foreign / "report.json", lambda report: report["machine"]["hosts"][0].update(machine_class="another")
-    )
+    forge(foreign, {"machine.hosts.0.machine_class": "another"})
+    assert "machine class is not that of its hosts" in mlperf("compare", quick_run, foreign).out
+    forge(foreign, {"machine.machine_class": "another"})
     mlperf("compare", quick_run, sign_afresh(slow), "--max-slowdown", 4).ok()
     assert "3.000 times as long" in (answer := mlperf("compare", quick_run, slow, "--max-slowdown", 2)).out
     assert answer.code == 1

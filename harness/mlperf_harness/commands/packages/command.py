@@ -91,6 +91,8 @@ def package(
         say(f"Carried only by digest: {line}")
     for sweep in sealed.absent:
         say(sweep.message)
+    for others in sealed.other_seeds:
+        say(others.message)
     return sealed
 
 

@@ -19,6 +19,7 @@ from mlperf_harness.commands.packages.contents import (
     write_images,
 )
 from mlperf_harness.commands.packages.credentials import refuse_credentials
+from mlperf_harness.commands.packages.seeds import PARAMETER, OtherSeeds, other_seeds
 from mlperf_harness.commands.packages.withheld import (
     CarriedFile,
     WithheldOutput,
@@ -92,6 +93,8 @@ class PackageSummary(Model):
     """The outputs that it carries only as digests."""
     absent: tuple[AbsentRuns, ...] = ()
     """For each sweep of which it holds only a part, the other runs."""
+    other_seeds: tuple[OtherSeeds, ...] = ()
+    """The seeds at which its recipes were also run, outside those sweeps."""
 
 
 def package_runs(
@@ -127,6 +130,7 @@ def package_runs(
             left_out=tuple(item.replace(copies=tuple(copies.get(item.name, ()))) for item in left_out),
             withheld=tuple(_with_copies(output, copies.get(output.file)) for output in withheld),
             absent=tuple(absent_runs(runs)),
+            other_seeds=other_seeds(runs, distinct_runs(opened), session.output_dir),
         )
         if options.dry_run:
             return summary
@@ -139,12 +143,17 @@ def package_runs(
         if options.with_image and write_images(runs, session, work / "images.tar"):
             payload[IMAGES] = work / "images.tar"
         documents = {
-            "README.md": pages.instructions(named, summary.left_out, summary.withheld, summary.absent),
+            "README.md": pages.instructions(
+                named, summary.left_out, summary.withheld, (*summary.absent, *summary.other_seeds)
+            ),
             "ATTRIBUTION.md": pages.attribution(runs),
         }
         statements: JsonValue = {name: run.sealed.signed.digest for name, run in named.items()}
         stem = runs[0].recipe.workload if len({run.recipe.workload for run in runs}) == 1 else "results"
-        sealed = _write(payload, documents, "package", key, {"runs": statements}, stem, session, options)
+        parameters: dict[str, JsonValue] = {"runs": statements}
+        if summary.other_seeds:
+            parameters[PARAMETER] = [entry.model_dump(mode="json") for entry in summary.other_seeds]
+        sealed = _write(payload, documents, "package", key, parameters, stem, session, options)
     return summary.replace(
         path=sealed.path, bytes=sealed.bytes, signer=sealed.signer, statement=sealed.statement
     )

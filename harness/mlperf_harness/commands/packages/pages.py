@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from mlperf_harness.commands.packages.contents import OmittedInput, lineage
+from mlperf_harness.commands.packages.seeds import OtherSeeds
 from mlperf_harness.commands.packages.withheld import WithheldOutput, describe_withheld
 from mlperf_harness.commands.sweeps.axes import label
 from mlperf_harness.formats.report import NOTICE
@@ -40,7 +41,7 @@ def instructions(
     runs: Mapping[str, Run],
     left_out: Sequence[OmittedInput],
     withheld: Sequence[WithheldOutput],
-    absent_runs: Sequence[AbsentRuns],
+    absent_runs: Sequence[AbsentRuns | OtherSeeds],
 ) -> bytes:
     rows = [
         [

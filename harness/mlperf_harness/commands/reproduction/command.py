@@ -22,6 +22,7 @@ from mlperf_harness.commands.arguments import (
     verb,
     verb_with_dry_run,
 )
+from mlperf_harness.commands.packages.seeds import picked_seeds, stated_seeds
 from mlperf_harness.commands.reproduction import comparison, export
 from mlperf_harness.commands.reproduction.guard import safe_plan
 from mlperf_harness.commands.reproduction.limits import ReviewerLimits
@@ -107,6 +108,7 @@ def reproduce(
     numerics: Numerics | None = None,
     platform: Platform | None = None,
     trust_image: bool = False,
+    diagnose: bool | None = None,
     time_limit: TimeLimit | None = None,
     memory_limit: MemoryLimit | None = None,
     registry: AnyPath | None = None,
@@ -117,7 +119,10 @@ def reproduce(
     key: AnyPath | None = None,
     dry_run: bool = False,
 ) -> ReproductionOutcome | ReproductionDryRun:
-    """Rerun a result in isolation, and say whether it gives the same bits or why not."""
+    """Rerun a result in isolation, and say whether it gives the same bits or why not.
+
+    With `diagnose`, results that differ are run again under changed conditions, to name the cause.
+    """
     session = open_session(registry, output_dir, engine, mirrors, key, platform, scheduler)
     overrides, trust = Overrides(seed, threads, numerics), load_trust(listed(signers), session.key_source)
     if memory_limit is not None and not 16 * MIB <= int(memory_limit) <= 2**50:
@@ -130,11 +135,11 @@ def reproduce(
     with ExitStack() as stack:
         opened = [stack.enter_context(open_result(found)) for found in find_results(as_path(path))]
         originals, refused = admit(opened, trust)
-        notes = _absent(originals)
+        notes = _absent(opened, originals)
         originals = select_runs(originals, listed(workloads), listed(points)) if originals else []
         if dry_run:
             return _dry_run(session, originals, refused, overrides, limits)
-        compared = [*refused, *rerun_all(session, originals, overrides, trust, limits, trust_image)]
+        compared = [*refused, *rerun_all(session, originals, overrides, trust, limits, trust_image, diagnose)]
         compared = with_repetitions(compared, [entry.rerun for entry in compared if entry.rerun])
         compared = gated(compared, Gate(require == "identical", max_slowdown))
         reproduction = Reproduction(
@@ -170,13 +175,18 @@ def compare(
         pairs = compare_runs(originals, reruns, load_registry(optional_path(registry)), trust)
         compared = gated([*refused, *more_refused, *pairs], Gate(require == "identical", max_slowdown))
         reproduction = Reproduction(
-            notes=_absent(originals), results=tuple(entry.comparison for entry in compared)
+            notes=_absent(sides[0], originals), results=tuple(entry.comparison for entry in compared)
         )
         return _outcome(reproduction, compared, None, optional_path(junit), optional_path(summary))
 
 
-def _absent(runs: Sequence[Run]) -> tuple[str, ...]:
-    return tuple(absent.message for absent in absent_runs(runs))
+def _absent(results: Sequence[OpenedResult], runs: Sequence[Run]) -> tuple[str, ...]:
+    """What is known of runs that the author made, and that these results lack."""
+    packages = [r.sealed.signed for r in results if r.sealed and r.sealed.kind == "package"]
+    stated = [others.message for package in packages for others in stated_seeds(package)]
+    return tuple(
+        dict.fromkeys([*(absent.message for absent in absent_runs(runs)), *stated, *picked_seeds(runs)])
+    )
 
 
 def _dry_run(

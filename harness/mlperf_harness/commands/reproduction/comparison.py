@@ -10,10 +10,10 @@ from mlperf_harness.formats.scores import Score
 from mlperf_harness.results.contents.compare import read_outputs
 from mlperf_harness.results.run import Run
 from mlperf_harness.trust import verdicts
-from mlperf_harness.trust.agreement import is_portable, why_bits_may_differ
 from mlperf_harness.trust.caveats import caveats
 from mlperf_harness.trust.pairs import RunPair, other_changes
 from mlperf_harness.trust.registered import RegistryMatch
+from mlperf_harness.trust.repeats import explanation
 from mlperf_harness.trust.signatures import TrustedSigners
 from mlperf_harness.trust.stored_models import stored_models
 from mlperf_harness.trust.timings import with_metric_slowdowns
@@ -136,8 +136,9 @@ def compare(
     if rule is verdicts.PAIR:
         return not_comparable(original, trust, reason).replace(rule=rule.id)
     differences, identical = list(setup_differences(original, rerun)), verdict == "identical"
-    if pair.changed:
-        reason = f"{reason} {_explain_bits(original, rerun, pair.changed, differences)}"
+    reason = (
+        f"{reason} {explanation(pair, differences, first_divergence(original.report, rerun.report))}".strip()
+    )
     return Comparison(
         workload=original.recipe.workload,
         profile=original.recipe.profile,
@@ -156,25 +157,4 @@ def compare(
         speed=speed(original.report, rerun.report, differences),
         notes=tuple(caveats(pair)),
         unmet=tuple(verdicts.failed_runs(pair)),
-    )
-
-
-def _explain_bits(original: Run, rerun: Run, changed: list[str], differences: list[Difference]) -> str:
-    text = f"The bits of {', '.join(changed[:5])} differ."
-    if (step := first_divergence(original.report, rerun.report)) is not None:
-        text += f" The weights first differ at logged step {step}."
-    # An engine never changes bits, and under portable numerics a CPU should not.
-    portable = is_portable(original.recipe.numerics, original.report.image.platform)
-    harmless = {"engine", *(("cpu", "instruction sets") if portable else ())}
-    if causes := [d for d in differences if d.what not in harmless]:
-        named = (
-            d.what if len(d.original + d.rerun) > 60 else f"{d.what} ({d.original}, then {d.rerun})"
-            for d in causes
-        )
-        return f"{text} The runs differ in: {'; '.join(named)}."
-    if excuse := next(why_bits_may_differ(original.report, rerun.report), None):
-        return f"{text} Equal bits are not promised here, because {excuse}."
-    return (
-        f"{text} Nothing that should matter differs between the runs, so either the workload is not"
-        " deterministic, or the original's outputs did not come from this recipe."
     )

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mlperf_harness.commands.reproduction.comparison import compare, not_comparable
+from mlperf_harness.commands.reproduction.comparison import compare, not_comparable, pair_of
 from mlperf_harness.commands.reproduction.guard import safe_plan
 from mlperf_harness.commands.reproduction.limits import ReviewerLimits, whose_fault
+from mlperf_harness.commands.reproduction.reasons import with_reason
 from mlperf_harness.commands.reproduction.registries import Registries
 from mlperf_harness.containers.archive import import_layer
 from mlperf_harness.containers.bubblewrap import pinned_lock
@@ -38,6 +39,7 @@ def rerun_all(
     trust: TrustedSigners,
     limits: ReviewerLimits,
     trust_image: bool,
+    diagnose: bool | None = None,
 ) -> Iterator[ComparedPair]:
     """Rerun each original, and yield its comparison. One run that cannot be rerun does not stop the others."""
     registries = Registries(session.registry)
@@ -53,7 +55,7 @@ def rerun_all(
     for batch in [[job] for job in jobs] if limits.here else [list(jobs)]:
         try:
             for done in run_jobs(session, batch):
-                yield _compared(jobs.pop(done.job), done, registries, trust)
+                yield _compared(session, jobs.pop(done.job), done, registries, trust, diagnose)
         except HarnessError as error:
             yield from (
                 _failed(jobs[job], trust, "It could not be rerun.", error) for job in batch if job in jobs
@@ -80,15 +82,27 @@ def _take_sandbox(plans: Sequence[Plan]) -> None:
             import_layer(archive, lock.layers[lock.layer_format])
 
 
-def _compared(original: Run, done: RunOutcome, registries: Registries, trust: TrustedSigners) -> ComparedPair:
+def _compared(
+    session: Session,
+    original: Run,
+    done: RunOutcome,
+    registries: Registries,
+    trust: TrustedSigners,
+    diagnose: bool | None,
+) -> ComparedPair:
     if done.run is None:
         assert done.error
         error = whose_fault(done.error, original.recipe.limits, done.job.plan.recipe.limits)
         return _failed(original, trust, "The rerun did not finish.", error)
     ours = replace(trust, names={**trust.names, done.run.sealed.signed.fingerprint: "you"})
-    comparison = compare(original, done.run, registries.match(original.recipe), ours, done.rescored)
+    match = registries.match(original.recipe)
+    comparison = compare(original, done.run, match, ours, done.rescored)
+    obstacle = None
+    if comparison.rerun and comparison.verdict != "identical":
+        pair, runs = pair_of(original, done.run, match), (original, done.run)
+        comparison, obstacle = with_reason(session, done.job.plan, runs, pair, comparison, diagnose)
     notes = (*comparison.notes, *_notes(original, done.run, registries))
-    return ComparedPair(comparison.replace(notes=notes), original, done.run)
+    return ComparedPair(comparison.replace(notes=notes), original, done.run, obstacle)
 
 
 def _notes(original: Run, rerun: Run, registries: Registries) -> Iterator[str]:

@@ -1,0 +1,136 @@
+"""Diagnostic runs: a plan run again under changed conditions, in a scratch folder that nobody else sees."""
+
+import secrets
+import struct
+from collections.abc import Collection
+from contextlib import ExitStack
+from dataclasses import astuple, dataclass, field, replace
+from pathlib import Path
+
+from mlperf_harness.containers.engine import Container, ContainerOutcome, Engine, Listener, open_engine
+from mlperf_harness.execution.execute import execute
+from mlperf_harness.execution.session import Session, execute_remotely
+from mlperf_harness.formats.image import ExistingImage, Image
+from mlperf_harness.formats.report import Observation
+from mlperf_harness.host.console import say
+from mlperf_harness.host.hashing import copy_file
+from mlperf_harness.host.home import bundled_dir
+from mlperf_harness.host.scratch import scratch
+from mlperf_harness.results.contents.compare import compare_outputs
+from mlperf_harness.results.plan import Plan
+from mlperf_harness.results.record import make_report, sign_run
+from mlperf_harness.results.run import Run
+from mlperf_harness.trust.names import wildcard_for
+from mlperf_harness.trust.repeats import other_numbers
+from mlperf_harness.trust.signatures import PrivateKey
+
+_LIBRARY = "libdiagnosis.so"
+_TIMES_AS_LONG, _SPARE_SECONDS = 10, 60
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What a diagnostic run changes. images/preload/diagnosis carries out all but the last two."""
+
+    clock_start: int = 0
+    clock_tick: int = 0
+    """If set, the clock starts at `clock_start` seconds, and moves by so many nanoseconds at each reading."""
+    clock_shift: int = 0
+    """Seconds to add to the real clock."""
+    fixed_addresses: bool = False
+    in_turn: bool = False
+    """Whether all work is on one core, where each new thread or process gets a head start."""
+    jitter: bool = False
+    """Whether new threads and processes are delayed at random."""
+    pids: int = 0
+    """How many process ids to skip."""
+    other_machine: bool = False
+    other_allocator: bool = False
+    """Whether Python's objects come from malloc, which changes even the last bits of their addresses."""
+    engine: str | None = None
+
+
+class _ConditionedEngine:
+    def __init__(self, engine: Engine, conditions: Conditions) -> None:
+        self.engine, self.conditions = engine, conditions
+        self.record, self.platform = engine.record, engine.platform
+
+    def load(self, image: Image | ExistingImage) -> None:
+        self.engine.load(image)
+
+    def run(self, container: Container, listener: Listener) -> ContainerOutcome:
+        job = container.folder / "job"
+        if not (job / "job.json").exists():  # it builds a layer, which real runs will use too
+            return self.engine.run(container, listener)
+        copy_file(bundled_dir() / f"images/preload/diagnosis/{container.image.platform}.so", job / _LIBRARY)
+        # A file, since a longer variable would move Python's objects, and so change a second thing.
+        (job / "conditions").write_bytes(struct.pack("<8q", *astuple(self.conditions)[:8]))
+        variables = {
+            **container.variables,
+            "LD_PRELOAD": f"/job/{_LIBRARY}:{container.variables.get('LD_PRELOAD', '')}".rstrip(":"),
+            "MLPERF_FIRST_PROCESS": "1",
+            **({"PYTHONMALLOC": "malloc"} if self.conditions.other_allocator else {}),
+        }
+        return self.engine.run(replace(container, variables=variables), listener)
+
+
+@dataclass
+class Trials:
+    """Makes diagnostic runs of a plan, and compares them."""
+
+    session: Session
+    plan: Plan
+    seconds: float
+    """What an ordinary run of it took."""
+    outputs: Collection[str]
+    """The names of the outputs to compare."""
+    stack: ExitStack
+    """The runs are removed when it closes."""
+    count: int = field(default=0, init=False)
+
+    def run(self, conditions: Conditions, purpose: str) -> Run:
+        """Raises a CheckError if the run fails. A cluster's workers repeat a run, but change no condition."""
+        self.count += 1
+        say(f"Diagnostic run {self.count}: {purpose}.")
+        plan = self._bounded(conditions)
+        work = self.stack.enter_context(scratch())
+        seen = self._execute(plan, conditions, work)
+        labels = {item.id: work / "labels" / item.id for item in plan.recipe.inputs if item.prepare}
+        report = make_report(plan.recipe, seen, work / "run", labels)
+        return sign_run(
+            work / "run", f"diagnostic run {self.count}", plan.recipe, report, PrivateKey.generate()
+        )
+
+    def differing(self, first: Run, second: Run) -> set[str]:
+        """The compared outputs and the quality metrics in which two runs differ."""
+        return differing(first, second, self.outputs)
+
+    def _bounded(self, conditions: Conditions) -> Plan:
+        recipe = self.plan.recipe
+        longest = (
+            _TIMES_AS_LONG * self.seconds * (recipe.threads if conditions.in_turn else 1) + _SPARE_SECONDS
+        )
+        limits = recipe.limits.replace(seconds=min(longest, recipe.limits.seconds or longest, 1e8))
+        # The cause may lie in a `prepare` script. A new variable keeps the cache from standing in for it,
+        # and keeps what it makes now from every real run.
+        fresh = {"MLPERF_DIAGNOSIS": secrets.token_hex(8)} if any(i.prepare for i in recipe.inputs) else {}
+        return self.plan.changed(limits=limits, env=recipe.env | fresh)
+
+    def _execute(self, plan: Plan, conditions: Conditions, work: Path) -> Observation:
+        session = self.session
+        if session.scheduler is None:
+            engine = open_engine(conditions.engine) if conditions.engine else session.engine
+            return execute(plan, _ConditionedEngine(engine, conditions), session.setting, work)
+        for returned in execute_remotely(session.scheduler, [plan], session.setting):
+            seen = returned.observation()
+            for part in filter(Path.is_dir, (returned.work / "run", returned.work / "labels")):
+                part.rename(work / part.name)
+        return seen
+
+
+def differing(first: Run, second: Run, outputs: Collection[str]) -> set[str]:
+    """Those of the named outputs, and the quality metrics, in which two runs differ. Timestamps become `*`."""
+    patterns = sorted({*outputs, *map(wildcard_for, outputs)})
+    compared = compare_outputs(first, second, patterns) if patterns else ()
+    changed = {wildcard_for(output.name) for output in compared if not output.equal}
+    return changed | other_numbers(first.report, second.report)

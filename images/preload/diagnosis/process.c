@@ -1,0 +1,70 @@
+/* Reads the conditions, and gives a step other process ids, fixed addresses or a single core. */
+#include "conditions.h"
+#include <sched.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/personality.h>
+#include <sys/wait.h>
+
+#define FIRST_PROCESS "MLPERF_FIRST_PROCESS"
+#define BLOCK ((size_t)1 << 20)
+
+const struct conditions *conditions(void) {
+    static struct conditions set;
+    static bool is_read;
+    if (!__atomic_load_n(&is_read, __ATOMIC_ACQUIRE)) {
+        QUIETLY({
+            int file = KERNEL(openat, AT_FDCWD, "/job/conditions", O_RDONLY | O_CLOEXEC);
+            KERNEL(read, file, &set, sizeof set);
+            KERNEL(close, file);
+        });
+        __atomic_store_n(&is_read, true, __ATOMIC_RELEASE);
+    }
+    return &set;
+}
+
+/* Not `fork`, which the main library counts in order to give each process its own entropy. */
+static pid_t copy_process(void) { return KERNEL(clone, SIGCHLD, 0, 0, 0, 0); }
+
+/* Uses up some ids, and goes on in a child, whose ending the first process passes on. */
+static void skip_pids(int64_t count) {
+    pid_t child;
+    while (count--) {
+        if (!(child = copy_process())) KERNEL(exit_group, 0);
+        if (child > 0) KERNEL(wait4, child, NULL, 0, NULL);
+    }
+    if ((child = copy_process()) <= 0) return;
+    int status = 0;
+    while (KERNEL(wait4, -1, &status, 0, NULL) != child && errno != ECHILD) continue;
+    KERNEL(exit_group, WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
+}
+
+__attribute__((constructor)) static void start_step(void) {
+    const struct conditions *set = conditions();
+    if (!getenv(FIRST_PROCESS)) return;
+    unsetenv(FIRST_PROCESS);
+    if (set->fixed_addresses) personality(ADDR_NO_RANDOMIZE);
+    if (set->in_turn) {
+        cpu_set_t core;
+        unsigned here = 0;
+        KERNEL(getcpu, &here);
+        CPU_ZERO(&core);
+        CPU_SET(here, &core);
+        KERNEL(sched_setaffinity, 0, sizeof core, &core);
+    }
+    if (set->pids) skip_pids(set->pids);
+}
+
+/* Docker refuses that personality. Python takes its objects' memory from mmap, so this fixes them there too. */
+static void *placed(void *wanted, size_t length, int flags) {
+    static uintptr_t next = (uintptr_t)1 << 37;
+    if (wanted || !(flags & MAP_ANONYMOUS) || !conditions()->fixed_addresses) return wanted;
+    return (void *)__atomic_fetch_add(&next, (length + BLOCK - 1) & ~(BLOCK - 1), __ATOMIC_RELAXED);
+}
+
+#define MAP(name)                                                                                       \
+    WRAPPER void *name(void *wanted, size_t length, int protection, int flags, int file, off_t offset) { \
+        return REAL(name)(placed(wanted, length, flags), length, protection, flags, file, offset);      \
+    }
+MAP(mmap)
+MAP(mmap64)
