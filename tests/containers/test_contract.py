@@ -1,5 +1,6 @@
 """What every engine promises, shown on each real one."""
 
+import errno
 import json
 import os
 import signal
@@ -15,7 +16,7 @@ from mlperf_harness.host.scratch import scratch_dir
 from support import COMMAND, environment, mlperf, processes_with, read_json, run_folder, small_registry
 
 PROBE = """
-    import json, os, socket, sys
+    import ctypes, json, os, socket, sys
 
     def works(action):
         try:
@@ -36,6 +37,10 @@ PROBE = """
         except OSError:
             return ""
 
+    def error_of(function, *arguments):
+        return ctypes.get_errno() if getattr(libc, function)(*arguments) < 0 else 0
+
+    libc = ctypes.CDLL(None, use_errno=True)
     job = json.load(open(os.environ["MLPERF_JOB"]))
     status = dict(line.split(":", 1) for line in open("/proc/self/status"))
     processes = [name for name in os.listdir("/proc") if name.isdigit()]
@@ -49,6 +54,8 @@ PROBE = """
         "files": {path: content(path) for path in everything()},
         "capabilities": int(status["CapEff"], 16) | int(status["CapPrm"], 16),
         "no_new_privileges": int(status["NoNewPrivs"]),
+        "filtered": int(status["Seccomp"]),
+        "refused": [error_of("unshare", 0x10000000), error_of("unshare", 0), error_of("personality", 0x40000)],
         "hostname": socket.gethostname(),
         "shared_memory": os.statvfs("/dev/shm").f_blocks * os.statvfs("/dev/shm").f_frsize,
     }
@@ -61,6 +68,13 @@ for part, text in zip(("train", "heldout", "labels"), open("/inputs/numbers/raw"
     os.mkdir(f"/out/{part}")
     open(f"/out/{part}/part", "w").write(text)
 """
+
+
+@pytest.fixture(
+    scope="module", params=["docker", "sandbox", pytest.param("apptainer", marks=pytest.mark.slow)]
+)
+def engine(request, need_engine):
+    return need_engine(request.param)
 
 
 @pytest.fixture(scope="module")
@@ -115,6 +129,11 @@ def test_a_workload_has_no_capabilities_and_can_gain_none(seen):
     assert (seen["capabilities"], seen["no_new_privileges"]) == (0, 1)
 
 
+def test_a_filter_refuses_the_system_calls_that_no_workload_needs(probed, seen):
+    assert (seen["filtered"], seen["refused"]) == (2, [errno.EPERM] * 3)
+    assert set(read_json(probed / "report.json")["engine"]["isolation"].values()) == {True}
+
+
 def test_training_sees_no_held_out_data_and_evaluation_no_labels(probed, seen):
     assert seen["files"]["/inputs/numbers/train/part"] == "TRAINING"
     assert "HELD-OUT" not in str(seen["files"])
@@ -134,12 +153,15 @@ def test_the_report_keeps_the_allowance_apart_from_what_the_host_has(engine, pro
     report = read_json(probed / "report.json")
     allowance, (host,) = report["steps"][0]["allowance"], report["machine"]["hosts"]
     assert report["engine"]["name"] == engine
-    assert seen["shared_memory"] == allowance["shared_memory_bytes"] == 128 * 2**20
+    assert seen["shared_memory"] == allowance["shared_memory_bytes"]
+    assert (seen["shared_memory"] == 128 * 2**20) == (
+        report["engine"]["enforced"]["shared_memory"] == "kernel"
+    )
     assert (
         report["machine"]["totals"]["memory_bytes"] == host["memory_bytes"] == psutil.virtual_memory().total
     )
     assert {step["host"] for step in report["steps"]} == {host["id"]}
-    if report["engine"]["enforced"]["memory"] == "kernel":
+    if engine == "docker" and report["engine"]["enforced"]["memory"] == "kernel":
         assert allowance["memory_limit_bytes"] == 512 * 2**20
 
 
@@ -180,6 +202,38 @@ def test_memory_that_is_in_no_process_counts_too(engine, tmp_path):
         hidden = ctypes.CDLL(None).memfd_create(b"hidden", 0)
         for _ in range(300):
             os.write(hidden, bytes(2**20))
+        time.sleep(20)
+    """
+    assert "out of memory" in failing_run(engine, tmp_path, script, limits={"memory": "100MiB"})
+
+
+def test_shared_memory_counts_once_and_a_mapped_file_not_at_all(engine, tmp_path):
+    script = """
+        import mmap, os, time
+        def mapped(path, megabytes, access):
+            with open(path, "w+b") as file:
+                for _ in range(megabytes):
+                    file.write(bytes(2**20))
+                    if path.startswith("/out") and file.tell() % 2**24 == 0:
+                        os.fsync(file.fileno())
+                os.unlink(path)
+                return mmap.mmap(file.fileno(), 0, access=access)
+        maps = [mapped("/dev/shm/a", 60, mmap.ACCESS_WRITE), mapped("/out/b", 128, mmap.ACCESS_READ)]
+        child = os.fork()
+        touched = [sum(each[::4096]) for each in maps]
+        time.sleep(0.7)
+        child and os.wait()
+    """
+    registry = small_registry(tmp_path / "r", script, limits={"memory": "110MiB", "shared_memory": "100MiB"})
+    folder = run_folder("--registry", registry, "--engine", engine, "--output-dir", tmp_path / "results")
+    assert read_json(folder / "report.json")["passed"]
+
+
+def test_shared_memory_that_is_in_no_file_counts(engine, tmp_path):
+    script = """
+        import mmap, time
+        shared = mmap.mmap(-1, 200 * 2**20)
+        shared[::4096] = bytes(200 * 256)
         time.sleep(20)
     """
     assert "out of memory" in failing_run(engine, tmp_path, script, limits={"memory": "100MiB"})

@@ -47,6 +47,7 @@ def test_podman_runs_the_same_image(podman, tmp_path):
     options = ("--registry", small_registry(tmp_path / "r", WRITES), "--output-dir", tmp_path / "results")
     theirs = read_json(run_folder(*options, "--engine", "docker", env=podman[1]) / "report.json")
     assert theirs["engine"]["implementation"].startswith("Podman")
+    assert theirs["engine"]["isolation"]["no_network"]
     assert theirs["image"] == read_json(run_folder(*options) / "report.json")["image"]
 
 

@@ -79,7 +79,10 @@ def test_apple_silicon_reports_the_caches_of_its_performance_cores():
 @pytest.mark.parametrize(
     ("script", "expected"),
     [
-        ("echo 'NVIDIA T4, 550.54, 15360'; echo 'NVIDIA GB10, 550.54, [N/A]'", [15 * GIB, 0]),
+        (
+            "echo '0, GPU-a, NVIDIA T4, 550.54, 15360'; echo '1, GPU-b, NVIDIA GB10, 550.54, [N/A]'",
+            [15 * GIB, 0],
+        ),
         ("echo 'The driver, if any, is not loaded'; exit 9", []),
         (None, []),
     ],

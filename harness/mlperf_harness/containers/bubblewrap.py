@@ -43,8 +43,10 @@ def find_bubblewrap() -> Bubblewrap:
         remedy = "Allow unprivileged user namespaces, or use Docker."
         if _APPARMOR.exists() and _APPARMOR.read_text().strip() == "1":
             remedy = (
-                "AppArmor forbids user namespaces here. An administrator can give bwrap an AppArmor profile"
-                " that allows `userns`, or set kernel.apparmor_restrict_unprivileged_userns=0. Or use Docker."
+                "AppArmor forbids user namespaces here, except to programs that it knows by their path. An"
+                " administrator can run `apt install bubblewrap apparmor-profiles`, copy"
+                " /usr/share/apparmor/extra-profiles/bwrap-userns-restrict to /etc/apparmor.d, and run"
+                " `systemctl reload apparmor`. Or use Docker."
             )
         raise MachineError(f"The sandbox cannot start: {answer.stderr.strip()}.", remedy)
     return Bubblewrap(path, answer.stdout.strip())

@@ -2,142 +2,41 @@
 
 import os
 import secrets
-import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import docker
-from docker.context import ContextAPI
-from docker.errors import APIError, DockerException, NotFound
+from docker.errors import APIError, NotFound
 from docker.types import DeviceRequest, LogConfig, Ulimit
-from docker.utils.config import load_general_config
-from requests import RequestException
-from urllib3.exceptions import HTTPError
 
 from mlperf_harness.containers.archive import archive_chunks
-from mlperf_harness.containers.engine import HOSTNAME, TRACE, Container, ContainerOutcome, Ending, Listener
+from mlperf_harness.containers.daemon import FAILURES, asking_daemon, connect, removed_if_we_die
+from mlperf_harness.containers.engine import HOSTNAME, Container, ContainerOutcome, Ending, Listener
+from mlperf_harness.containers.files import driver_mounts, etc_mounts, inside
 from mlperf_harness.containers.packages import derived_layer
 from mlperf_harness.containers.parts import Entry, compose, listing, listing_summary
 from mlperf_harness.containers.privacy import hiding
+from mlperf_harness.containers.proof import ProvenEngine
 from mlperf_harness.containers.unpacked import image_folders, unpacked
 from mlperf_harness.formats import limits
 from mlperf_harness.formats.errors import MachineError
-from mlperf_harness.formats.image import BYTECODE, CODE, NETWORK_FILES, ExistingImage, Image, accounts
+from mlperf_harness.formats.image import ARCHITECTURES, BYTECODE, CODE, ExistingImage, Image
 from mlperf_harness.formats.report import EngineRecord, LimitHolders
 from mlperf_harness.host.console import progress
 from mlperf_harness.host.fingerprint import platform_of
+from mlperf_harness.host.gpus import VISIBLE, passage, visible_gpus
 from mlperf_harness.host.home import cache_dir
 from mlperf_harness.host.scratch import cache_lock, is_live
 
-_TIMEOUT = 1800  # loading a large image is one request
-
-
-def _addresses() -> list[str]:
-    if host := os.environ.get("DOCKER_HOST"):
-        return [host]
-    # The SDK itself ignores the active context: https://github.com/docker/docker-py/issues/3146
-    name = os.environ.get("DOCKER_CONTEXT") or load_general_config().get("currentContext") or "default"
-    if name != "default":
-        if (context := ContextAPI.get_context(name)) is None:
-            raise MachineError(f"The Docker context {name!r} does not exist.", "See `docker context ls`.")
-        return [str(context.Host)]
-    user = Path(os.environ.get("XDG_RUNTIME_DIR", f"/run/user/{os.getuid()}"))
-    sockets = [
-        "/var/run/docker.sock",
-        user / "docker.sock",
-        user / "podman/podman.sock",
-        "/run/podman/podman.sock",
-    ]
-    return [f"unix://{socket}" for socket in sockets]
-
-
-def connect() -> tuple[docker.APIClient, str]:
-    """A client of the first daemon that answers, and its address."""
-    failures = []
-    for address in _addresses():
-        if not address.startswith("unix://"):
-            raise MachineError(
-                f"The Docker daemon at {address} is not on a local socket, so it cannot mount our folders.",
-                "Use a local daemon, or --engine sandbox. To run on other machines, use --scheduler.",
-            )
-        socket = address.removeprefix("unix://")
-        if not os.access(socket, os.R_OK | os.W_OK):
-            failures.append(
-                f"{socket} {'is not open to this user' if os.path.lexists(socket) else 'is absent'}"
-            )
-            continue
-        try:
-            client = docker.APIClient(address, version="auto", timeout=10)
-        except DockerException:
-            failures.append(f"{socket} does not answer")
-        else:
-            client.timeout = _TIMEOUT
-            client.trust_env = False  # a proxy variable must not redirect a local socket
-            return client, address
-    raise MachineError(
-        f"No Docker daemon answers: {failures[0]}.",
-        "Start Docker or Podman's socket, or use --engine sandbox.",
-    )
-
-
 _CACHE_LABEL, _FOLDER_LABEL = "mlperf-edu.cache", "mlperf-edu.folder"
 _REPOSITORY = "localhost/mlperf-edu"
-_FAILURES = (DockerException, RequestException, HTTPError, ConnectionError)
 _WATCH_SECONDS = 0.5
 _MOUNTED = ("opt/env", BYTECODE[1:], CODE[1:])
-
-
-@contextmanager
-def _daemon(doing: str) -> Iterator[None]:
-    try:
-        yield
-    except APIError as error:
-        raise MachineError(
-            f"Docker failed while {doing}: {error.explanation}", "See `mlperf doctor`."
-        ) from error
-    except _FAILURES as error:
-        raise MachineError(
-            f"The Docker daemon stopped answering while {doing}.", "Start it again, or use --engine sandbox."
-        ) from error
-
-
-@contextmanager
-def _removed_if_we_die(address: str, name: str) -> Iterator[None]:
-    """The daemon outlives a command that gets `kill -9`, and would let its container run on.
-
-    So a shell waits on a pipe from us. If the pipe closes before a line comes, it removes the container.
-    """
-    remove = (
-        "import docker, sys; docker.APIClient(sys.argv[1]).remove_container(sys.argv[2], True, force=True)"
-    )
-    with subprocess.Popen(
-        [
-            "/bin/sh",
-            "-c",
-            'read -r line || exec "$@"',
-            "sh",
-            sys.executable,
-            "-P",
-            "-c",
-            remove,
-            address,
-            name,
-        ],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    ) as guard:
-        try:
-            yield
-        finally:
-            guard.communicate(b"done\n")
 
 
 def _cache_can_run_programs() -> bool:
@@ -158,12 +57,31 @@ def _frame(image: Image) -> Image | None:
     return Image(image.platform, (layer,), image.layer_format)
 
 
-class DockerEngine:
+@dataclass(frozen=True)
+class _GpuSettings:
+    binds: list[str] = field(default_factory=list)
+    variables: dict[str, str] = field(default_factory=dict)
+    requests: list[DeviceRequest] = field(default_factory=list)
+    devices: list[str] = field(default_factory=list)
+
+
+class DockerEngine(ProvenEngine):
+    # Docker Desktop for Linux shows the caller's folders as root's: https://github.com/docker/desktop-linux/issues/81
+    # Snap's Docker starts nothing under no-new-privileges: https://bugs.launchpad.net/snapd/+bug/1908448
+    ways = ("usual", "as root", "without no-new-privileges")
+    gpu_ways = ("toolkit", "cdi", "devices")
+    remedy = (
+        "The daemon must be able to mount the cache, which an NFS home folder can forbid."
+        " Point XDG_CACHE_HOME at a local disk, or use --engine sandbox."
+    )
+    gpu_remedy = "Install the NVIDIA Container Toolkit, or use --engine sandbox."
+
     def __init__(self) -> None:
+        super().__init__()
         self._api, self._address = connect()
         self._ids: dict[Image | ExistingImage, str] = {}
         self._mounts: dict[Image | ExistingImage, list[str]] = {}
-        with _daemon("describing itself"):
+        with asking_daemon("describing itself"):
             info, version = self._api.info(), self._api.version()
             self._remove_orphans()
         options = " ".join(info.get("SecurityOptions") or ())
@@ -185,6 +103,7 @@ class DockerEngine:
         has_cgroups = info.get("CgroupDriver") != "none" and not (
             self._rootless and info.get("CgroupVersion") == "1"
         )
+        self.identity = f"{self._address} {options} {info.get('MemTotal')}"
         self.record = EngineRecord(
             name="docker",
             implementation=f"{'Podman' if self._podman else 'Docker'} {version['Version']}"
@@ -204,7 +123,7 @@ class DockerEngine:
                     self._api.remove_container(found["Id"], force=True, v=True)
 
     def load(self, image: Image | ExistingImage) -> None:
-        with _daemon("loading an image"):
+        with asking_daemon("loading an image"):
             if isinstance(image, ExistingImage):
                 self._ids[image] = self._pull(image)
             elif self.mounts_packages and image.layer_format > 1 and (frame := _frame(image)):
@@ -252,6 +171,7 @@ class DockerEngine:
             return str(error.explanation)
 
     def _pull(self, image: ExistingImage) -> str:
+        wanted = ARCHITECTURES[image.platform]
         try:
             found = self._api.inspect_image(image.reference)
         except NotFound:
@@ -259,51 +179,63 @@ class DockerEngine:
                 raise MachineError(
                     f"Docker has no image {image.reference}.", "Load it with `docker load`."
                 ) from None
+            found = {}
+        # One digest can name an image for each platform, of which the daemon may hold another.
+        if "@" in image.reference and found.get("Architecture") != wanted:
             with progress(f"Pulling {image.reference}"):
-                self._api.pull(image.reference)
+                for reply in self._api.pull(
+                    image.reference, platform=f"linux/{wanted}", stream=True, decode=True
+                ):
+                    if "error" in reply:  # the request itself has succeeded by then
+                        raise MachineError(f"Docker could not pull {image.reference}: {reply['error']}")
             found = self._api.inspect_image(image.reference)
+        if (held := found["Architecture"]) != wanted:
+            raise MachineError(
+                f"The image {image.reference} is for {held}, and this run is for {image.platform}.",
+                f"Ask for emulation with --platform {platform_of(held)}.",
+            )
         return str(found["Id"])
 
-    def run(self, container: Container, listener: Listener) -> ContainerOutcome:
+    def _run(self, container: Container, listener: Listener) -> ContainerOutcome:
         name = (
             f"mlperf-{secrets.token_hex(8)}"  # known beforehand, so that Ctrl-C at any moment can remove it
         )
-        with _removed_if_we_die(self._address, name), hiding(self._private, listener) as relay:
+        with removed_if_we_die(self._address, name), hiding(self._private, listener) as relay:
             try:
-                with _daemon("running a container"):
+                with asking_daemon("running a container"):
                     self._create(name, container)
                     return self._watch(name, container, relay)
             finally:
-                with suppress(*_FAILURES):
+                with suppress(*FAILURES):
                     self._api.remove_container(name, force=True, v=True)
 
     def _create(self, name: str, container: Container) -> None:
         bounds, enforced = container.limits, self.record.enforced
         memory = bounds.memory if enforced.memory == "kernel" else None
-        relabel = ",z" if self._selinux else ""  # all these folders are our own scratch space
-        modes = {"job": "ro", "inputs": "ro", "out": "rw"}
-        if (container.folder / TRACE).is_dir():
-            modes[TRACE] = "rw"
-        binds = [f"{container.folder / n}:/{n}:{mode}{relabel}" for n, mode in modes.items()]
-        binds += [f"{path}:/{name}:ro{relabel}" for name, path in container.data_folders.items()]
-        binds += self._mounts.get(container.image, ())
+        if isinstance(container.image, ExistingImage) and self.way == "without no-new-privileges":
+            raise MachineError(
+                "This Docker cannot keep an existing image's programs from gaining privileges.",
+                "Install Docker from another source than Snap.",
+            )
         # A rootless engine maps the container's root to the caller.
-        user, group = (0, 0) if self._rootless else (os.getuid(), os.getgid())
-        files, activation = NETWORK_FILES, {}
-        if isinstance(container.image, Image) and container.image.layer_format > 1:
-            files, activation = files | accounts(user, group), dict(container.image.activation)
-        for file, text in files.items():
-            (container.folder / f"etc-{file}").write_text(text)
-            binds.append(f"{container.folder}/etc-{file}:/etc/{file}:ro{relabel}")
+        user, group = (0, 0) if self._rootless or self.way == "as root" else (os.getuid(), os.getgid())
+        relabel = ",z" if self._selinux else ""  # all these folders are our own scratch space
+        binds = [
+            f"{mount.source}:{mount.target}:{'rw' if mount.writable else 'ro'}{relabel}"
+            for mount in (*container.mounts(), *etc_mounts(container, user, group))
+        ]
+        binds += self._mounts.get(container.image, ())
+        activation = dict(container.image.activation) if isinstance(container.image, Image) else {}
+        gpu = self._gpu_settings(container) if container.gpu else _GpuSettings()
         caps = {"core": 0, "fsize": limits.OUTPUT_BYTES}
         if self._podman:  # whose defaults can exceed what its own process may grant
             caps |= {"nofile": 4096, "nproc": max(4096, bounds.processes)}
         host = self._api.create_host_config(
-            binds=binds,
+            binds=binds + gpu.binds,
             network_mode="none",
             read_only=True,
             cap_drop=["ALL"],
-            security_opt=["no-new-privileges"],
+            security_opt=None if self.way == "without no-new-privileges" else ["no-new-privileges"],
             userns_mode="host" if self._remapped else None,
             tmpfs={"/tmp": f"rw,exec,nosuid,nodev,mode=1777,size={bounds.memory}"},
             mem_limit=memory,
@@ -312,14 +244,15 @@ class DockerEngine:
             pids_limit=bounds.processes if enforced.processes == "kernel" else None,
             ulimits=[Ulimit(name=kind, soft=cap, hard=cap) for kind, cap in caps.items()],
             log_config=LogConfig(type="none"),
-            device_requests=[DeviceRequest(count=-1, capabilities=[["gpu"]])] if container.gpu else None,
+            device_requests=gpu.requests or None,
+            devices=gpu.devices or None,
         )
         self._api.create_container(
             self._ids[container.image],
             name=name,
             entrypoint=list(container.command[:1]),
             command=list(container.command[1:]),
-            environment={**activation, **container.variables},
+            environment={**activation, **container.variables, **gpu.variables},
             working_dir=container.working_folder,
             user=f"{user}:{group}",
             hostname=HOSTNAME,
@@ -328,6 +261,26 @@ class DockerEngine:
             host_config=host,
             use_config_proxy=False,
         )
+
+    def _gpu_settings(self, container: Container) -> _GpuSettings:
+        gpus, is_ours = visible_gpus(), isinstance(container.image, Image)
+        host, chosen = passage(gpus), VISIBLE in os.environ
+        # The toolkit leaves libcuda where only a loader cache would find it, and our images have none.
+        mounts = driver_mounts(host) if is_ours else []
+        binds = [
+            f"{mount.source}:{mount.target}:ro" for mount in mounts if not mount.target.startswith("/sys/")
+        ]
+        settings = _GpuSettings(binds=binds, variables=host.variables)
+        if self.gpu_way == "toolkit":
+            which: dict[str, Any] = {"device_ids": [gpu.uuid for gpu in gpus]} if chosen else {"count": -1}
+            return replace(settings, requests=[DeviceRequest(capabilities=[["gpu"]], **which)])
+        if self.gpu_way == "cdi":
+            names = [gpu.uuid for gpu in gpus] if chosen and not host.variables else ["all"]
+            ids = [f"nvidia.com/gpu={name}" for name in names]
+            return replace(settings, requests=[DeviceRequest(driver="cdi", device_ids=ids)])
+        if not is_ours:
+            raise MachineError("An existing image would not find the GPU's driver here.", self.gpu_remedy)
+        return replace(settings, devices=[f"{path}:{inside(path)}:rw" for path in host.devices])
 
     def _watch(self, name: str, container: Container, listener: Listener) -> ContainerOutcome:
         stream = self._api.attach(name, stream=True, demux=True)
@@ -367,22 +320,26 @@ class DockerEngine:
 
     def _sample_memory(self, name: str, reader: threading.Thread, samples: list[int]) -> None:
         """The daemon can take a second to answer, which must not be counted into the step's time."""
-        with suppress(*_FAILURES, ValueError):
+        with suppress(*FAILURES, ValueError):
             while reader.is_alive():
                 sample: Any = self._api.stats(name, stream=False, one_shot=True)
-                counters = sample.get("memory_stats", {}).get("stats") or {}
-                samples.append(
-                    sum(counters.get(key, 0) for key in ("rss", "mapped_file", "anon", "file_mapped"))
-                )
+                memory = sample.get("memory_stats") or {}
+                counters = memory.get("stats") or {}
+                resident = sum(counters.get(key, 0) for key in ("rss", "mapped_file", "anon", "file_mapped"))
+                samples.append(resident or memory.get("usage", 0))  # Podman gives only the total
                 time.sleep(min(len(samples) / 4, 3))  # each answer takes CPU time from the workload
 
     def prune(self) -> int:
         """Remove our images from the daemon's storage, and return the bytes freed."""
-        with _daemon("removing images"):
-            before = self._api.df().get("LayersSize") or 0
+        with asking_daemon("removing images"):
+            before = self._image_bytes()
             for found in self._api.images(name=_REPOSITORY):
                 for tag in found.get("RepoTags") or ():
                     if tag.startswith(f"{_REPOSITORY}:"):
                         with suppress(APIError):  # a container is using it
                             self._api.remove_image(tag)
-            return max(0, int(before - (self._api.df().get("LayersSize") or 0)))
+            return max(0, before - self._image_bytes())
+
+    def _image_bytes(self) -> int:
+        used = self._api.df()  # version 1.52 of the API moved the total
+        return int(used.get("LayersSize") or (used.get("ImageUsage") or {}).get("TotalSize") or 0)

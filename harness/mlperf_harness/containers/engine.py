@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol, cast
 
 from mlperf_harness.formats.errors import MachineError
 from mlperf_harness.formats.image import ExistingImage, Image
@@ -37,6 +37,19 @@ class Container:
     data_folders: Mapping[str, Path] = field(default_factory=dict)
     """Folders of the cache to mount read-only, by a path such as `inputs/photos`, which `folder` must have."""
 
+    def mounts(self) -> list["Mount"]:
+        """The host's folders that the container gets besides its image, each after any that it lies in."""
+        mounts = [Mount(self.folder / name, f"/{name}", name == "out") for name in ("job", "inputs", "out")]
+        if (self.folder / TRACE).is_dir():
+            mounts.append(Mount(self.folder / TRACE, f"/{TRACE}", writable=True))
+        return mounts + [Mount(path, f"/{name}") for name, path in self.data_folders.items()]
+
+
+class Mount(NamedTuple):
+    source: Path
+    target: str
+    writable: bool = False
+
 
 @dataclass(frozen=True)
 class Listener:
@@ -62,13 +75,20 @@ class Engine(Protocol):
     def platform(self) -> Platform:
         """Where containers run without emulation, which need not be where this command runs."""
 
+    def require(self, platform: Platform, *, gpu: bool, portable: bool) -> None:
+        """Raise MachineError unless a container of this platform starts, with a GPU and with AVX2 if asked."""
+
     def load(self, image: Image | ExistingImage) -> None:
         """Make an image ready to run, and check that what the engine holds is that image."""
 
     def run(self, container: Container, listener: Listener) -> ContainerOutcome: ...
 
 
-ENGINES: Mapping[EngineKind, str] = {"docker": "DockerEngine", "sandbox": "SandboxEngine"}
+ENGINES: Mapping[EngineKind, str] = {
+    "docker": "DockerEngine",
+    "sandbox": "SandboxEngine",
+    "apptainer": "ApptainerEngine",
+}
 """Each engine's class, in the module of its name. `auto` tries them in this order."""
 
 
@@ -76,16 +96,17 @@ def engine_names(wanted: str) -> list[EngineKind]:
     return [name for name in ENGINES if wanted in ("auto", name)]
 
 
-def open_engine(wanted: str) -> Engine:
-    """Open the named engine or, for `auto`, the first that works here."""
+def open_engine(wanted: str, *, afresh: bool = False) -> Engine:
+    """Open the named engine or, for `auto`, the first whose probe passes. `afresh` passes over a kept proof."""
     reasons = []
     for name in engine_names(wanted):
         try:
-            engine: Engine = getattr(import_module(f"mlperf_harness.containers.{name}"), ENGINES[name])()
+            engine = getattr(import_module(f"mlperf_harness.containers.{name}"), ENGINES[name])()
+            engine.prove(afresh=afresh)
         except MachineError as error:
             if wanted == name:
                 raise
             reasons.append(str(error))
         else:
-            return engine
+            return cast(Engine, engine)
     raise MachineError("\n  ".join(["No engine works here.", *reasons]))

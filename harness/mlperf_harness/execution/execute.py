@@ -145,9 +145,8 @@ class _Places:
 def _set_up(plan: Plan, engine: Engine, setting: RunSettings, work: Path) -> _Bench:
     recipe, run = plan.recipe, work / "run"
     platform = setting.platform or engine.platform
-    _require_machine(
-        recipe, platform == engine.platform and is_portable(recipe.numerics, platform), setting, work
-    )
+    _require_machine(recipe, work)
+    engine.require(platform, gpu=recipe.device == "cuda", portable=is_portable(recipe.numerics, platform))
     write_recipe(plan, run / "recipe")
     lock = None if recipe.image else recipe_lock(recipe, run / "recipe", platform)
     datasets = tuple(fetch_dataset(item, Origins(setting.mirrors, plan.local_data)) for item in recipe.inputs)
@@ -208,7 +207,7 @@ class LocalRunner:
             yield from side_by_side(waiting, run, 1)
 
 
-def _require_machine(recipe: Recipe, needs_avx2: bool, setting: RunSettings, work: Path) -> None:
+def _require_machine(recipe: Recipe, work: Path) -> None:
     require_device(recipe.device)
     if (free := shutil.disk_usage(work).free) < recipe.limits.disk:
         raise MachineError(
@@ -216,8 +215,6 @@ def _require_machine(recipe: Recipe, needs_avx2: bool, setting: RunSettings, wor
             f" and {human_bytes(free)} is free.",
             "Free some space, or point XDG_CACHE_HOME at a larger disk.",
         )
-    if needs_avx2 and "avx2" not in fingerprint(setting.salt).cpu.instruction_sets:
-        raise MachineError("Portable numerics need a CPU with AVX2.", "Use --numerics native.")
 
 
 def _run_step(

@@ -47,11 +47,23 @@ class LimitHolders(Model):
     seconds: Enforcement = "harness"
 
 
+class Isolation(Model):
+    """What a probe container of the engine was seen to have."""
+
+    no_network: bool
+    read_only_inputs: bool
+    read_only_image: bool
+    no_capabilities: bool
+    no_new_privileges: bool
+    system_call_filter: bool
+
+
 class EngineRecord(Model):
     name: EngineKind
     implementation: str
     """Such as `Docker 27.1.2, rootless` or `bubblewrap 0.11.1`."""
     enforced: LimitHolders
+    isolation: Isolation | None = optional(None)
 
 
 class ImageRecord(Model):

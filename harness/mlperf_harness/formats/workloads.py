@@ -19,7 +19,7 @@ PUBLIC_STATUSES = ("score-bearing", "performance-bearing")
 PUBLIC_SCENARIOS = ("single_stream", "offline", "server")
 Numerics = Literal["portable", "native"]
 Device = Literal["cpu", "cuda"]
-EngineKind = Literal["docker", "sandbox"]
+EngineKind = Literal["docker", "sandbox", "apptainer"]
 DataMode = Literal["real", "micro-shard", "tiny", "synthetic", "random-weights", "none", "unspecified"]
 ImageReference = Annotated[str, StringConstraints(pattern=r"^([a-z0-9][\w.:/-]*@)?sha256:[0-9a-f]{64}$")]
 VariableName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]

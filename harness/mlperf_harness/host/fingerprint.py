@@ -5,7 +5,6 @@ import math
 import os
 import platform
 import re
-import subprocess
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,6 +15,8 @@ import psutil
 from mlperf_harness.formats.errors import MachineError
 from mlperf_harness.formats.machine import Accelerator, Cache, Cpu, Host
 from mlperf_harness.formats.recipe import Platform
+from mlperf_harness.host.gpus import visible_gpus
+from mlperf_harness.host.programs import fields_of, output_of, text_of
 
 
 @dataclass(frozen=True)
@@ -32,29 +33,6 @@ class SystemFacts:
     generation: str = ""
     """What tells apart two CPUs that a hypervisor gives one name."""
     governor: str | None = None
-
-
-def text_of(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8", errors="replace").strip()
-    except OSError:
-        return ""
-
-
-def output_of(*command: str) -> str:
-    """What a program prints. Empty if it is absent, fails or hangs."""
-    try:
-        return subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=20, check=True
-        ).stdout
-    except (OSError, subprocess.SubprocessError):
-        return ""
-
-
-def fields_of(text: str) -> dict[str, str]:
-    """Parse `name: value` lines. Of several with one name, the first counts."""
-    pairs = (line.partition(":") for line in reversed(text.splitlines()))
-    return {name.strip(): " ".join(value.split()) for name, _, value in pairs}
 
 
 # The extensions that numerical libraries choose their kernels by.
@@ -167,15 +145,10 @@ def facts_from_sysctl(listing: str) -> SystemFacts:
 
 
 def nvidia_gpus() -> tuple[Accelerator, ...]:
-    """This machine's NVIDIA GPUs: none without a working driver. Serial numbers and UUIDs are never asked for."""
-    listing = output_of(
-        "nvidia-smi", "--query-gpu=name,driver_version,memory.total", "--format=csv,noheader,nounits"
-    )
-    rows = (line.rsplit(", ", 2) for line in listing.splitlines() if line.count(", ") >= 2)
+    """The NVIDIA GPUs that a run here would get, without what identifies a card."""
     return tuple(
-        # A GPU that shares the host's memory reports "[N/A]".
-        Accelerator(model=model, driver=driver, memory_bytes=int(mib) * 2**20 if mib.isdigit() else 0)
-        for model, driver, mib in rows
+        Accelerator(model=gpu.model, driver=gpu.driver, memory_bytes=gpu.memory_bytes)
+        for gpu in visible_gpus()
     )
 
 

@@ -42,20 +42,5 @@ def test_without_a_gpu_a_declared_device_axis_leaves_out_its_gpu_points_and_says
 
 
 def test_an_environment_without_cuda_does_not_pass_for_a_gpu_run(run, tmp_path):
-    answer = run(trainer(tmp_path / "r"), "--device", "cuda", gpus="Test GPU, 570.1, 1024")
+    answer = run(trainer(tmp_path / "r"), "--device", "cuda", gpus="0, GPU-a, Test GPU, 570.1, 1024")
     assert (answer.code, "holds no CUDA library" in answer.err) == (2, True)
-
-
-def test_a_gpu_run_tells_the_workload_and_records_the_gpu(run, tmp_path, need_engine):
-    script = """
-        import os
-        open("weights.bin", "w").write(os.environ["MLPERF_DEVICE"] + os.environ["CUBLAS_WORKSPACE_CONFIG"])
-    """
-    registry = trainer(
-        tmp_path / "r", script=script, metrics={}, quality_target=None, cuda_environment="environment.yml"
-    )
-    run(registry, "--device", "cuda", "--engine", need_engine("sandbox"), gpus="Test GPU, 570.1, 1024").ok()
-    (found,) = runs_in(tmp_path / "out")
-    assert (found.folder / "outputs/weights.bin").read_text() == "cuda:4096:8"
-    gpu = {"model": "Test GPU", "driver": "570.1", "memory_bytes": 2**30}
-    assert [a.model_dump() for a in found.report.machine.hosts[0].accelerators] == [gpu]

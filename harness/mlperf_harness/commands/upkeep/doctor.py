@@ -14,12 +14,14 @@ from mlperf_harness.commands.arguments import (
     verb,
 )
 from mlperf_harness.commands.local_registry import registry_folder
-from mlperf_harness.containers.engine import engine_names, open_engine
-from mlperf_harness.formats.errors import HarnessError
+from mlperf_harness.containers.apptainer import installed_apptainer
+from mlperf_harness.containers.engine import Engine, engine_names, open_engine
+from mlperf_harness.formats.errors import HarnessError, MachineError
 from mlperf_harness.formats.findings import Check, Finding, Rule
 from mlperf_harness.formats.limits import GIB
 from mlperf_harness.host.console import human_bytes
 from mlperf_harness.host.fingerprint import fingerprint
+from mlperf_harness.host.gpus import visible_gpus
 from mlperf_harness.host.home import cache_dir
 from mlperf_harness.host.keys import load_trust, own_key_path, signing_key
 from mlperf_harness.registry.load import load_registry
@@ -27,6 +29,7 @@ from mlperf_harness.registry.locks import lock_findings
 from mlperf_harness.trust.signatures import key_fingerprint
 
 ENGINE = Rule("doctor.engine", "A container engine works.")
+GPU = Rule("doctor.gpu", "If the machine has a GPU, a container can open it.")
 DISK = Rule("doctor.disk", "The cache can be written, and has room for an image.")
 MEMORY = Rule("doctor.memory", "There is memory enough for the max profiles.")
 CPU = Rule("doctor.cpu", "The CPU can run portable numerics.")
@@ -57,15 +60,31 @@ def _engines(wanted: str) -> Iterator[Finding]:
     names = engine_names(wanted)
     for name in names:
         try:
-            record = open_engine(name).record
+            engine = open_engine(name, afresh=True)
         except HarnessError as error:
             problems[name] = error
             continue
+        record = engine.record
         held = ", ".join(f"{limit.replace('_', ' ')}: {holder}" for limit, holder in record.enforced)
-        yield ENGINE.passes("engines", f"{name}: {record.implementation}. Limits are held by: {held}.")
+        seen = ", ".join(fact.replace("_", " ") for fact, holds in record.isolation or () if holds)
+        yield ENGINE.passes(
+            "engines", f"{name}: {record.implementation}. A probe saw: {seen}. Limits are held by: {held}."
+        )
+        if visible_gpus():
+            yield _gpu(engine)
     for name, problem in problems.items():
+        if name == "apptainer" and len(problems) < len(names) and not installed_apptainer():
+            continue  # few machines have it, and none needs it beside another engine
         found = ENGINE.fails if len(problems) == len(names) else ENGINE.warns
         yield found("engines", f"{name}: {problem.message}", problem.remedy)
+
+
+def _gpu(engine: Engine) -> Finding:
+    try:
+        engine.require(engine.platform, gpu=True, portable=False)
+    except MachineError as error:
+        return GPU.warns("engines", error.message, error.remedy)
+    return GPU.passes("engines", f"{engine.record.name}: a container can open the GPU.")
 
 
 def _disk() -> Finding:
