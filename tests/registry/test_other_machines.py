@@ -175,3 +175,12 @@ def test_lines_that_older_instructions_gave_are_read(tmp_path):
 def test_python_version_file_that_names_a_virtual_environment_leaves_python_open(tmp_path):
     spec = read(tmp_path, {"requirements.txt": "six", ".python-version": "paper-env\n"})
     assert (spec.pythons, [note.asked for note in spec.substitutions]) == (PYTHONS, [".python-version"])
+
+
+@pytest.mark.slow
+def test_graph_extension_for_a_gpu_becomes_the_build_for_the_locks_torch(choose):
+    _, versions, notes = choose(
+        conda_file("python=3.11", pip=["torch==2.5.1+cu121", "torch-scatter==2.1.2+pt25cu121"])
+    )
+    assert (versions["pytorch"], versions["pytorch_scatter"]) == ("2.5.1", "2.1.2")
+    assert notes["torch-scatter==2.1.2+pt25cu121"] == "conda-forge's build of 2.1.2"

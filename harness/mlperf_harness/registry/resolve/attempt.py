@@ -29,6 +29,7 @@ from mlperf_harness.registry.resolve.contents import (
     system_packages,
     wheel_metadata,
 )
+from mlperf_harness.registry.resolve.extensions import with_extensions
 from mlperf_harness.registry.resolve.index import CondaIndex, UnsolvableError
 from mlperf_harness.registry.resolve.pins import TORCH
 from mlperf_harness.registry.resolve.pypi import (
@@ -95,11 +96,11 @@ class Attempt:
             self._provided = self._provided_by(conda, target)
         self._build_sources(target)
         solve = partial(self._solve, target)
-        found = (
-            Wheels(solve(self.spec, ()))
-            if gpu_builds
-            else cpu_wheels(self.spec, self._torch_builds, solve, solver, target)
-        )
+        if gpu_builds:
+            found = Wheels(solve(self.spec, ()))
+        else:
+            choose = partial(cpu_wheels, self._torch_builds, solver, target)
+            found = with_extensions(self.spec, solve, choose, solver, target)
         if found.lacks_cpu_build and not self.may_take_cuda:
             raise CheckError(f"No CPU build of that torch could be found for {self.platform}.")
         wheels = [*self._fetched(found), *self._folders.values()]

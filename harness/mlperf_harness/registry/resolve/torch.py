@@ -82,7 +82,7 @@ def with_torch_by_version(spec: Spec) -> tuple[Spec, list[str]]:
     return changed, list(dict.fromkeys(named))
 
 
-def cpu_wheels(spec: Spec, named: Sequence[str], solve: Solve, conda: CondaSolver, target: Target) -> Wheels:
+def cpu_wheels(named: Sequence[str], conda: CondaSolver, target: Target, spec: Spec, solve: Solve) -> Wheels:
     """Solve a spec's wheels, with CPU builds in place of PyPI's torch where there are any.
 
     `spec` and `named` are as `with_torch_by_version` gives them.
