@@ -33,8 +33,16 @@ def test_another_cpu_is_named_as_the_cause_that_is_left_and_is_still_no_yes():
     verdict, rule, reason = repeats.refusal(
         replace(found, original=on_cpu(found.original, model="Xeon")), (), 3
     )
-    assert (verdict, rule.id) == ("not-comparable", "reproduce.cpu")
+    assert (verdict, rule.id) == ("not-comparable", "reproduce.machine")
     assert ("Xeon" in reason, "did not come" in reason) == (True, False)
+
+
+def test_an_engine_is_left_as_a_cause_until_it_has_been_tried():
+    found = pair()
+    docker = edited(found.original, engine=found.original.report.engine.replace(name="docker"))
+    found = replace(found, original=docker)
+    assert "--engine docker would tell" in repeats.refusal(found, (), 3)[2]
+    assert repeats.refusal(found, (), 3, "docker")[1].id == "reproduce.repeats"
 
 
 def test_nothing_is_held_against_a_result_outside_the_promise():

@@ -81,7 +81,7 @@ With 16 to 26 met:
     [reproduce.something]
     Where equal bits are promised and results differ, `reproduce` first reruns the recipe under changed conditions
     (repeats.py). If those reruns agree with each other, the verdict is `outside-tolerance`  [reproduce.repeats], or
-    `not-comparable` if the original ran on another kind of CPU.  [reproduce.cpu]
+    `not-comparable` if the original ran on another kind of CPU, or in an untried engine.  [reproduce.machine]
 29. The command exits with 0 for those two verdicts only, and only if the original had passed and whatever --require and
     --max-slowdown ask for is met. A result's `unmet` lists what is not.
 

@@ -17,8 +17,9 @@ REPEATS = Rule(
     "reproduce.repeats",
     "Where equal bits are promised, a result that differs also varies between our own reruns.",
 )
-CPU = Rule(
-    "reproduce.cpu", "A result that repeats here, and differs from the original's, ran on a CPU like ours."
+MACHINE = Rule(
+    "reproduce.machine",
+    "A result that repeats here, and differs from the original's, had the original's CPU and engine.",
 )
 
 LOGGED_WEIGHTS = "the logged weights"
@@ -103,22 +104,29 @@ def unexplained(pair: RunPair, varied: Collection[str]) -> list[str]:
     return [name for name in differences(pair) if name not in varied]
 
 
-def refusal(pair: RunPair, varied: Collection[str], reruns: int) -> tuple[Verdict, Rule, str] | None:
-    """What to say instead of yes after so many reruns of our own, all but one under changed conditions."""
+def refusal(
+    pair: RunPair, varied: Collection[str], reruns: int, other_engine: str | None = None
+) -> tuple[Verdict, Rule, str] | None:
+    """What to say instead of yes after so many reruns of our own, all but one under changed conditions.
+
+    `other_engine` is one that such a rerun used in place of the first one's.
+    """
     if obstacles(pair) or not (names := unexplained(pair, varied)):
         return None
     agreement = (
         f"{reruns} reruns here agree with each other on {listed(names)}, whatever the clock, the order of threads,"
         " the process ids and the memory addresses."
     )
-    if traits := cpu_differences(pair.original.report, pair.rerun.report):
-        theirs = pair.original.report.machine.hosts[0].cpu.model
-        return (
-            "not-comparable",
-            CPU,
-            f"{agreement} The one cause left is the CPU, which differs in {listed(traits)}. No library in the lock is"
-            f" known to go by that, but one may. A rerun on a CPU like the original's, {theirs}, would tell.",
+    theirs, ours, left = pair.original.report, pair.rerun.report, []
+    if traits := cpu_differences(theirs, ours):
+        left.append(
+            f"The CPU is left as a cause, since it differs in {listed(traits)}. No library in the lock is known to go"
+            f" by that, but one may. A rerun on the original's, {theirs.machine.hosts[0].cpu.model}, would tell."
         )
+    if theirs.engine.name not in (ours.engine.name, other_engine):
+        left.append(f"The engine is left as a cause. A rerun with --engine {theirs.engine.name} would tell.")
+    if left:
+        return "not-comparable", MACHINE, " ".join([agreement, *left])
     return (
         "outside-tolerance",
         REPEATS,

@@ -96,7 +96,7 @@ def test_a_raised_claim_fails_however_the_outputs_are_declared(reproduce, steady
 
 def test_another_cpu_is_the_reviewers_obstacle_and_no_yes(reproduce, steady, tmp_path):
     answer = reproduce(raised(steady, tmp_path, ["model.pkl"], **{"machine.hosts.0.cpu.model": "Another"}))
-    assert answer.outcome == ("not-comparable", "reproduce.cpu", 3)
+    assert answer.outcome == ("not-comparable", "reproduce.machine", 3)
     assert "did not come" not in answer.result["reason"]
 
 

@@ -59,6 +59,7 @@ Requirement = Literal["within-tolerance", "identical"]
 Slowdown = Annotated[float, Field(ge=0, le=1e9)]
 TimeLimit = Annotated[float, Field(gt=0, le=1e8)]
 MemoryLimit = Annotated[int | str, BeforeValidator(parse_size)]
+_UNDIAGNOSED = "Two runs of one recipe cannot show why they differ. `mlperf reproduce --diagnose` can."
 
 
 class LocatedComparison(Comparison):
@@ -301,6 +302,8 @@ def compare_runs(
     for original, rerun in zip(first, counterparts(first, others), strict=True):
         if rerun:
             found = comparison.compare(original, rerun, registries.match(original.recipe), trust)
+            if original.recipe.execution_digest == rerun.recipe.execution_digest and _results_differ(found):
+                found = found.replace(notes=(_UNDIAGNOSED, *found.notes))
         else:
             reason = "The other result holds no different run to compare it with."
             if len(others) < len(second):
@@ -308,6 +311,10 @@ def compare_runs(
             found = comparison.not_comparable(original, trust, reason).replace(rule=PAIR.id)
         compared.append(ComparedPair(found, original, rerun))
     return with_repetitions(compared, others)
+
+
+def _results_differ(found: Comparison) -> bool:
+    return not (all(output.equal for output in found.outputs) and all(m.equal for m in found.metrics))
 
 
 def gated(compared: Sequence[ComparedPair], gate: Gate) -> list[ComparedPair]:

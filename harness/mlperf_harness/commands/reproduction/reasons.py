@@ -53,7 +53,7 @@ def with_reason(
     if varied:
         sentences.insert(1, f"Reruns here differ from each other too, in {listed(sorted(varied))}.")
     found = found.replace(diagnosis=diagnosis, notes=(*(f"Remedy: {c.remedy}" for c in causes), *found.notes))
-    if (refusal := repeats.refusal(pair, varied, reruns)) is None:
+    if (refusal := repeats.refusal(pair, varied, reruns, engine)) is None:
         steady = (
             [] if varied else [f"{reruns} reruns here agree with each other, so no other cause was found."]
         )
@@ -62,7 +62,9 @@ def with_reason(
     found = found.replace(reason=" ".join([*sentences, reason]))
     if not is_at_stake:
         return found, None
-    return found.replace(verdict=verdict, rule=rule.id), MachineError(reason) if rule is repeats.CPU else None
+    return found.replace(verdict=verdict, rule=rule.id), MachineError(
+        reason
+    ) if rule is repeats.MACHINE else None
 
 
 def awaits_diagnosis(result: Comparison) -> bool:
