@@ -26,6 +26,7 @@ def test_every_command_of_the_contract_exists():
         "reproduce",
         "compare",
         "init",
+        "seal",
         "key",
         "storage",
     }

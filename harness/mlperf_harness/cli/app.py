@@ -9,7 +9,7 @@ from mlperf_harness import __version__
 
 _PANELS = {
     "Explore": ("doctor", "list", "info"),
-    "Make results": ("init", "lock", "fetch", "build", "run", "report", "package"),
+    "Make results": ("seal", "init", "lock", "fetch", "build", "run", "report", "package"),
     "Check results": ("verify", "grade", "reproduce", "compare", "storage"),
     "Maintain a registry": ("audit", "reference", "validate"),
     "Look after this machine": ("key", "cache"),

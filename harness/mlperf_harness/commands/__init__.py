@@ -24,6 +24,7 @@ MODULES = {
     "report": "reports",
     "reproduce": "reproduction.command",
     "run": "runs",
+    "seal": "sealing.command",
     "storage_check": "storage",
     "storage_size": "storage",
     "validate": "validation.command",
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     from mlperf_harness.commands.reproduction.command import compare as compare
     from mlperf_harness.commands.reproduction.command import reproduce as reproduce
     from mlperf_harness.commands.runs import run as run
+    from mlperf_harness.commands.sealing.command import seal as seal
     from mlperf_harness.commands.storage import storage_check as storage_check
     from mlperf_harness.commands.storage import storage_size as storage_size
     from mlperf_harness.commands.upkeep.cache import cache_list as cache_list

@@ -109,6 +109,7 @@ class CodeSelection:
     unused: Collection[str] = ()
     """The modules that `only_imported` left out."""
     bytes: int = 0
+    is_limited: bool = True
 
     def manifest(self) -> dict[str, CodeFile]:
         return {
@@ -132,7 +133,12 @@ class CodeSelection:
 
 
 def select_code(
-    paths: Sequence[Path], excluded: Collection[Path], outputs: Sequence[str] = (), command: str = ""
+    paths: Sequence[Path],
+    excluded: Collection[Path],
+    outputs: Sequence[str] = (),
+    command: str = "",
+    *,
+    is_limited: bool = True,
 ) -> CodeSelection:
     """Choose the files that are sealed as a workload's code.
 
@@ -141,7 +147,8 @@ def select_code(
     """
     # A bare wildcard would take the code with it.
     code = CodeSelection(
-        outputs=[form for name in outputs if name.strip("*/") for form in (name, f"{name}/*")]
+        outputs=[form for name in outputs if name.strip("*/") for form in (name, f"{name}/*")],
+        is_limited=is_limited,
     )
     for path in paths:
         if not path.exists():
@@ -288,7 +295,7 @@ def _add_file(code: CodeSelection, path: Path, name: str) -> None:
             f"The code cannot be sealed: {error}.", "Rename it, or add it to .gitignore."
         ) from error
     code.bytes += size
-    if code.bytes > limits.CODE_BYTES or len(code.sources) > limits.CODE_FILES:
+    if code.is_limited and (code.bytes > limits.CODE_BYTES or len(code.sources) > limits.CODE_FILES):
         raise InputError(
             f"At {path}, the code passes the limit of {human_bytes(limits.CODE_BYTES)}"
             f" or {limits.CODE_FILES:,} files.",

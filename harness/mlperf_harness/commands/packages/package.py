@@ -34,6 +34,7 @@ from mlperf_harness.formats.base import Model, Scalar
 from mlperf_harness.formats.errors import CheckError, InputError
 from mlperf_harness.formats.findings import Check
 from mlperf_harness.formats.recipe import Input
+from mlperf_harness.formats.self_check import SELF_CHECK, SelfCheck
 from mlperf_harness.formats.statement import IMAGES, RUNS, Kind, is_litter
 from mlperf_harness.formats.sweep import AbsentRuns
 from mlperf_harness.host.console import say
@@ -64,6 +65,7 @@ class PackageOptions:
     points: Sequence[str] = ()
     workloads: Sequence[str] = ()
     profile: str | None = None
+    self_check: SelfCheck | None = None
     dry_run: bool = False
 
 
@@ -142,9 +144,15 @@ def package_runs(
         payload |= {f"{RUNS}/{run}/{file.name}": file.path for run, file in _run_files(named, withheld)}
         if options.with_image and write_images(runs, session, work / "images.tar"):
             payload[IMAGES] = work / "images.tar"
+        if options.self_check:
+            payload[SELF_CHECK] = options.self_check.to_json()
         documents = {
             "README.md": pages.instructions(
-                named, summary.left_out, summary.withheld, (*summary.absent, *summary.other_seeds)
+                named,
+                summary.left_out,
+                summary.withheld,
+                (*summary.absent, *summary.other_seeds),
+                options.self_check,
             ),
             "ATTRIBUTION.md": pages.attribution(runs),
         }

@@ -7,6 +7,7 @@ from mlperf_harness.commands.packages.seeds import OtherSeeds
 from mlperf_harness.commands.packages.withheld import WithheldOutput, describe_withheld
 from mlperf_harness.commands.sweeps.axes import label
 from mlperf_harness.formats.report import NOTICE
+from mlperf_harness.formats.self_check import SELF_CHECK, SelfCheck
 from mlperf_harness.formats.statement import INPUTS, RUNS
 from mlperf_harness.formats.sweep import AbsentRuns
 from mlperf_harness.results.render.markdown import escape, table
@@ -42,6 +43,7 @@ def instructions(
     left_out: Sequence[OmittedInput],
     withheld: Sequence[WithheldOutput],
     absent_runs: Sequence[AbsentRuns | OtherSeeds],
+    self_check: SelfCheck | None = None,
 ) -> bytes:
     rows = [
         [
@@ -70,6 +72,7 @@ def instructions(
         *(f"**Incomplete.** {escape(sweep.message)}\n" for sweep in absent_runs),
         *_commits(runs),
         f"Each run's report is `{RUNS}/RUN/report.html`. Data files are in `{INPUTS}`, named by their SHA-256.\n",
+        *(_checked(self_check) if self_check else []),
         "## Check and rerun\n",
         _CHECKING.format(more=_RERUNNING),
         *(["## Not in this package\n", "".join(absent)] if absent else []),
@@ -81,6 +84,25 @@ def instructions(
         f"{NOTICE}\n",
     ]
     return "\n".join(parts).encode()
+
+
+def _checked(check: SelfCheck) -> list[str]:
+    def some(names: Sequence[str]) -> str:
+        more = f", and {len(names) - 30:,} more in `{SELF_CHECK}`" if names[30:] else ""
+        return (", ".join(map(escape, names[:30])) or "none") + more
+
+    compared = [output.name for output in check.outputs if output.deterministic]
+    left_out = [f"{output.name} ({output.reason})" for output in check.outputs if not output.deterministic]
+    return [
+        "## What the author checked\n",
+        f"`mlperf seal` ran it again {escape(check.rerun)}, and the verdict was `{check.verdict}`.\n"
+        if check.verdict
+        else "It ran once, so nothing has shown yet that it repeats.\n",
+        f"- Outputs that a rerun must repeat: {some(compared)}.\n"
+        f"- Quality metrics that a rerun must repeat: {some(check.quality_metrics)}.\n"
+        f"- Outputs left out of the comparison: {some(left_out)}.\n"
+        f"- Timings, which need not repeat: {some(check.performance_metrics)}.\n",
+    ]
 
 
 def _commits(runs: Mapping[str, Run]) -> list[str]:

@@ -21,8 +21,8 @@ from mlperf_harness.registry.readers.request import (
     validated,
 )
 
-_PART_OF_R = {"base", "compiler", "datasets", "grDevices", "graphics", "grid", "methods", "parallel"}
-_PART_OF_R |= {"splines", "stats", "stats4", "tcltk", "tools", "utils"}
+PART_OF_R = {"base", "compiler", "datasets", "grDevices", "graphics", "grid", "methods", "parallel"}
+PART_OF_R |= {"splines", "stats", "stats4", "tcltk", "tools", "utils"}
 _NAME = r"[A-Za-z][A-Za-z0-9.]*"
 _STRING = r""""[^"\n]*"|'[^'\n]*'"""
 _ARGUMENTS = r"\(((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))*)\)"  # with calls up to three deep
@@ -58,7 +58,7 @@ def read_description(request: SpecRequest) -> Environment:
                 raise InputError(
                     f"{path}: {field}: {entry!r} is not a package's name, with or without a version."
                 )
-            if found[1] not in _PART_OF_R:
+            if found[1] not in PART_OF_R:
                 conda.append(_conda_spec(*found.groups("")))
     notes = [Substitution(asked="the Remotes field", reason=_NOT_CRAN)] if "Remotes" in fields else []
     return _environment(path, conda, notes)
@@ -100,7 +100,7 @@ def read_install_script(request: SpecRequest) -> Environment:
                 wanted = version[1]
             if not re.fullmatch(_NAME, package):
                 raise InputError(f"{place}: {name[:80]!r} is not the name of an R package.")
-            if package not in _PART_OF_R:
+            if package not in PART_OF_R:
                 conda.append(_conda_spec(package, "==" if wanted else "", wanted))
     if (runtime := path.with_name("runtime.txt")).is_file() and (
         release := re.match(r"r-(\d\.\d)", spec_text(runtime))  # Binder's way to choose R
@@ -137,7 +137,7 @@ def read_renv_lock(request: SpecRequest) -> Environment:
     path = request.path
     refuse_choices(request)
     lock = validated(_RenvLock, parse_json(spec_text(path).encode(), path), path)
-    packages = {name: package for name, package in lock.packages.items() if name not in _PART_OF_R}
+    packages = {name: package for name, package in lock.packages.items() if name not in PART_OF_R}
     notes = [
         Substitution(asked=f"{name} from {package.source}", used=conda_name(name), reason=_NOT_CRAN)
         for name, package in packages.items()

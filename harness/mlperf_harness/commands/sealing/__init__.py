@@ -1,0 +1,1 @@
+"""`seal`: from an untouched repository to a checked package."""

@@ -1,0 +1,249 @@
+"""Find the numbers that a run reports: in JSON, in CSV, and in what it prints on either stream."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mlperf_harness.commands.sealing.timings import Timings, is_rate, read_document, read_table, words_of
+from mlperf_harness.formats.limits import MIB
+from mlperf_harness.formats.measures import Metric
+from mlperf_harness.results.run import Run
+from mlperf_harness.results.scoring.judge import measure
+from mlperf_harness.trust.names import wildcard_for
+
+_MOST = 20
+_MOST_FILES = 200
+_HIGHER = {
+    *(
+        "accuracy",
+        "acc",
+        "top1",
+        "top5",
+        "f1",
+        "auc",
+        "auroc",
+        "roc",
+        "auprc",
+        "precision",
+        "prec",
+        "recall",
+        "r2",
+    ),
+    *(
+        "score",
+        "bleu",
+        "rouge",
+        "iou",
+        "miou",
+        "dice",
+        "map",
+        "ndcg",
+        "mrr",
+        "psnr",
+        "ssim",
+        "reward",
+        "return",
+    ),
+    *(
+        "kappa",
+        "mcc",
+        "elbo",
+        "likelihood",
+        "correlation",
+        "corr",
+        "sensitivity",
+        "specificity",
+        "silhouette",
+    ),
+}
+_LOWER = {
+    "loss",
+    "cost",
+    "error",
+    "err",
+    "mse",
+    "rmse",
+    "mae",
+    "mape",
+    "nll",
+    "ppl",
+    "perplexity",
+    "wer",
+    "fid",
+    "bpc",
+}
+_HELD_OUT = {"test", "testset", "val", "valid", "validation", "eval", "final", "best"}
+_SETTINGS = {
+    "epoch",
+    "epochs",
+    "step",
+    "steps",
+    "iter",
+    "iteration",
+    "seed",
+    "lr",
+    "fold",
+    "index",
+    "id",
+    "threshold",
+}
+_METRICS_FILE = re.compile(r"(metric|result|score|eval|summary|stats|performance)[^/]*$", re.IGNORECASE)
+_SETTINGS_FILE = re.compile(r"(config|args|param|option|setting|vocab|tokenizer)[^/]*$", re.IGNORECASE)
+_PRINTED = re.compile(
+    r"(?<![\w/@.-])(?P<label>(?:[A-Za-z][\w/@-]{0,30} ){0,2}[A-Za-z][\w/@^-]{0,30}(?: ?\([\w %]{1,20}\))?)"
+    r"(?P<mark>['\"]? ?[:=]| +│|)(?P<gap> *)(?P<wrapper>(?:tensor|np\.float\d\d|Array)\(|)"
+    r"(?P<number>-?\d+(?:\.\d+)?(?:e[-+]?\d+)?)(?!\.?\d|[:-]\d)(?P<unit> ?(?:ms|s|secs?|seconds)\b|/\d+ \(\d+|)"
+)
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    label: str
+    metric: Metric
+
+
+def find_metrics(run: Run, files: Collection[str], timings: Timings) -> tuple[dict[str, Metric], list[str]]:
+    """The metrics that the real scorers can read from a run, the likeliest headline first.
+
+    It also returns the labels of those whose value is NaN or infinite. `files` are the outputs to look in.
+    """
+    tables = [name for name in files if name.endswith((".json", ".jsonl", ".csv", ".tsv"))]
+    tables = sorted(tables, key=lambda name: (not _METRICS_FILE.search(name), name))[:_MOST_FILES]
+    written = [found for name in tables for found in _from_file(run.folder / "outputs" / name, name, timings)]
+    printed = list(_from_logs(run.folder / "logs", timings))
+    raw, metrics, lost = run.raw({}), dict[str, Metric](), []
+    values: set[tuple[str, float]] = set()
+    for candidate in sorted([*written, *printed], key=_rank):
+        metric = candidate.metric
+        if sum(other.kind == metric.kind for other in metrics.values()) >= (
+            _MOST if metric.kind == "quality" else 3
+        ):
+            continue
+        has_known = any(_is_known(name) for name in metrics)
+        if metric.pattern and metric.kind == "quality" and has_known and not _is_known(candidate.label):
+            continue  # beside real metrics, it is more likely a setting or a reading of the machine
+        measured, name = measure("found", metric, raw), _identifier(candidate.label)
+        if measured.value is None:
+            lost += (
+                [name] if re.search(r"(?i)\b(nan|inf)\b", measured.problem or "") and _is_known(name) else []
+            )
+        elif name and (name, measured.value) not in values and not (metric.pattern and name in metrics):
+            values.add((name, measured.value))
+            name = (
+                _identifier(f"{metric.file and Path(metric.file).with_suffix('')} {name}")
+                if name in metrics
+                else name
+            )
+            metrics.setdefault(name, metric)
+    return metrics, lost
+
+
+def _is_known(label: str) -> bool:
+    return not (_HIGHER | _LOWER).isdisjoint(words_of(label))
+
+
+def _rank(candidate: _Candidate) -> tuple[bool, ...]:
+    words, metric = set(words_of(candidate.label)), candidate.metric
+    return (
+        metric.kind != "quality",
+        not _is_known(candidate.label),
+        metric.file is None,
+        "train" in words,
+        words.isdisjoint(_HELD_OUT),
+        words.isdisjoint(_HIGHER),
+    )
+
+
+def _identifier(label: str) -> str:
+    return "_".join(words_of(label))[-60:].strip("_")
+
+
+def _candidate(label: str, is_timing: bool, **source: Any) -> _Candidate:
+    is_lower = not is_rate(label) if is_timing else not _LOWER.isdisjoint(words_of(label))
+    kind = "performance" if is_timing else "quality"
+    return _Candidate(label, Metric(**source, kind=kind, better="lower" if is_lower else "higher"))
+
+
+def _from_file(path: Path, name: str, timings: Timings) -> Iterator[_Candidate]:
+    if _SETTINGS_FILE.search(name) and not _METRICS_FILE.search(name):
+        return
+    rows, file = read_table(path), wildcard_for(name)
+    keys = [(key, "json", dict[str, bool]()) for key in _number_keys(read_document(path))]
+    for index, heading in enumerate(cell.strip() for cell in rows[0]) if rows[1:] else ():
+        is_sparse = index >= len(rows[-1]) or not rows[-1][index].strip()
+        keys.append((heading, "csv", {"sparse": True} if is_sparse else {}))
+    # A small file with a timing is not compared as a whole, so each of its other numbers counts.
+    takes_all = _METRICS_FILE.search(name) or (
+        len(keys) <= _MOST and any(timings.is_timing(k) for k, *_ in keys)
+    )
+    for key, scorer, options in keys:
+        label = re.sub(r"(^|\.)-1\b", "", key) if scorer == "json" else key
+        is_timing, words = timings.is_timing(label), words_of(label)
+        is_wanted = bool(is_timing or _is_known(label) or takes_all)
+        is_wanted &= bool(
+            scorer == "json" or is_timing or _METRICS_FILE.search(name) or _is_history(rows[0], name)
+        )
+        if is_wanted and words and words[-1] not in _SETTINGS and "timestamp" not in words:
+            yield _candidate(label, is_timing, scorer=scorer, file=file, key=key, options=options)
+
+
+def _is_history(headings: list[str], name: str) -> bool:
+    """Whether a table's last row means something, as it does not in a table of data with a column `score`."""
+    return bool(
+        re.search("log|history|progress|curve", name)
+        or _SETTINGS & set(words_of(" ".join(headings))) - {"id"}
+    )
+
+
+def _number_keys(value: Any, prefix: str = "", depth: int = 0) -> Iterator[str]:
+    """The dotted key of each number. Of a list, which is most often a history, only the last entry counts."""
+    if type(value) in (int, float) or value in ("NaN", "Infinity", "-Infinity"):
+        yield from filter(None, [prefix[:-1]])
+    elif isinstance(value, list) and value and depth < 5:
+        yield from _number_keys(value[-1], f"{prefix}-1.", depth + 1)
+    elif isinstance(value, dict) and depth < 5:
+        for key, item in list(value.items())[:200]:
+            yield from _number_keys(item, f"{prefix}{key}.", depth + 1)
+
+
+def _from_logs(logs: Path, timings: Timings) -> Iterator[_Candidate]:
+    """For each label that comes before a number, a pattern that finds its last value. Later lines come first."""
+    last: dict[str, re.Match[str]] = {}
+    for stream in ("stderr", "stdout"):
+        text = b"".join(log.read_bytes()[-MIB:] for log in sorted(logs.glob(f"*.{stream}.log"))).decode(
+            errors="replace"
+        )
+        lines = [
+            line
+            for line in text.splitlines()
+            if not re.search(r"Warning\b|^[IWE]\d{4} |^\{'|^Namespace", line)
+        ]
+        for match in _PRINTED.finditer("\n".join(lines)):
+            # Libraries chatter on standard error, so only a well-known name counts there.
+            if (match["mark"] or match["gap"]) and (stream == "stdout" or _is_known(match["label"])):
+                last.pop(match["label"], None)
+                last[match["label"]] = match
+    for label, match in reversed(last.items()):
+        words, is_fraction = words_of(label), not match["number"].lstrip("-").isdecimal()
+        is_timing = Timings(True).is_timing(label) or bool(re.match(r" ?[ms]", match["unit"]))
+        is_named = _is_known(" ".join(words[-2:])) and bool(match["mark"] or is_fraction)
+        if words[-1] in _SETTINGS or not (is_timing or is_named or (match["mark"] and is_fraction)):
+            continue
+        # `loss` must not find the value of `test loss`.
+        start = "(?<![A-Za-z] )" if any(other.endswith(f" {label}") for other in last) else ""
+        start += (
+            r"(?<![\w/@.-])"
+            if any(re.search(rf"[\w/@.-]{re.escape(label)}$", other) for other in last)
+            else ""
+        )
+        mark = " +│" if "│" in match["mark"] else _literal(match["mark"])
+        before = f"{start}{_literal(label)}{mark}{' +' if match['gap'] else ''}{_literal(match['wrapper'])}"
+        if match["unit"].startswith("/"):  # as in `Accuracy: 9801/10000 (98%)`
+            label += " count"
+        yield _candidate(label, is_timing, scorer="stdout", pattern=rf"{before}(-?\d+\.?\d*(?:e[-+]?\d+)?)")
+
+
+def _literal(text: str) -> str:
+    return re.sub(r"[.()^]", r"\\\g<0>", text)

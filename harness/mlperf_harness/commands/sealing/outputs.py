@@ -1,0 +1,97 @@
+"""Sort a run's outputs into those that a rerun must repeat, and logs and timings. It never looks at a rerun."""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable
+
+from mlperf_harness.commands.sealing.timings import Timings, read_small, timing_patterns
+from mlperf_harness.formats.workspace import PrintedOutput
+from mlperf_harness.results.run import Run
+from mlperf_harness.trust.agreement import given_files
+from mlperf_harness.trust.names import wildcard_for
+from mlperf_harness.trust.old_results import copied_outputs
+from mlperf_harness.trust.stored_models import is_checkpoint
+
+LOG, TIMINGS = "a log", "it holds timings"
+
+_RESULT_TYPE = re.compile(
+    r"\.(np[yz]|mat|nc|parquet|feather|arrow|[ct]sv|xlsx?|png|jpe?g|gif|svg|pdf|eps|tex|rds)$"
+)
+_LOG_FILE = re.compile(
+    r"""(?x)
+      (^|/)(wandb|mlruns|swanlog|\.hydra|\.neptune|\.aim|\.cometml-runs|\.dvc|\.snakemake|\.quarto|\.jupyter\w*
+           |\.cache|\.\w+_cache|__pycache__|\.ipynb_checkpoints|\.git)/
+    | \.(log|rout|err|prof|pid|wandb)(\.\d+)?$ | \.tfevents\. | (^|/)(nohup|slurm-\w+|log\w*)\.out$
+    | (^|/)(\w+[_-])?(logs?|std(out|err))([_-][\w.-]+)?(\.txt)?$ | (^|/)logs?/[^/]+\.(txt|out)$
+    | (^|/)(mlflow\.db|dvc\.lock|\.rhistory)$
+    """
+)
+_TIMING_FILE = re.compile(
+    r"(^|[/_-])(timings?|(run|wall|elapsed)[_-]?times?|elapsed|durations?)\.(txt|json|csv)$"
+)
+
+
+def reasons_to_leave_out(run: Run, timings: Timings) -> dict[str, str]:
+    """Why each output that is a log or holds timings is not compared.
+
+    A checkpoint, an array or a figure is a result wherever it lies. So is a table, unless it holds timings.
+    """
+    reasons = {}
+    for name in run.outputs:
+        lower = name.lower()
+        is_result = _RESULT_TYPE.search(lower) or is_checkpoint(posixpath.basename(name))
+        if not is_result and _LOG_FILE.search(lower):
+            reasons[name] = LOG
+        elif timings.without(run.folder / "outputs" / name) is not None:
+            reasons[name] = TIMINGS
+        elif _TIMING_FILE.search(lower) or (
+            timings.reads_clock and re.search(r"(^|[/_-])times?\.txt$", lower)
+        ):
+            reasons[name] = "a timing"
+    return reasons
+
+
+def downloaded_outputs(run: Run) -> set[str]:
+    """The outputs that are a download, and the files beside one, such as what it was unpacked into."""
+    pinned = {
+        file.sha256 for item in run.recipe.inputs if item.downloads for file in item.files if file.bytes
+    }
+    copies = {name for name, digest in run.outputs.items() if digest in pinned}
+    folders = tuple(f"{folder}/" for folder in map(posixpath.dirname, copies) if "data" in folder.lower())
+    unpacked = {re.sub(r"\.(gz|bz2|xz)$", "", name) for name in copies}
+    return {name for name in run.outputs if name in unpacked or name.startswith(folders)} | copies
+
+
+def printed_output(run: Run, results: Collection[str]) -> PrintedOutput | None:
+    """Make an output of the printed text, if no file shows anything."""
+    copies = copied_outputs(run.signed, given_files(run.recipe, run.report.datasets))
+    if set(results) - copies.keys() - downloaded_outputs(run):
+        return None
+    text = "".join(map(read_small, sorted((run.folder / "logs").glob("*.stdout.log"))))
+    ignore = "|".join(timing_patterns(text))
+    if not re.sub(ignore, "", text, flags=re.MULTILINE).strip():
+        return None
+    name = next(name for name in (f"printed{'_' * n}.txt" for n in range(99)) if name not in run.outputs)
+    return PrintedOutput(file=name, ignore=ignore or None)
+
+
+def patterns_for(names: Iterable[str], others: Iterable[str]) -> list[str]:
+    """A short list of patterns for some outputs, with `*` for each timestamp.
+
+    A folder stands for several of them, unless it holds one of `others` too.
+    """
+
+    def folders(name: str) -> list[str]:
+        parts = name.split("/")
+        return ["/".join(parts[:depth]) for depth in range(1, len(parts))]
+
+    def spelled(name: str) -> str:
+        pattern = wildcard_for(name)
+        return name if pattern == name else pattern.replace("[", "[[]")
+
+    names, mixed = sorted(names), {folder for name in others for folder in folders(name)}
+    sizes = Counter(folder for name in names for folder in folders(name) if folder not in mixed)
+    covering = (next((folder for folder in folders(name) if sizes[folder] > 3), name) for name in names)
+    # A pattern that is all wildcards would match the logs too.
+    return list(dict.fromkeys(spelled(name) if spelled(name).strip("*/") else "[0-9]*" for name in covering))

@@ -1,0 +1,1 @@
+"""Work out a workload from an untouched repository and the command that its author runs."""

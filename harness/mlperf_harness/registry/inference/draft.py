@@ -1,0 +1,58 @@
+"""A workload as far as it has been worked out, with every guess that went into it."""
+
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from mlperf_harness.formats.measures import Metric
+from mlperf_harness.formats.workspace import PrintedOutput
+from mlperf_harness.host.console import say
+
+
+@dataclass
+class Draft:
+    """Its paths start at `root`. Most fields are the workload's of the same name."""
+
+    root: Path
+    """The folder that is sealed as code."""
+    name: str
+    command: tuple[str, ...]
+    workdir: str = "."
+    parent_folders: int = 0
+    env: dict[str, str] = field(default_factory=dict)
+
+    environment: str | None = None
+    """None if the repository has no file, so that `pip` is the whole list."""
+    other_environments: list[str] = field(default_factory=list)
+    """The files to fall back on, best first."""
+    extras: list[str] = field(default_factory=list)
+    pip: list[str] = field(default_factory=list)
+    conda: list[str] = field(default_factory=list)
+    versions: dict[str, str] = field(default_factory=dict)
+    """Those of the author's active environment, by PyPI project."""
+    conda_versions: list[str] = field(default_factory=list)
+    as_of: date | None = None
+
+    datasets: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Entries of datasets.yaml."""
+    metrics: dict[str, Metric] = field(default_factory=dict)
+    deterministic: list[str] = field(default_factory=list)
+    withhold: list[str] = field(default_factory=list)
+    printed: PrintedOutput | None = None
+    inherited: dict[str, Any] = field(default_factory=dict)
+    """Further fields, from the author's own workloads.yaml."""
+
+    guesses: list[str] = field(default_factory=list)
+
+    def guess(self, sentence: str) -> None:
+        if sentence not in self.guesses:
+            self.guesses.append(sentence)
+            say(f"guess: {sentence}")
+
+    def add_import_folder(self, entry: str) -> bool:
+        """Put a folder, as seen from `workdir`, on PYTHONPATH. False if it was there."""
+        entries = [entry for entry in self.env.get("PYTHONPATH", "").split(":") if entry]
+        if entry not in entries:
+            self.env["PYTHONPATH"] = ":".join([*entries, entry])
+        return entry not in entries

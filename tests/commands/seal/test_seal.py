@@ -1,0 +1,170 @@
+"""`seal` on small projects, with real runs. Each has a fresh lock of its environment.yml, so nothing is resolved."""
+
+import json
+import subprocess
+import zipfile
+
+import pytest
+import yaml
+
+from support import mlperf, small_registry
+
+TRAINS = """
+    import json, logging, os, random, time
+    logging.basicConfig(level=logging.INFO)
+    started, weight = time.time(), random.random()
+    folder = time.strftime("runs/%Y-%m-%d_%H-%M-%S")
+    os.makedirs(folder)
+    open(f"{folder}/model.bin", "w").write(weight.hex())
+    open(f"{folder}/train.log", "w").write(time.ctime() + str(started))
+    json.dump({"accuracy": weight, "train_seconds": time.time() - started}, open("metrics.json", "w"))
+    logging.info("val loss: %s", weight / 2)
+"""
+
+
+def project(folder, script, **files):
+    small_registry(folder, script)
+    (folder / "workloads.yaml").unlink()
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    return folder
+
+
+def seal(folder, *words, options=()):
+    return mlperf("seal", "--format", "json", *options, "--", *(words or ("python", "main.py")), cwd=folder)
+
+
+def compared(answer):
+    return [output["name"] for output in answer.json["outputs"] if output["deterministic"]]
+
+
+def reviewed(package, tmp_path):
+    """The verdict of somebody with another key."""
+    answer = mlperf(
+        "reproduce", package, "--format", "json", cwd=tmp_path, env={"XDG_CONFIG_HOME": tmp_path / "key"}
+    )
+    return answer.ok().json["results"][0]["verdict"]
+
+
+def test_an_untouched_project_becomes_a_checked_package_and_an_ordinary_registry(tmp_path):
+    folder = project(tmp_path / "paper", TRAINS)
+    sealed = seal(folder).ok()
+    assert sealed.json["verdict"] == reviewed(sealed.json["path"], tmp_path) == "identical"
+    assert [name.rpartition("/")[2] for name in compared(sealed)] == ["model.bin"]
+    kinds = {metric["name"]: metric["kind"] for metric in sealed.json["metrics"]}
+    assert kinds == {"accuracy": "quality", "val_loss": "quality", "train_seconds": "performance"}
+    with zipfile.ZipFile(sealed.json["path"]) as package:
+        [page] = (package.read(name).decode() for name in package.namelist() if name.endswith("README.md"))
+    assert "the verdict was `identical`" in page
+    assert "metrics.json (it holds timings)" in page.replace("\\", "")
+    declared = yaml.safe_load((folder / "workloads.yaml").read_text())["workloads"]["main"]
+    assert declared["deterministic"] == ["runs/*/model.bin"]
+    assert "tolerance" not in json.dumps(declared)
+    assert len(list((folder / "results").glob("main-*"))) == 1
+    mlperf("run", cwd=folder).ok()
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("model.pt", "str(now)"), ("table.csv", "f'epoch,seconds,draw\\n1,{now % 1},{now}\\n2,1,1'")],
+)
+def test_a_result_that_does_not_repeat_is_never_dropped(tmp_path, name, text):
+    script = (
+        f"import time; now = time.time(); open('same.txt', 'w').write('1'); open('{name}', 'w').write({text})"
+    )
+    sealed = seal(project(tmp_path, script), options=["--no-diagnose"])
+    assert (sealed.code, sealed.json["path"]) == (1, None)
+    assert sealed.json["verdict"] != "identical"
+    assert sealed.json["problems"][0].startswith(f"{name} did not repeat")
+    assert not list(tmp_path.glob("*.zip"))
+
+
+@pytest.mark.slow
+def test_the_cause_of_a_result_that_does_not_repeat_is_given(tmp_path):
+    sealed = seal(project(tmp_path, "import time; open('model.pt', 'w').write(str(time.time()))"))
+    assert [cause["kind"] for cause in sealed.json["causes"]] == ["clock"]
+
+
+def test_printed_text_is_the_output_of_a_script_that_writes_no_file(tmp_path):
+    folder = project(tmp_path, "import random, time; print('draw', random.random(), 'time:', time.time())")
+    sealed = seal(folder).ok()
+    assert (sealed.json["verdict"], compared(sealed)) == ("identical", ["printed.txt"])
+
+
+def test_once_claims_no_verdict_and_a_silent_script_is_refused(tmp_path):
+    once = seal(project(tmp_path / "a", "open('a.npy', 'w').write('1')"), options=["--once"]).ok()
+    assert (once.json["verdict"], compared(once)) == (None, ["a.npy"])
+    silent = seal(project(tmp_path / "b", "pass"), options=["--once"])
+    assert (silent.code, silent.json["path"]) == (1, None)
+
+
+@pytest.mark.slow
+def test_a_needed_model_and_outside_data_are_declared_and_an_old_result_is_not(tmp_path):
+    script = """
+        import os, own
+        total = own.X + int(open("teacher.pt").read()) + int(open("../../data/x.txt").read())
+        total += int(open("state.txt").read()) if os.path.exists("state.txt") else 0
+        total += int(open("best.pt").read()) if os.path.exists("best.pt") else 0
+        for name in ("state.txt", "best.pt"):
+            open(name, "w").write(str(total))
+    """
+    files = {"own.py": "X = 1", "exp/teacher.pt": "20", "exp/state.txt": "5000", "exp/best.pt": "7000"}
+    folder = project(tmp_path / "paper", script, **files)
+    (folder / "main.py").rename(folder / "exp/main.py")
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/x.txt").write_text("300")
+    for words in ("init -q", "add ."):
+        subprocess.run(["git", *words.split()], cwd=folder, check=True)
+    sealed = seal(folder / "exp", options=["--with-data"]).ok()
+    assert compared(sealed) == ["exp/best.pt", "exp/state.txt"]
+    assert open(sealed.json["run"] + "/outputs/exp/best.pt").read() == "321"  # noqa: PTH123, SIM115
+    datasets = yaml.safe_load((folder / "datasets.yaml").read_text())["datasets"]
+    assert sorted(entry["path"] for entry in datasets.values()) == ["../data/x.txt", "exp/teacher.pt"]
+    assert (folder / "exp/state.txt").read_text() == "5000"
+    assert reviewed(sealed.json["path"], tmp_path) == "identical"
+
+
+def test_an_authors_own_registry_is_used_and_never_written_over(tmp_path):
+    folder = small_registry(
+        tmp_path, "import os; open('a.txt', 'w').write(os.environ['SIZE'])", env={"SIZE": 3}
+    )
+    before = (folder / "workloads.yaml").read_bytes()
+    planned = seal(folder, options=["--dry-run"]).ok().json
+    assert planned["registry"] == str(folder / "mlperf-seal")
+    assert yaml.safe_load(planned["files"]["workloads.yaml"])["workloads"]["main"]["env"] == {"SIZE": "3"}
+    assert (folder / "workloads.yaml").read_bytes() == before
+    assert not (folder / "mlperf-seal").exists()
+    (folder / "taken.zip").write_text("mine")
+    assert seal(folder, options=["-o", "taken.zip"]).code == 2
+
+
+def test_an_unknown_import_is_never_installed(tmp_path):
+    sealed = seal(project(tmp_path, "import lab_utilities"))
+    assert sealed.code == 1
+    assert "never installs a name only because an import has it" in sealed.json["error"]["remedy"]
+    assert "lab" not in (tmp_path / "workloads.yaml").read_text()
+
+
+@pytest.mark.slow
+def test_a_missing_module_and_program_are_added(tmp_path):
+    folder = project(
+        tmp_path, "import six; print(six.PY3)", **{"go.sh": "set -e\npython main.py | xz > a.xz\n"}
+    )
+    sealed = seal(folder, "go.sh", options=["--once"]).ok()
+    assert "six" in yaml.safe_load((folder / "workloads.yaml").read_text())["workloads"]["go"]["add"]["pip"]
+    assert compared(sealed) == ["a.xz"]
+
+
+@pytest.mark.slow
+def test_a_notebook_with_a_kernel_of_the_authors_machine_is_sealed(tmp_path):
+    cell = {"id": "a", "cell_type": "code", "metadata": {}, "execution_count": None, "outputs": []}
+    notebook = {
+        "nbformat": 4,
+        "nbformat_minor": 5,
+        "metadata": {"kernelspec": {"name": "my-env", "display_name": "Mine", "language": "python"}},
+        "cells": [cell | {"source": "import random\nprint(random.random())"}],
+    }
+    (tmp_path / "analysis.ipynb").write_text(json.dumps(notebook))
+    sealed = seal(tmp_path, "analysis.ipynb").ok()
+    assert (sealed.json["verdict"], compared(sealed)) == ("identical", ["analysis.executed.ipynb"])
