@@ -132,6 +132,14 @@ static void note_reading(ino_t inode, int file, const char *path) {
     newest_read = note(kind, inode, file) ? inode : 0;
 }
 
+/* A workload with `steps` starts in that folder, and so names its files by relative paths. */
+static bool is_image_code(int file, const char *path) {
+    char descriptor[32], start[sizeof IMAGE_CODE] = "";
+    snprintf(descriptor, sizeof descriptor, "/proc/self/fd/%d", file);
+    if (*path != '/' && readlink(descriptor, start, sizeof start - 1) > 0) path = start;
+    return !strncmp(path, IMAGE_CODE, sizeof IMAGE_CODE - 1);
+}
+
 static void after_open(int file, const char *path, int flags) {
     struct stat status;
     if (!tracing || file < 0 || flags & O_PATH || !status_of(file, &status)) return;
@@ -140,7 +148,7 @@ static void after_open(int file, const char *path, int flags) {
         archive.file = file, archive.inode = status.st_ino;
     else if (file == archive.file)
         archive.inode = 0;
-    if (path && !strncmp(path, IMAGE_CODE, sizeof IMAGE_CODE - 1) && S_ISREG(status.st_mode))
+    if (path && S_ISREG(status.st_mode) && is_image_code(file, path))
         note_reading(~status.st_ino, file, path); /* a number that no file of the working copy has */
     if (!is_in_working_copy(&status)) return;
     if (!is_sealed(&status) && !status.st_size) {

@@ -268,3 +268,13 @@ def test_an_output_that_the_script_dates_itself_is_not_old(tmp_path):
     (folder / "a.txt").write_text("an old result")
     report = read_json(run_folder("--registry", folder, cwd=tmp_path) / "report.json")
     assert report["steps"][0]["predating"] == ["moved.txt"]
+
+
+def test_a_workload_of_steps_names_the_sealed_files_that_it_read(tmp_path):
+    steps = [{"name": "train", "command": "python main.py"}]
+    script = "open('/out/score.txt', 'w').write(open('best.json').read()[1:])"
+    folder = small_registry(tmp_path / "paper", script, steps=steps, profiles={"min": {}})
+    for name in ("best.json", "unread.json"):
+        (folder / name).write_text("[0.99]")
+    report = read_json(run_folder("--registry", folder, cwd=tmp_path) / "report.json")
+    assert report["steps"][0]["files_read"] == ["best.json"]

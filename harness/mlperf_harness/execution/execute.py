@@ -234,7 +234,7 @@ def _run_step(
         provided = (
             fill_working_copy(recipe, run / "recipe/code", folder) if recipe.writable_code else Provided()
         )
-        if watched := recipe.writable_code and SETUPS[recipe.version].refuses_old_state:
+        if watched := SETUPS[recipe.version].refuses_old_state:
             watch_sealed_files(recipe, folder)
         container = with_data_folders(
             step_container(recipe, step, built, engine, folder),

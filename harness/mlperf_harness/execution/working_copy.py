@@ -119,6 +119,8 @@ def _clear_cell_outputs(path: Path) -> None:
 def watch_sealed_files(recipe: Recipe, folder: Path) -> None:
     """Give the preloaded library a place for its notes, and tell `make` which files are sealed."""
     (folder / TRACE).mkdir()
+    if not recipe.writable_code:
+        return
     data, listing = _data(recipe), folder / "job/working-copy.json"
     paths = {"sealed": list(recipe.code), "data": [*data.linked, *data.copied, *data.mounted]}
     # A folder may be a target too. One that holds data stays fresh, as the data does.
@@ -162,7 +164,8 @@ def check_old_state(recipe: Recipe, folder: Path, written: list[str], provided: 
         folder / "out",
         [use for use in _file_uses(recipe, trace, provided) if use.name in recipe.code],
     )
-    if names := read_then_rewritten(uses, _rewritten(recipe, out, written, provided)):
+    rewritten = _rewritten(recipe, out, written, provided) if recipe.writable_code else ()
+    if names := read_then_rewritten(uses, rewritten):
         others = f" It did the same with {', '.join(names[1:20])}." if names[1:] else ""
         raise CheckError(
             f"{recipe.workload} read {names[0]}, which was sealed as code, and rewrote, extended or"
@@ -175,7 +178,7 @@ def check_old_state(recipe: Recipe, folder: Path, written: list[str], provided: 
     scored = {sha256_file(out / name) for file in metric_files for name in files_named(file, written)}
     read = sorted(varied_first(files_read(uses)), key=lambda name: recipe.code[name].sha256 not in scored)
     named = FilesRead(tuple(read[:_MOST_NAMED]), len(read[_MOST_NAMED:]))
-    if recipe.image:  # whose programs may copy a file unseen
+    if recipe.image or not recipe.writable_code:  # an image's programs may copy a file unseen
         return named
     judged = matching(dict.fromkeys(written, ""), [*recipe.deterministic, *filter(None, metric_files)])
     dates = {name: (out / name).stat().st_mtime_ns for name in judged}
