@@ -153,3 +153,22 @@ def test_a_protocol_that_cannot_be_run_is_refused_at_once(suite, changes, argume
     change(suite, changes)
     answer = reference(suite, *arguments)
     assert (answer.code, cause in answer.err, runs(suite)) == (2, True, [])
+
+
+def test_a_check_passes_over_the_time_inside_an_output_and_no_more(suite):
+    stamp = (
+        "import gzip\ngzip.GzipFile(f'/out/{step}.gz', 'wb', mtime=time.time_ns() % 2**32).write(b'same')\n"
+    )
+    (suite / "main.py").write_text((suite / "main.py").read_text() + stamp)
+    change(suite, {"probe.deterministic": ["model.txt", "train.gz"]})
+    reference(suite, "-w", "probe").ok()
+    (finding,) = reference(suite, "-w", "probe", "--check").ok().json["findings"]
+    assert "differ only in metadata" in finding["message"]
+
+    registry = load_registry(suite)
+    stored = load_evidence(registry, "probe").reports[SEEDS[0]]
+    other = stored.replace(
+        deterministic_outputs=stored.deterministic_outputs | {"train.gz": "0" * 64},
+        content_digests={"train.gz": "0" * 64},
+    )
+    assert "The bits differ in: train.gz." in compare(read_protocol(registry, "probe"), stored, other).message

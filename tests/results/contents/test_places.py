@@ -110,6 +110,13 @@ CASES = [
         gzipped(b'n;who\n1;"a;c"\n', 2),
         ["row 2, column 2 (who): 'a;b', then 'a;c'"],
     ),
+    (
+        "a.csv",
+        b"Run 1,\nn,acc\n1,2\n",
+        b"Run 1,\nn,acc\n1,3\n",
+        ["row 3, column 2 (acc): 2, then 3 (1 apart)"],
+    ),
+    ("a.csv", b"1,2\n3,4\n", b"1,2\n3,5\n", ["row 2, column 2: 4, then 5 (1 apart)"]),
     ("a.txt", b"a\nb\nc\n", b"a\nB\nc\n", ["line 2: 'b', then 'B'"]),
     ("a.txt", b"a\n", b"a\r\n", [r"line 1: 'a\n', then 'a\r\n'"]),
     ("a.txt", b"a\nc\n", b"a\nb\nc\n", [r"line 2: 'c\n', then 'b\n'", "the length: 2 lines, then 3"]),

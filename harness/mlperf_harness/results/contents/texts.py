@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import re
 from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Any
@@ -101,7 +102,7 @@ def values(first: Any, second: Any, path: tuple[str, ...] = ()) -> Iterator[Plac
         if isinstance(first, Number) and isinstance(second, Number):
             yield _two_values(where, first.text, second.text)
         elif isinstance(first, str) and isinstance(second, str):
-            yield Place(where=where, how=_excerpts(first, second))
+            yield _two_values(where, first, second)
         else:
             yield Place(where=where, how=f"{_brief(first)}, then {_brief(second)}")
 
@@ -126,10 +127,15 @@ def csv_cells(first: memoryview, second: memoryview) -> Iterator[Place]:
     require(any(row[1:] for row in theirs))
     if len(theirs) != len(ours):
         yield Place(where="the length", how=f"{len(theirs):,} rows, then {len(ours):,}")
+    # A title may stand above the headings, and a table of numbers may have none.
+    header = max(theirs[:20], key=lambda row: sum(map(bool, row)))
+    headings = {
+        column: cell.strip() for column, cell in enumerate(header) if re.match(r"\s*[^-+.\d\s]", cell)
+    }
     for number, rows in enumerate(zip(theirs, ours, strict=False), 1):
         for column, (a, b) in enumerate(zip_longest(*rows)):
             if a != b:
-                heading = theirs[0][column].strip() if number > 1 and column < len(theirs[0]) else ""
+                heading = "" if rows[0] is header else headings.get(column, "")
                 where = f"row {number:,}, column {column + 1}{f' ({short(heading)})' if heading else ''}"
                 yield only_in(where, b is None) if a is None or b is None else _two_values(where, a, b)
 
