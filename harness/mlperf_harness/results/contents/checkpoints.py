@@ -57,6 +57,8 @@ def _outline(pickle: bytes) -> Any:
             memo[len(memo) if argument is None else argument] = stack[-1]
         elif name.endswith("GET"):
             stack.append(memo[argument])
+        elif name == "STACK_GLOBAL":
+            stack[-2:] = [" ".join(stack[-2:])]
         elif name == "STOP":
             break
         elif name.startswith(("SETITEM", "APPEND", "ADDITEMS", "BUILD")):
