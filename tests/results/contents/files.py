@@ -75,6 +75,21 @@ def pdf(date="20260102101112", identity="ab" * 16, drawing="(Loss) Tj", title="L
     ).encode()
 
 
+def cairo_pdf(date="20260101111111", title="Loss", note="D:20260101", shift=0):
+    """A PDF that ends as cairo 1.18 ends one. `shift` falsifies an offset in its index."""
+    other = f"<< /ModDate ({note}) >>\n"
+    header = f"5 0\n6 {len(other)}\n"
+    packed = zlib.compress(f"{header}{other}<< /Title ({title}) /CreationDate (D:{date}Z) >>\n".encode())
+    file = b"%%PDF-1.7\n1 0 obj\n<< /Type /ObjStm\n   /Length 2 0 R\n   /N 2\n   /First %d\n" % len(header)
+    file += b"   /Filter /FlateDecode\n>>\nstream\n%b\nendstream\nendobj\n" % packed
+    offsets = [9, len(file) + shift]
+    file += b"2 0 obj\n   %d\nendobj\n" % len(packed)
+    entries = zlib.compress(b"".join(struct.pack(">BHH", 1, at, 0) for at in [*offsets, len(file)]))
+    index = b"3 0 obj\n<< /Type /XRef\n   /Length %d\n   /Filter /FlateDecode\n   /Size 7\n" % len(entries)
+    index += b"   /W [1 2 2]\n   /Root 5 0 R\n   /Info 6 0 R\n>>\nstream\n%b\nendstream\nendobj\n" % entries
+    return file + index + b"startxref\n%d\n%%%%EOF\n" % len(file)
+
+
 def svg(ids=("m1f", "m2e"), uses=None, date=EARLY, text="Loss", more=""):
     uses = uses or ids
     return (

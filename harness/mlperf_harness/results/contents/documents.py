@@ -1,4 +1,4 @@
-"""Readers that know where figures, office files and TensorBoard logs keep their metadata.
+"""Readers that know where PNG, PostScript and SVG figures, office files and TensorBoard logs keep their metadata.
 
 A value counts as metadata only where its format puts it, and only if it has the form of a date or an id. So a date
 that a figure shows is content, and so is any other text in the place of a date.
@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Iterator
 from functools import cache
 
+from mlperf_harness.results.contents.pdfs import PDF_TIME
 from mlperf_harness.results.contents.pieces import (
     ISO_TIME,
     Metadata,
@@ -24,8 +25,7 @@ from mlperf_harness.results.contents.pieces import (
 _WORDY_TIME = (
     rb"(?:[A-Z][a-z]{2},? +){1,2}\d\d? +(?:[A-Z][a-z]{2} \d{4} )?\d\d:\d\d:\d\d(?: [-+]?\d{4}| GMT| UTC)?"
 )
-_PDF_TIME = rb"D:\d{8,14}(?:[-+Z][\d']{0,6})?"
-_TIME = b"(?:%b|%b|%b)" % (ISO_TIME, _WORDY_TIME, _PDF_TIME)
+_TIME = b"(?:%b|%b|%b)" % (ISO_TIME, _WORDY_TIME, PDF_TIME)
 _PNG_TIME = re.compile(rb"(?:Creation Time|date:(?:create|modify|timestamp))\0" + _TIME)
 
 
@@ -47,36 +47,6 @@ def postscript(data: memoryview) -> Iterator[Piece]:
     header = re.match(rb"(?:%(?!%EndComments)[^\r\n]*\r?\n)*", data[: 2**16])
     end = header.end() if header else 0
     return cut(data, spans(rb"\n%%CreationDate: (" + _TIME + rb")(?=\r?\n)", data, "PostScript date", 0, end))
-
-
-_PDF_PART = re.compile(rb"(?<![a-z])(stream)\r?\n.*?(?:endstream|\Z)|\bendobj\b|\Z", re.DOTALL)
-_XMP_TIME = rb"(?:<xmp:|\sxmp:)(?:Create|Modify|Metadata)Date(?:>|=['\"])(" + ISO_TIME + rb")[<'\"]"
-_XMP_ID = rb"(?:(?:Document|Instance)ID|rdf:about)(?:>|=['\"])uuid:([-\da-fA-F]{32,36})[<'\"]"
-
-
-def pdf(data: memoryview) -> Iterator[Piece]:
-    return cut(data, _pdf_metadata(data))
-
-
-def _pdf_metadata(data: memoryview) -> Iterator[Span]:
-    """The dates in the document's own description, and its id. What the pages draw is in streams, and is content."""
-    stretches, start = [], 0
-    for part in _PDF_PART.finditer(data):
-        stretches.append((start, bytes(data[start : part.start()])))
-        if part[1] and re.search(rb"/Type\s*/Metadata\b", stretches[-1][1]):
-            yield from spans(_XMP_TIME, data, "PDF dates", *part.span())
-            yield from spans(_XMP_ID, data, "PDF ids", *part.span())
-        start = part.end()
-    trailers = [(at, text) for at, text in stretches if re.search(rb"\btrailer\s*<<|/Type\s*/XRef\b", text)]
-    require(not any(b"/Encrypt" in text for _, text in trailers))  # the id is then part of the key
-    descriptions = set()
-    for at, text in trailers:
-        descriptions.update(re.findall(rb"/Info\s+(\d+)\s+\d+\s+R", text))
-        yield from spans(rb"/ID\s*\[((?:\s*<[\da-fA-F]{0,64}>){2})\s*\]", data, "PDF ids", at, at + len(text))
-    for at, text in stretches:
-        if (number := re.search(rb"(?<!\d)(\d+)\s+\d+\s+obj\b", text)) and number[1] in descriptions:
-            dates = rb"/(?:Creation|Mod)Date\s*\((" + _PDF_TIME + rb")\)"
-            yield from spans(dates, data, "PDF dates", at, at + len(text))
 
 
 def office_properties(data: memoryview) -> Iterator[Piece]:

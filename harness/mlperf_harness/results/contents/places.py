@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 
 from mlperf_harness.formats.contents import Figures, Place
-from mlperf_harness.results.contents import archives, arrays, documents, texts
+from mlperf_harness.results.contents import archives, arrays, documents, pdfs, texts
 from mlperf_harness.results.contents.checkpoints import checkpoint
 from mlperf_harness.results.contents.digests import MALFORMED, digests_of, inner_name, reader_of
 from mlperf_harness.results.contents.pieces import (
@@ -49,7 +49,7 @@ def places(name: str, first: memoryview, second: memoryview, depth: int = 0) -> 
 def _finder(name: str, data: memoryview, reader: Reader | None, depth: int) -> Finder | None:
     if reader and reader in _ARCHIVES and depth <= ARCHIVE_DEPTH:
         return partial(_archive, reader, name, depth)
-    if reader is documents.pdf:
+    if reader is pdfs.pdf:
         return _pdf_objects
     if re.match(_RASTER, data):
         return _pixels
@@ -119,9 +119,7 @@ def _pdf_objects(first: memoryview, second: memoryview) -> Iterator[Place]:
     """A page's drawing is a compressed stream of commands, one to a line."""
     theirs, ours = (
         dict(
-            re.findall(
-                rb"(?s)(?<!\d)(\d{1,9}) 0 obj\b(.*?)(?:endobj|\Z)", _without_metadata(documents.pdf, data)
-            )
+            re.findall(rb"(?s)(?<!\d)(\d{1,9}) 0 obj\b(.*?)(?:endobj|\Z)", _without_metadata(pdfs.pdf, data))
         )
         for data in (first, second)
     )
