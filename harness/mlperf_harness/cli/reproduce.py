@@ -45,6 +45,13 @@ def reproduce(
     path: o.ResultPath,
     workloads: o.Workloads = None,
     points: Points = None,
+    claims: Annotated[
+        list[str] | None, Option("--claim", metavar="ID", help="Run only what this claim needs. Repeatable.")
+    ] = None,
+    from_stages: Annotated[
+        list[str] | None,
+        Option("--from", metavar="STAGE", help="Start at this stage, and take earlier outputs on trust."),
+    ] = None,
     require: Require = "within-tolerance",
     signers: o.Signers = None,
     max_slowdown: MaxSlowdown = None,
@@ -91,6 +98,8 @@ def reproduce(
         path,
         workloads=workloads or (),
         points=points or (),
+        claims=claims or (),
+        from_stages=from_stages or (),
         require=require,
         signers=signers or (),
         max_slowdown=max_slowdown,
@@ -164,6 +173,9 @@ def _print_planned(forecast: "ReproductionDryRun") -> None:
         for rerun in forecast.planned
     ]
     print_table(["run", "took", "on", "memory limit", "time limit a step", "device"], rows)
+    costs = [[c.id, c.at, c.stages, seconds(c.seconds)] for rerun in forecast.planned for c in rerun.claims]
+    if costs:
+        print_table(["--claim", "place in the paper", "needs", "took"], costs)
     expected = seconds(forecast.expected_seconds)
     print_text(f"Expected time: about {expected} on such a machine, after downloads and builds.")
 

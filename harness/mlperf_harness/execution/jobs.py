@@ -1,18 +1,22 @@
 """Run jobs to the end, here or on the session's cluster, and turn each into a signed run folder."""
 
 import re
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from mlperf_harness.containers.outputs import move_outputs
 from mlperf_harness.execution.advice import broken_rule
 from mlperf_harness.execution.execute import LocalRunner, RunSettings, execute, require_device
-from mlperf_harness.execution.reuse import LOGS, StageStore
-from mlperf_harness.execution.session import Job, RunOutcome, Session, execute_remotely
-from mlperf_harness.execution.stages import Runner, Task, execute_stages
+from mlperf_harness.execution.reuse import StageStore
+from mlperf_harness.execution.session import (
+    Job,
+    RunOutcome,
+    Session,
+    execute_remotely,
+    run_instances_remotely,
+)
+from mlperf_harness.execution.stages import Runner, execute_stages
 from mlperf_harness.execution.unfinished import keep_unfinished
 from mlperf_harness.formats.datasets import how_to_declare
 from mlperf_harness.formats.errors import CheckError, HarnessError, InputError, LimitError
@@ -75,27 +79,13 @@ def _run_stages(session: Session, job: Job, setting: RunSettings) -> RunOutcome:
     with scratch() as work:
         runner: Runner = LocalRunner(lambda: session.engine, setting, work)
         if session.scheduler:
-            runner = partial(_run_instances_remotely, session.scheduler, setting)
+            runner = partial(run_instances_remotely, session.scheduler, setting)
         outcome = _conclude(
             session, job, work, lambda: execute_stages(job.plan, runner, setting.mirrors, work, store)
         )
     if store and outcome.run:
         store.release(outcome.run.report)
     return outcome
-
-
-def _run_instances_remotely(
-    scheduler: str, setting: RunSettings, waiting: deque[Task]
-) -> Generator[tuple[Task, Observation | CheckError], None, None]:
-    """To a worker, an instance is a recipe of one step like any other."""
-    tasks = [waiting.popleft() for _ in range(len(waiting))]
-    for returned in execute_remotely(scheduler, [task.plan() for task in tasks], setting):
-        task, run = tasks[returned.index], returned.work / "run"
-        logs = (f"{task.instance.name}.{kind}" for kind in LOGS)
-        move_outputs(run / "logs", [name for name in logs if (run / "logs" / name).is_file()], task.logs)
-        if (run / "outputs").is_dir():
-            (run / "outputs").rename(task.outputs)
-        yield task, returned.outcome
 
 
 def _require_room(session: Session, job: Job) -> None:

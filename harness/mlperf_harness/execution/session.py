@@ -1,7 +1,8 @@
 """What the runs of one command share, on this machine or on a cluster."""
 
 import weakref
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,11 +11,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mlperf_harness.containers.engine import Engine, open_engine
+from mlperf_harness.containers.outputs import move_outputs
 from mlperf_harness.execution.cluster.messages import NO_GPU_WORKER
 from mlperf_harness.execution.execute import RunSettings, require_device
 from mlperf_harness.execution.grader import Grader
+from mlperf_harness.execution.reuse import LOGS
+from mlperf_harness.execution.stages import Task
 from mlperf_harness.formats.errors import CheckError, HarnessError, MachineError
-from mlperf_harness.formats.report import SweepPoint
+from mlperf_harness.formats.report import Observation, SweepPoint
 from mlperf_harness.formats.scores import Score
 from mlperf_harness.formats.workloads import Device
 from mlperf_harness.host.fingerprint import nvidia_gpus
@@ -51,6 +55,20 @@ def execute_remotely(
     from mlperf_harness.execution.cluster.dispatch import execute_all
 
     return execute_all(scheduler, plans, setting, labels_only=labels_only)
+
+
+def run_instances_remotely(
+    scheduler: str, setting: RunSettings, waiting: deque[Task]
+) -> Generator[tuple[Task, Observation | CheckError], None, None]:
+    """To a worker, an instance is a recipe of one step like any other."""
+    tasks = [waiting.popleft() for _ in range(len(waiting))]
+    for returned in execute_remotely(scheduler, [task.plan() for task in tasks], setting):
+        task, run = tasks[returned.index], returned.work / "run"
+        logs = (f"{task.instance.name}.{kind}" for kind in LOGS)
+        move_outputs(run / "logs", [name for name in logs if (run / "logs" / name).is_file()], task.logs)
+        if (run / "outputs").is_dir():
+            (run / "outputs").rename(task.outputs)
+        yield task, returned.outcome
 
 
 @dataclass

@@ -179,7 +179,8 @@ class _Gathering:
             remove_tree(task.outputs)
         self.chain.record(instance.name, declared)
         record = step.stage.replace(outputs=declared, undeclared=others)
-        self.seen[instance.name] = seen.replace(steps=(step.replace(stage=record),))
+        recomputed = tuple(dict.fromkeys([*step.recomputed, *self.chain.unseen_twins(instance, declared)]))
+        self.seen[instance.name] = seen.replace(steps=(step.replace(stage=record, recomputed=recomputed),))
 
 
 def _instead(missing: str, written: Mapping[str, str], links: Mapping[str, str]) -> str:

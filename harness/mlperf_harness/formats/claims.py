@@ -138,7 +138,8 @@ class ClaimResult(Model):
     at: str = ""
     status: ClaimStatus
     paper: str
-    """What the paper says."""
+    """What the paper says: a number as it is printed, a comparison, or the name of a figure."""
+    within: str = optional("")
     value: float | str | None = None
     """The measured number, the difference of a comparison's two sides, or the SHA-256 of a figure."""
     shown: str = ""

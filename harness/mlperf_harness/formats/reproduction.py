@@ -6,13 +6,14 @@ from pydantic import ConfigDict, Field, computed_field
 from pydantic.json_schema import SkipJsonSchema
 
 from mlperf_harness.formats.base import Digest, Model, optional
+from mlperf_harness.formats.claims import ClaimStatus
 from mlperf_harness.formats.contents import Figures, Place
 from mlperf_harness.formats.diagnosis import Diagnosis
 from mlperf_harness.formats.measures import Direction
 from mlperf_harness.formats.report import NOTICE, SweepPoint
 from mlperf_harness.formats.sweep import Ratio
 
-Verdict = Literal["identical", "within-tolerance", "outside-tolerance", "not-comparable"]
+Verdict = Literal["identical", "within-tolerance", "partial", "outside-tolerance", "not-comparable"]
 
 
 class Difference(Model):
@@ -55,6 +56,27 @@ class MetricComparison(Model):
     self_reported: bool
     equal: bool
     within: bool
+
+
+class ClaimComparison(Model):
+    """One of a paper's claims, held to the original and to the rerun."""
+
+    id: str
+    at: str = ""
+    status: ClaimStatus
+    paper: str
+    within: str = ""
+    original: float | str | None
+    rerun: float | str | None
+    """A number, the difference of a comparison's two sides, or a figure's SHA-256. None if it was not rerun."""
+    original_shown: str = ""
+    rerun_shown: str = ""
+    """Those values for a reader, in the paper's own notation."""
+    reason: str = ""
+    """Why it does not hold."""
+    on_trust: str = ""
+    """The stages behind a claim that holds whose outputs the rerun was given, and did not make."""
+    outputs: SkipJsonSchema[tuple[OutputComparison, ...]] = Field((), exclude=True, repr=False)
 
 
 class Speed(Model):
@@ -120,6 +142,11 @@ class Comparison(_Judged):
     stored_models: tuple[str, ...] = ()
     """Those that the run started from."""
     metrics: tuple[MetricComparison, ...] = ()
+    claims: tuple[ClaimComparison, ...] = ()
+    replayed: tuple[str, ...] = ()
+    """The instances of stages that the rerun executed."""
+    on_trust: tuple[str, ...] = ()
+    """Those whose outputs it took from the original."""
     speed: Speed | None = None
     notes: tuple[str, ...] = ()
     unmet: tuple[str, ...] = ()
@@ -128,7 +155,7 @@ class Comparison(_Judged):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def passed(self) -> bool:
-        return self.verdict in ("identical", "within-tolerance") and not self.unmet
+        return self.verdict in ("identical", "within-tolerance", "partial") and not self.unmet
 
 
 class Reproduction(_Judged):

@@ -197,8 +197,8 @@ def _stage_locks(
 
 
 def _claims_aside(workload: Workload, profile: ProfileName) -> str:
-    """A paper reports the full-size run. A workload without one runs only as its paper did."""
-    is_other = workload.claims and "max" in workload.profiles and profile != "max"
+    """A paper reports the full-size run. Another profile may be the very same, or be the only one."""
+    is_other = workload.claims and workload.profile("max") not in (None, workload.profile(profile))
     return "it is about the profile max" if is_other else ""
 
 

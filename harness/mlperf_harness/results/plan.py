@@ -51,7 +51,8 @@ class Plan:
 
     def environments(self) -> list["Plan"]:
         """This plan, and that of each stage which has an environment of its own."""
-        own = (name for name, stage in self.recipe.stages.items() if stage.locks)
+        used = {name.partition("/")[0] for name in self.recipe.step_names()}
+        own = (name for name, stage in self.recipe.stages.items() if stage.locks and name in used)
         return [self, *(self.of_stage(stage_recipe(self.recipe, name)) for name in own)]
 
     def lock(self, platform: Platform) -> Lock | None:

@@ -45,7 +45,7 @@ the grader's own registry, and never from the submission.
 
 These only ever warn: [grade.terms, grade.roster, grade.sweep].
 
-`reproduce` and `compare` need 1 to 4, and then give one of four verdicts (verdicts.py). pairs.py says what is
+`reproduce` and `compare` need 1 to 4, and then give one of five verdicts (verdicts.py). pairs.py says what is
 compared, and caveats.py gives the notes beside a verdict. If one of these fails, the verdict is `outside-tolerance`:
 
 16. Every quality metric is within the signed tolerance, or within a registry's if that is tighter. In a run of a
@@ -64,7 +64,7 @@ If one of these fails, the verdict is `not-comparable`:
 
 21. There are two different runs, of one workload and profile, that define their metrics alike. This is checked
     before all the others.  [reproduce.pair]
-22. Neither run contradicts itself.  [reproduce.consistent]
+22. Neither run contradicts itself, in its stages or otherwise.  [reproduce.consistent, reproduce.stages]
 23. The original wrote every deterministic output that it declares.  [reproduce.outputs]
 24. A run of a registry's code is scored as that registry says.  [reproduce.registry]
 25. The original's lock and code build the image that it names.  [reproduce.image]
@@ -82,8 +82,12 @@ With 16 to 26 met:
     Where equal bits are promised and results differ, `reproduce` first reruns the recipe under changed conditions
     (repeats.py). If those reruns agree with each other, the verdict is `outside-tolerance`  [reproduce.repeats], or
     `not-comparable` if the original ran on another kind of CPU, or in an untried engine.  [reproduce.machine]
-29. The command exits with 0 for those two verdicts only, and only if the original had passed and whatever --require and
-    --max-slowdown ask for is met. A result's `unmet` lists what is not.
+    If only a part of the stages was rerun, all of the above compares that part (parts.py), and either verdict becomes
+    `partial` (papers.py). The whole original must still meet 17, 22 and 23.  [reproduce.partial]
+29. The command exits with 0 for those three verdicts only, and only if the original had passed, no claim fails, each
+    claim that --claim names holds, and whatever --require and --max-slowdown ask for is met. A result's `unmet` lists
+    what is not. A claim holds only if it follows both from the original's outputs and from instances that the rerun
+    itself executed, and is not read from a copy (papers.py).
 
 Several commands share four rules, each of which is written in one place:
 

@@ -53,7 +53,8 @@ def judge_claims(
             id=name,
             at=claim.at,
             status="fails" if found.problem else "holds",
-            paper=wording(claim),
+            paper=claim.is_ or wording(claim),
+            within=claim.within or "",
             value=found.value,
             shown=found.shown,
             reason=found.problem,
@@ -80,7 +81,7 @@ def misjudged_claims(run: SignedRun) -> Iterator[str]:
         yield "the report's claims are not the recipe's"
         return
     for ours, theirs in zip(due, stated, strict=True):
-        if (ours.status, ours.paper, ours.shown) != (theirs.status, theirs.paper, theirs.shown):
+        if ours.replace(value=None, reason="") != theirs.replace(value=None, reason=""):
             yield f"the report misstates the claim {ours.id}, which is {ours.shown} against {ours.paper}"
     if run.report.passed and (problems := claim_problems(due)):
         yield f"the report says that it passed. {problems[0].rstrip('.')}"
@@ -90,8 +91,10 @@ def claim_findings(run: SignedRun, graded: Sequence[ClaimResult]) -> list[Findin
     """`graded` are the registry's claims, held to the run's raw outputs. No finding if nobody claims anything."""
     if faults := [*misjudged_claims(run), *(problem.rstrip(".") for problem in claim_problems(graded))]:
         return [GRADE_CLAIMS.fails(run.path, f"Its claims do not follow: {'; '.join(faults[:5])}.")]
-    stated = {(result.id, result.paper, result.status) for result in run.report.claims}
-    if differing := sorted({name for name, *_ in stated ^ {(r.id, r.paper, r.status) for r in graded}}):
+    stated = {(result.id, result.paper, result.within, result.status) for result in run.report.claims}
+    if differing := sorted(
+        {name for name, *_ in stated ^ {(r.id, r.paper, r.within, r.status) for r in graded}}
+    ):
         message = f"This run and the registry differ in the claims {', '.join(differing)}. The registry's were used."
         return [GRADE_CLAIMS.warns(run.path, message)]
     held = sum(result.status == "holds" for result in graded)

@@ -114,6 +114,19 @@ class Chain:
         metrics = (metric for metric in self.recipe.metrics.values() if metric.kind == "performance")
         return {name for metric in metrics for name in self.sources(metric)}
 
+    def unseen_twins(self, instance: Instance, outputs: Mapping[str, str]) -> list[str]:
+        """The outputs that equal a sealed file which the instance never had, and so cannot have copied."""
+        twins = {name: sha256 for name, sha256 in outputs.items() if sha256 in self._sealed}
+        if not twins:
+            return []
+        had = {file.sha256 for file in self._stage(instance.stage)[0].code.values()}
+        had.update(self.inputs(instance).files.values())
+        return [name for name, sha256 in twins.items() if sha256 not in had]
+
+    @cached_property
+    def _sealed(self) -> set[str]:
+        return {file.sha256 for file in self.recipe.code.values()}
+
     def may_reuse(self, instance: Instance, earlier: StageRecord, platform: Platform | None) -> bool:
         """Whether an instance that the user's own key signed stands in for this one."""
         return (

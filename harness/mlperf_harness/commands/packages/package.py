@@ -231,6 +231,13 @@ def _with_copies(output: WithheldOutput, copies: Sequence[str] | None) -> Withhe
 
 
 def _selected(runs: Sequence[Run], options: PackageOptions) -> list[Run]:
+    # A part's recipe holds copies of the original's outputs, which nothing could withhold.
+    if parts := [run for run in runs if run.recipe.part]:
+        if not (runs := [run for run in runs if not run.recipe.part]):
+            raise InputError(
+                "A partial rerun is no result of its own.", "Send the reproduction's folder instead."
+            )
+        say(f"Left out, as partial reruns: {', '.join(run.path for run in parts)}")
     chosen = [
         run
         for run in runs

@@ -26,6 +26,14 @@ from mlperf_harness.commands.packages.seeds import picked_seeds, stated_seeds
 from mlperf_harness.commands.reproduction import comparison, export
 from mlperf_harness.commands.reproduction.guard import safe_plan
 from mlperf_harness.commands.reproduction.limits import ReviewerLimits
+from mlperf_harness.commands.reproduction.papers import (
+    ClaimCost,
+    PartChoice,
+    claim_costs,
+    counterpart,
+    expected_seconds,
+    with_paper,
+)
 from mlperf_harness.commands.reproduction.registries import Registries
 from mlperf_harness.commands.reproduction.repetitions import counterparts, with_repetitions
 from mlperf_harness.commands.reproduction.rerun import ComparedPair, rerun_all
@@ -82,6 +90,7 @@ class PlannedRerun(Model):
     workload: str
     path: str
     limits: StatedLimits
+    claims: tuple[ClaimCost, ...]
     seconds: float = Field(exclude=True)
     """What the original took, on a machine of `machine_class`."""
     machine_class: str = Field(exclude=True)
@@ -99,6 +108,8 @@ def reproduce(
     *,
     workloads: Names = (),
     points: Names = (),
+    claims: Names = (),
+    from_stages: Names = (),
     require: Requirement = "within-tolerance",
     signers: Names = (),
     max_slowdown: Slowdown | None = None,
@@ -138,9 +149,14 @@ def reproduce(
         originals, refused = admit(opened, trust)
         notes = _absent(opened, originals)
         originals = select_runs(originals, listed(workloads), listed(points)) if originals else []
+        choice = PartChoice(listed(claims), listed(from_stages))
+        originals = choice.among(originals)
         if dry_run:
-            return _dry_run(session, originals, refused, overrides, limits)
-        compared = [*refused, *rerun_all(session, originals, overrides, trust, limits, trust_image, diagnose)]
+            return _dry_run(session, originals, refused, overrides, choice, limits)
+        compared = [
+            *refused,
+            *rerun_all(session, originals, overrides, choice, trust, limits, trust_image, diagnose),
+        ]
         compared = with_repetitions(compared, [entry.rerun for entry in compared if entry.rerun])
         compared = gated(compared, Gate(require == "identical", max_slowdown))
         reproduction = Reproduction(
@@ -195,18 +211,22 @@ def _dry_run(
     originals: Sequence[Run],
     refused: Sequence[ComparedPair],
     overrides: Overrides,
+    choice: PartChoice,
     limits: ReviewerLimits,
 ) -> ReproductionDryRun:
     if refused or not originals:
         raise CheckError(refused[0].comparison.reason if refused else "There is no run to reproduce there.")
     registries = Registries(session.registry)
-    plans = [overridden(safe_plan(run, registries, limits), overrides) for run in originals]
+    plans = [
+        overridden(choice.narrowed(safe_plan(run, registries, limits), run), overrides) for run in originals
+    ]
     planned = tuple(
         PlannedRerun(
             workload=run.recipe.workload,
             path=run.path,
             limits=plan.recipe.limits,
-            seconds=run.report.performance.seconds,
+            claims=claim_costs(run),
+            seconds=expected_seconds(run, plan),
             machine_class=run.report.machine.machine_class,
             device=run.recipe.device,
         )
@@ -301,7 +321,9 @@ def compare_runs(
     others = [run for run in second if marks.isdisjoint(clock_marks(run.inspected))]
     for original, rerun in zip(first, counterparts(first, others), strict=True):
         if rerun:
-            found = comparison.compare(original, rerun, registries.match(original.recipe), trust)
+            found = comparison.compare(
+                counterpart(original, rerun), rerun, registries.match(original.recipe), trust
+            )
             if original.recipe.execution_digest == rerun.recipe.execution_digest and _results_differ(found):
                 found = found.replace(notes=(_UNDIAGNOSED, *found.notes))
         else:
@@ -309,7 +331,7 @@ def compare_runs(
             if len(others) < len(second):
                 reason += " A copy does not count, whoever signed it: its clock readings are equal to the last digit."
             found = comparison.not_comparable(original, trust, reason).replace(rule=PAIR.id)
-        compared.append(ComparedPair(found, original, rerun))
+        compared.append(ComparedPair(with_paper(found, original, rerun), counterpart(original, rerun), rerun))
     return with_repetitions(compared, others)
 
 

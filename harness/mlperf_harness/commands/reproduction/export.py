@@ -1,6 +1,7 @@
 """A reproduction for people and for CI: HTML, Markdown, JUnit XML and terminal rows."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from xml.etree import ElementTree
@@ -11,6 +12,7 @@ from mlperf_harness.commands.sweeps.axes import label
 from mlperf_harness.formats.report import SweepPoint
 from mlperf_harness.formats.reproduction import Comparison, Reproduction, Side, Speed
 from mlperf_harness.host.console import printable
+from mlperf_harness.results.pages.papers import claim_text, rerun_text
 from mlperf_harness.results.pages.run import chart_of
 from mlperf_harness.results.render import markdown
 from mlperf_harness.results.render.chart import Chart
@@ -48,7 +50,10 @@ def detail_rows(result: Comparison) -> Iterator[tuple[str, str]]:
     yield "Why", result.reason
     if result.original:
         yield "Original signed by", signer_text(result.original)
-    for metric in result.metrics:
+    yield from ((f"Claim {claim.id}", claim_text(claim)) for claim in result.claims)
+    agreeing = Counter(m.name.partition("/")[0] for m in result.metrics if "/" in m.name and m.equal)
+    yield from ((name, f"equal in {count:,} instances") for name, count in agreeing.items())
+    for metric in (m for m in result.metrics if "/" not in m.name or not m.equal):
         values = f"{against(metric.original, metric.rerun)}, then {against(metric.rerun, metric.original)}"
         yield (
             metric.name,
@@ -117,7 +122,12 @@ def as_junit(reproduction: Reproduction) -> str:
 
 def as_html(reproduction: Reproduction, compared: Sequence[ComparedPair]) -> str:
     sections = [(entry, list(_both_curves(entry))) for entry in compared]
-    phrases = {"signer_text": signer_text, "point_text": point_text, "ratio_text": ratio_text}
+    phrases = {
+        "signer_text": signer_text,
+        "point_text": point_text,
+        "ratio_text": ratio_text,
+        "rerun_text": rerun_text,
+    }
     return render(
         "reproduction.html", reproduction=reproduction, sections=sections, remarks=remarks, **phrases
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 from mlperf_harness.commands.reproduction.comparison import compare, not_comparable, pair_of
 from mlperf_harness.commands.reproduction.guard import safe_plan
 from mlperf_harness.commands.reproduction.limits import ReviewerLimits, whose_fault
+from mlperf_harness.commands.reproduction.papers import PartChoice, counterpart, with_paper
 from mlperf_harness.commands.reproduction.reasons import with_reason
 from mlperf_harness.commands.reproduction.registries import Registries
 from mlperf_harness.containers.archive import import_layer
@@ -36,6 +37,7 @@ def rerun_all(
     session: Session,
     originals: Sequence[Run],
     overrides: Overrides,
+    choice: PartChoice,
     trust: TrustedSigners,
     limits: ReviewerLimits,
     trust_image: bool,
@@ -47,7 +49,9 @@ def rerun_all(
     jobs: dict[Job, Run] = {}
     for original in originals:
         try:
-            plan = overridden(safe_plan(original, registries, limits, trust_image), overrides)
+            plan = overridden(
+                choice.narrowed(safe_plan(original, registries, limits, trust_image), original), overrides
+            )
             jobs[Job(plan, original.report.sweep, rescore=original)] = original
         except (CheckError, InputError) as error:
             yield _failed(original, trust, "It cannot be rerun.", error)
@@ -55,7 +59,12 @@ def rerun_all(
     for batch in [[job] for job in jobs] if limits.here else [list(jobs)]:
         try:
             for done in run_jobs(session, batch):
-                yield _compared(session, jobs.pop(done.job), done, registries, trust, diagnose)
+                whole = jobs.pop(done.job)
+                entry = _compared(session, counterpart(whole, done.run), done, registries, trust, diagnose)
+                if done.run:
+                    found = with_paper(entry.comparison, whole, done.run, done.rescored, choice.claims)
+                    entry = replace(entry, comparison=found)
+                yield entry
         except HarnessError as error:
             yield from (
                 _failed(jobs[job], trust, "It could not be rerun.", error) for job in batch if job in jobs
@@ -72,7 +81,8 @@ def _failed(original: Run, trust: TrustedSigners, what: str, error: HarnessError
         cause += (
             " The reviewer's machine or its limits were the obstacle, which says nothing against the result."
         )
-    return ComparedPair(not_comparable(original, trust, f"{what} {cause}"), original, error=error)
+    found = with_paper(not_comparable(original, trust, f"{what} {cause}"), original, None)
+    return ComparedPair(found, original, error=error)
 
 
 def _take_sandbox(plans: Sequence[Plan]) -> None:

@@ -5,11 +5,13 @@ import struct
 from collections.abc import Collection
 from contextlib import ExitStack
 from dataclasses import astuple, dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from mlperf_harness.containers.engine import Container, ContainerOutcome, Engine, Listener, open_engine
 from mlperf_harness.execution.execute import execute
-from mlperf_harness.execution.session import Session, execute_remotely
+from mlperf_harness.execution.session import Session, execute_remotely, run_instances_remotely
+from mlperf_harness.execution.stages import execute_stages
 from mlperf_harness.formats.image import ExistingImage, Image
 from mlperf_harness.formats.report import Observation
 from mlperf_harness.host.console import say
@@ -121,6 +123,9 @@ class Trials:
         if session.scheduler is None:
             engine = open_engine(conditions.engine) if conditions.engine else session.engine
             return execute(plan, _ConditionedEngine(engine, conditions), session.setting, work)
+        if plan.recipe.stages:
+            runner = partial(run_instances_remotely, session.scheduler, session.setting)
+            return execute_stages(plan, runner, session.setting.mirrors, work)
         for returned in execute_remotely(session.scheduler, [plan], session.setting):
             seen = returned.observation()
             for part in filter(Path.is_dir, (returned.work / "run", returned.work / "labels")):

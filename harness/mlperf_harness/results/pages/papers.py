@@ -4,14 +4,33 @@ from collections import Counter
 
 from mlperf_harness.formats.claims import ClaimResult
 from mlperf_harness.formats.report import Report
+from mlperf_harness.formats.reproduction import ClaimComparison
 from mlperf_harness.results.render.numbers import number
 
 
-def claim_text(claim: ClaimResult) -> str:
-    place = f" ({claim.at})" if claim.at else ""
+def claim_text(claim: ClaimResult | ClaimComparison) -> str:
+    """A claim's status, with what the paper says and what was measured."""
+    place = f"{claim.at} has" if claim.at else "The paper has"
+    stated = f"{place} {claim.paper}" + (f" (within {claim.within})" if claim.within else "")
     if claim.status == "unchecked":
         return f"unchecked, since {claim.reason}"
-    return f"{'holds' if claim.status == 'holds' else 'FAILS'}: {claim.paper}{place}, measured {claim.shown}"
+    if isinstance(claim, ClaimResult):
+        return (
+            f"{'holds' if claim.status == 'holds' else 'FAILS'}. {stated}, and the run gives {claim.shown}."
+        )
+    if claim.status == "fails":
+        return f"FAILS: {claim.reason}."
+    given = f", given the original's outputs of {claim.on_trust}" if claim.on_trust else ""
+    return f"holds{given}. {stated}, and the rerun gives {rerun_text(claim)}."
+
+
+def rerun_text(claim: ClaimComparison) -> str:
+    """What the rerun gave for a claim. A figure's digest would tell a reader nothing."""
+    if not claim.outputs:
+        return claim.rerun_shown
+    if not all(output.equal for output in claim.outputs):
+        return "other content"
+    return "the same content" if any(output.metadata for output in claim.outputs) else "the same bits"
 
 
 def spreads(report: Report) -> list[tuple[str, str]]:
