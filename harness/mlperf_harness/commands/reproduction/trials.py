@@ -7,12 +7,12 @@ from contextlib import ExitStack
 from dataclasses import astuple, dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Any, cast
 
 from mlperf_harness.containers.engine import Container, ContainerOutcome, Engine, Listener, open_engine
 from mlperf_harness.execution.execute import execute
 from mlperf_harness.execution.session import Session, execute_remotely, run_instances_remotely
 from mlperf_harness.execution.stages import execute_stages
-from mlperf_harness.formats.image import ExistingImage, Image
 from mlperf_harness.formats.report import Observation
 from mlperf_harness.host.console import say
 from mlperf_harness.host.hashing import copy_file
@@ -53,12 +53,13 @@ class Conditions:
 
 
 class _ConditionedEngine:
+    """An engine like the one that it wraps, but for the conditions under which a step runs."""
+
     def __init__(self, engine: Engine, conditions: Conditions) -> None:
         self.engine, self.conditions = engine, conditions
-        self.record, self.platform = engine.record, engine.platform
 
-    def load(self, image: Image | ExistingImage) -> None:
-        self.engine.load(image)
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.engine, name)
 
     def run(self, container: Container, listener: Listener) -> ContainerOutcome:
         job = container.folder / "job"
@@ -122,7 +123,7 @@ class Trials:
         session = self.session
         if session.scheduler is None:
             engine = open_engine(conditions.engine) if conditions.engine else session.engine
-            return execute(plan, _ConditionedEngine(engine, conditions), session.setting, work)
+            return execute(plan, cast(Engine, _ConditionedEngine(engine, conditions)), session.setting, work)
         if plan.recipe.stages:
             runner = partial(run_instances_remotely, session.scheduler, session.setting)
             return execute_stages(plan, runner, session.setting.mirrors, work)
