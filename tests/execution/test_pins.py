@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from mlperf_harness.execution.pins import xla_flags
 from support import ROOT, mlperf, read_json, run_folder, small_registry
 
 PROBES = Path(__file__).with_name("pinned")
@@ -165,3 +166,27 @@ def test_a_reviewer_with_one_core_multiplies_to_the_same_bits(need_engine, tmp_p
     assert cores == [3] * 4
     assert output(registry, *options, 3, preexec_fn=on_one_core) == [product, cores]
     assert output(registry, *options, 1)[0] != product, "the number of threads should reach the bits"
+
+
+def test_seeds_that_a_script_overrides_changed_nothing_though_its_files_are_dated(sweep_of):
+    script = (
+        "random.seed(1); print('accuracy:', random.random()); open(f'{time.time_ns()}.txt', 'w').write('a')"
+    )
+    said, accuracy = sweep_of(script, "--seeds", "0,1,2")
+    assert "The seeds changed nothing" in said
+    assert (accuracy["n"], accuracy["low"]) == (1, None)
+
+
+@pytest.mark.parametrize(
+    ("versions", "count"),
+    [
+        ({"numpy": "2.0.0", "tensorflow-datasets": "4.9.0"}, 0),
+        ({"jaxlib": "0.4.8"}, 0),
+        ({"jaxlib": "0.4.34"}, 1),
+        ({"jaxlib": "0.8.0"}, 1),
+        ({"jaxlib": "0.10.0"}, 2),
+        ({"jaxlib": "0.10.0", "tensorflow-cpu": "2.15.1"}, 0),
+    ],
+)
+def test_xla_gets_only_the_flags_that_would_not_abort_it(versions, count):
+    assert len(xla_flags(versions).split()) == count

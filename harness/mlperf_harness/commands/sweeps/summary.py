@@ -11,6 +11,7 @@ from mlperf_harness.formats.base import Scalar, value_digest
 from mlperf_harness.formats.machine import Host, Machine
 from mlperf_harness.formats.report import Report
 from mlperf_harness.formats.sweep import TIME, Measure, Point, SweepReport, SweepResult, SweepRun
+from mlperf_harness.results.contents.compare import same_outputs
 from mlperf_harness.results.run import Run
 
 
@@ -166,14 +167,14 @@ def _point(
 
 def _seeds_changed_nothing(sample: Sequence[Run]) -> bool:
     """A script that sets a seed of its own gives one result many times, which is no sample."""
-
-    def result(run: Run) -> tuple[object, ...]:
-        outputs = run.report.deterministic_outputs if run.recipe.deterministic else run.outputs
-        quality = ((m.name, m.value) for m in run.report.metrics if m.kind == "quality")
-        return *sorted(outputs.items()), *quality
-
-    results = set(map(result, sample))
-    return len({run.report.seed for run in sample}) > 1 and len(results) == 1 and results != {()}
+    first, declared = sample[0], sample[0].recipe.deterministic
+    qualities = {
+        tuple((m.name, m.value) for m in run.report.metrics if m.kind == "quality") for run in sample
+    }
+    has_result = qualities != {()} or bool(first.report.deterministic_outputs if declared else first.outputs)
+    if len({run.report.seed for run in sample}) == 1 or len(qualities) > 1 or not has_result:
+        return False
+    return all(same_outputs(first, run, declared or None) for run in sample[1:])
 
 
 def _values(runs: Sequence[SweepRun], measure: Measure, share_entropy: bool) -> Iterator[float]:
