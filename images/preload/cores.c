@@ -61,7 +61,6 @@ WRAPPER int sched_getaffinity(pid_t pid, size_t size, cpu_set_t *mask) {
 
 WRAPPER int sched_setaffinity(pid_t pid, size_t size, const cpu_set_t *mask) { return set_affinity(pid, size, mask); }
 
-/* Both have an older version with other arguments, which only programs from before 2004 use. */
 WRAPPER int pthread_getaffinity_np(pthread_t id, size_t size, cpu_set_t *mask) {
     if (!pins()) return THREADING(pthread_getaffinity_np)(id, size, mask);
     return get_affinity(0, size, mask) < 0 ? errno : 0;
@@ -83,10 +82,11 @@ WRAPPER int sched_getcpu(void) {
     return core >= 0 && pins() ? core % (int)pins()->cores : core;
 }
 
-extern long __sysconf(int name);
+__attribute__((weak)) long __sysconf(int name); /* glibc's own, found without dlsym, since allocators call this */
 
 WRAPPER long sysconf(int name) {
-    return (name == _SC_NPROCESSORS_ONLN || name == _SC_NPROCESSORS_CONF) && pins() ? pins()->cores : __sysconf(name);
+    if ((name == _SC_NPROCESSORS_ONLN || name == _SC_NPROCESSORS_CONF) && pins()) return pins()->cores;
+    return __sysconf ? __sysconf(name) : REAL(sysconf)(name);
 }
 
 WRAPPER int get_nprocs(void) { return sysconf(_SC_NPROCESSORS_ONLN); }
@@ -105,32 +105,35 @@ const char *pinned_path(const char *path, char spare[static SPARE_PATH]) {
     char *rest;
     long core = core_in(path, &rest);
     if (core < 0) return path;
-    return snprintf(spare, SPARE_PATH, CPUS "%s%s", core < pins()->cores ? "cpu0" : "absent", rest) < SPARE_PATH ? spare : path;
+    return snprintf(spare, SPARE_PATH, CPUS "%s%s", core < pins()->cores ? "cpu0" : "absent", rest) < SPARE_PATH ? spare
+                                                                                                                 : path;
 }
 
 /* Python's glob, with which psutil counts cores, checks each path in one of these ways. */
-#define STAT(name, type)                                                                                \
-    WRAPPER int name(const char *path, type *status) { return KERNEL(newfstatat, AT_FDCWD, PINNED(path), status, AT_SYMLINK_NOFOLLOW); }
-#define OLD_STAT(name, type)                                                                            \
-    WRAPPER int name(int version, const char *path, type *status) {                                     \
-        (void)version;                                                                                  \
-        return KERNEL(newfstatat, AT_FDCWD, PINNED(path), status, AT_SYMLINK_NOFOLLOW);                 \
-    }
-STAT(lstat64, struct stat64)
-OLD_STAT(__lxstat64, struct stat64)
+WRAPPER int lstat64(const char *path, struct stat64 *status) {
+    return KERNEL(newfstatat, AT_FDCWD, PINNED(path), status, AT_SYMLINK_NOFOLLOW);
+}
+
+WRAPPER int __lxstat64(int version, const char *path, struct stat64 *status) {
+    (void)version;
+    return lstat64(path, status);
+}
 
 /* The first real core's paragraph, once for each shown core. */
 static void write_cpuinfo(int file, int real, uint32_t cores) {
     static const char *const NUMBERED[] = {"processor", "core id", "apicid", "initial apicid"};
     char text[8192];
     size_t length = 0;
-    for (long got; length < sizeof text - 1 && (got = KERNEL(read, real, text + length, sizeof text - 1 - length)) > 0;) length += got;
+    for (long got; length < sizeof text - 1 && (got = KERNEL(read, real, text + length, sizeof text - 1 - length)) > 0;)
+        length += got;
     text[length] = 0;
     const char *end = strstr(text, "\n\n") ?: text + length;
     for (uint32_t core = 0; core < cores; core++) {
         for (const char *line = text; line < end; line += strcspn(line, "\n") + 1) {
             int label = strcspn(line, ":\n");
-            long value = !strncmp(line, "siblings", 8) || !strncmp(line, "cpu cores", 9) ? cores : !strncmp(line, "physical id", 11) ? 0 : -1L;
+            long value = !strncmp(line, "siblings", 8) || !strncmp(line, "cpu cores", 9) ? cores
+                         : !strncmp(line, "physical id", 11)                             ? 0
+                                                                                         : -1L;
             for (size_t i = 0; i < sizeof NUMBERED / sizeof *NUMBERED; i++)
                 if (!strncmp(line, NUMBERED[i], strlen(NUMBERED[i]))) value = core;
             if (value < 0) write_text(file, "%.*s\n", (int)strcspn(line, "\n"), line);
@@ -155,7 +158,8 @@ int cores_file(int real, const char *path) {
     int file = memory_file("cores");
     if (!strcmp(path, "/proc/cpuinfo")) write_cpuinfo(file, real, cores);
     else if (lists_all) write_text(file, cores > 1 ? "0-%u\n" : "0\n", cores - 1);
-    else if (in_topology && ends_among(path, " core_id core_cpus_list thread_siblings_list ")) write_text(file, "%ld\n", core);
+    else if (in_topology && ends_among(path, " core_id core_cpus_list thread_siblings_list "))
+        write_text(file, "%ld\n", core);
     else if (in_topology && ends_among(path, " physical_package_id ")) write_text(file, "0\n");
     else if (in_cgroup && ends_among(path, " cpu.max ")) write_text(file, "max 100000\n");
     else if (in_cgroup && ends_among(path, " cpu.cfs_quota_us ")) write_text(file, "-1\n");

@@ -50,7 +50,9 @@ static ssize_t random_bytes(const void *caller, void *bytes, size_t count, unsig
     return draw_for(caller, bytes, count) ? (ssize_t)count : KERNEL(getrandom, bytes, count, flags);
 }
 
-WRAPPER ssize_t getrandom(void *bytes, size_t count, unsigned flags) { return random_bytes(CALLER, bytes, count, flags); }
+WRAPPER ssize_t getrandom(void *bytes, size_t count, unsigned flags) {
+    return random_bytes(CALLER, bytes, count, flags);
+}
 
 WRAPPER int getentropy(void *bytes, size_t count) {
     if (count > 256) return errno = EIO, -1;
@@ -59,7 +61,8 @@ WRAPPER int getentropy(void *bytes, size_t count) {
 
 WRAPPER void arc4random_buf(void *bytes, size_t count) {
     ssize_t got = 0;
-    for (size_t done = 0; done < count && got >= 0; done += got) got = random_bytes(CALLER, (char *)bytes + done, count - done, 0);
+    for (size_t done = 0; done < count && got >= 0; done += got)
+        got = random_bytes(CALLER, (char *)bytes + done, count - done, 0);
 }
 
 WRAPPER uint32_t arc4random(void) {
@@ -101,7 +104,7 @@ static int uuid_file(void) {
     int file = draw(part, sizeof part) ? memory_file("uuid") : -1;
     if (file >= 0)
         write_text(file, "%04x%04x-%04x-4%03x-%04x-%04x%04x%04x\n", part[0], part[1], part[2], part[3] >> 4,
-                0x8000 | part[4] >> 2, part[5], part[6], part[7]);
+                   0x8000 | part[4] >> 2, part[5], part[6], part[7]);
     return file;
 }
 
@@ -132,7 +135,8 @@ void pin_opened(int file, const char *path, int flags) {
 
 static bool is_stored(int file) {
     struct stat status;
-    return pins() && !KERNEL(fstat, file, &status) && !status.st_nlink && status.st_size == STORED && status.st_mtime == STORED_DATE;
+    return pins() && !KERNEL(fstat, file, &status) && !status.st_nlink && status.st_size == STORED &&
+           status.st_mtime == STORED_DATE;
 }
 
 static bool draw_past_end(int file, void *bytes, size_t count) {
@@ -142,31 +146,33 @@ static bool draw_past_end(int file, void *bytes, size_t count) {
 }
 
 /* The kernel would copy only what is stored. When these fail, cat and cp fall back on read(). */
-#define KERNEL_COPY(name)                                                                               \
-    WRAPPER ssize_t name(int from, off64_t *from_at, int to, off64_t *to_at, size_t count, unsigned flags) { \
+#define KERNEL_COPY(name)                                                                                     \
+    WRAPPER ssize_t name(int from, off64_t *from_at, int to, off64_t *to_at, size_t count, unsigned flags) {  \
         return is_stored(from) ? (errno = EINVAL, -1) : KERNEL(name, from, from_at, to, to_at, count, flags); \
     }
 KERNEL_COPY(splice)
 KERNEL_COPY(copy_file_range)
 
 ssize_t pin_read(int file, void *bytes, size_t count, ssize_t got) {
-    return got >= 0 && (size_t)got < count && draw_past_end(file, (char *)bytes + got, count - got) ? (ssize_t)count : got;
+    return got >= 0 && (size_t)got < count && draw_past_end(file, (char *)bytes + got, count - got) ? (ssize_t)count
+                                                                                                    : got;
 }
 
 static size_t pin_stream(void *items, size_t size, size_t count, FILE *stream, size_t got) {
-    if (got == count || !feof_unlocked(stream) || !draw_past_end(stream->_fileno, (char *)items + got * size, (count - got) * size))
+    if (got == count || !feof(stream) ||
+        !draw_past_end(fileno(stream), (char *)items + got * size, (count - got) * size))
         return got;
-    clearerr_unlocked(stream);
+    clearerr(stream);
     return count;
 }
 
 /* A stream's reads do not pass through read(). A fortified program calls the _chk forms. */
 #undef fread_unlocked
-#define FREAD(name)                                                                                     \
-    WRAPPER size_t name(void *items, size_t size, size_t count, FILE *stream) {                         \
-        return pin_stream(items, size, count, stream, REAL(name)(items, size, count, stream));          \
-    }                                                                                                   \
-    WRAPPER size_t __##name##_chk(void *items, size_t room, size_t size, size_t count, FILE *stream) {  \
+#define FREAD(name)                                                                                            \
+    WRAPPER size_t name(void *items, size_t size, size_t count, FILE *stream) {                                \
+        return pin_stream(items, size, count, stream, REAL(name)(items, size, count, stream));                 \
+    }                                                                                                          \
+    WRAPPER size_t __##name##_chk(void *items, size_t room, size_t size, size_t count, FILE *stream) {         \
         return pin_stream(items, size, count, stream, REAL(__##name##_chk)(items, room, size, count, stream)); \
     }
 FREAD(fread)

@@ -42,7 +42,9 @@ static bool add(Listing *listing, const Entry *entry) {
 
 static int by_name(const Entry **first, const Entry **second) { return strcmp((*first)->d_name, (*second)->d_name); }
 
-static bool is_core(const Entry *entry) { return !strncmp(entry->d_name, "cpu", 3) && entry->d_name[3] >= '0' && entry->d_name[3] <= '9'; }
+static bool is_core(const Entry *entry) {
+    return !strncmp(entry->d_name, "cpu", 3) && entry->d_name[3] >= '0' && entry->d_name[3] <= '9';
+}
 
 static bool lists_cores(DIR *folder, const Entry *entry) {
     struct stat opened, cores;
@@ -62,7 +64,7 @@ static bool add_cores(Listing *listing, const Entry *real) {
 static Listing *listing_of(DIR *folder, Listing **slot) {
     if (*slot || !(*slot = calloc(1, sizeof **slot))) return *slot;
     int before = errno;
-    for (Entry *entry; errno = 0, entry = REAL(readdir64)(folder);)
+    for (Entry *entry; errno = 0, entry = (Entry *)REAL(readdir)(folder);)
         if (!(lists_cores(folder, entry) ? add_cores : add)(*slot, entry)) break;
     if (errno) {
         QUIETLY(forget(slot));
@@ -75,7 +77,7 @@ static Listing *listing_of(DIR *folder, Listing **slot) {
 
 WRAPPER Entry *readdir64(DIR *folder) {
     Listing **slot = slot_of(folder);
-    if (!slot) return REAL(readdir64)(folder);
+    if (!slot) return (Entry *)REAL(readdir)(folder);
     Listing *listing = listing_of(folder, slot);
     return listing && listing->next < listing->count ? listing->entries[listing->next++] : NULL;
 }
@@ -90,7 +92,9 @@ static int read_into(DIR *folder, void *entry, void *result) {
     return error;
 }
 
-WRAPPER int readdir_r(DIR *folder, struct dirent *entry, struct dirent **result) { return read_into(folder, entry, result); }
+WRAPPER int readdir_r(DIR *folder, struct dirent *entry, struct dirent **result) {
+    return read_into(folder, entry, result);
+}
 
 WRAPPER int readdir64_r(DIR *folder, Entry *entry, Entry **result) { return read_into(folder, entry, result); }
 
@@ -125,8 +129,9 @@ WRAPPER void seekdir(DIR *folder, long position) {
     else if (listing_of(folder, slot)) (*slot)->next = position;
 }
 
-WRAPPER int scandir64(const char *path, Entry ***entries, int (*wanted)(const Entry *), int (*order)(const Entry **, const Entry **)) {
-    return REAL(scandir64)(path, entries, wanted, !order && pins() ? by_name : order);
+WRAPPER int scandir64(const char *path, Entry ***entries, int (*wanted)(const Entry *),
+                      int (*order)(const Entry **, const Entry **)) {
+    return REAL(scandir)(path, (void *)entries, (void *)wanted, (void *)(!order && pins() ? by_name : order));
 }
 
 WRAPPER int scandir(const char *path, struct dirent ***entries, int (*wanted)(const struct dirent *),

@@ -48,7 +48,10 @@ static inline long kernel(long number, long a, long b, long c, long d, long e, l
 #ifdef __x86_64__
     register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
     long answer = number;
-    __asm__ volatile("syscall" : "+a"(answer) : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9) : "rcx", "r11", "memory");
+    __asm__ volatile("syscall"
+                     : "+a"(answer)
+                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
 #else
     register long x8 __asm__("x8") = number, answer __asm__("x0") = a, x1 __asm__("x1") = b, x2 __asm__("x2") = c,
                      x3 __asm__("x3") = d, x4 __asm__("x4") = e, x5 __asm__("x5") = f;
@@ -59,15 +62,16 @@ static inline long kernel(long number, long a, long b, long c, long d, long e, l
 }
 
 #define KERNEL(name, ...) KERNEL_(SYS_##name, ##__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
-#define KERNEL_(number, a, b, c, d, e, f, ...) kernel(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+#define KERNEL_(number, a, b, c, d, e, f, ...) \
+    kernel(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
 
 /* A new file in memory, to be filled and then shown in place of another. */
 static inline int memory_file(const char *name) { return KERNEL(memfd_create, name, 1 /* MFD_CLOEXEC */); }
 
 /* Unlike dprintf, it allocates nothing. */
-#define write_text(file, ...)                                                                           \
-    ({                                                                                                  \
-        char formatted[4096];                                                                           \
-        snprintf(formatted, sizeof formatted, __VA_ARGS__);                                             \
-        KERNEL(write, file, formatted, strlen(formatted));                                              \
+#define write_text(file, ...)                               \
+    ({                                                      \
+        char formatted[4096];                               \
+        snprintf(formatted, sizeof formatted, __VA_ARGS__); \
+        KERNEL(write, file, formatted, strlen(formatted));  \
     })

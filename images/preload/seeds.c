@@ -59,7 +59,8 @@ WRAPPER pid_t getpid(void) {
  * A library that wraps the clock ahead of this one asks here first, since it hides the caller. */
 WRAPPER bool mlperf_seeds_r(const void *caller, struct timespec *now) {
     uint32_t seed;
-    if ((uintptr_t)caller - (uintptr_t)asked_for_pid > 32 || strcmp(library_at(caller), "libR.so") || !draw(&seed, sizeof seed))
+    if ((uintptr_t)caller - (uintptr_t)asked_for_pid > 32 || strcmp(library_at(caller), "libR.so") ||
+        !draw(&seed, sizeof seed))
         return false;
     *now = (struct timespec){seed ^ (uint32_t)KERNEL(getpid) << 16, 0};
     return true;

@@ -36,12 +36,14 @@ static struct {
 } *births;
 
 static inline void mix(uint32_t *x, int a, int b, int c, int d) {
-#define STEP(sum, addend, target, bits) x[sum] += x[addend], x[target] ^= x[sum], x[target] = x[target] << bits | x[target] >> (32 - bits)
+#define STEP(sum, addend, target, bits) \
+    x[sum] += x[addend], x[target] ^= x[sum], x[target] = x[target] << bits | x[target] >> (32 - bits)
     STEP(a, b, d, 16), STEP(c, d, b, 12), STEP(a, b, d, 8), STEP(c, d, b, 7);
 }
 
 static void chacha(const Key *key, enum Purpose purpose, uint64_t label, uint64_t number, void *bytes, size_t count) {
-    uint32_t start[16] = {0x61707865, 0x3320646e, 0x79622d32, 0x6b206574, [12] = number, number >> 32 | purpose << 24, label, label >> 32};
+    uint32_t start[16] = {0x61707865, 0x3320646e, 0x79622d32, 0x6b206574, [12] = number, number >> 32 | purpose << 24,
+                          label,      label >> 32};
     uint32_t x[16];
     memcpy(start + 4, key, sizeof *key);
     memcpy(x, start, sizeof x);
@@ -131,8 +133,9 @@ static long read_file(const char *path, void *bytes, size_t most) {
 }
 
 static bool is_launcher(void) {
-    char words[128] = "";
-    return read_file("/proc/self/cmdline", words, sizeof words) > 0 && memmem(words, sizeof words, LAUNCHER, sizeof LAUNCHER);
+    char words[256] = "";
+    return read_file("/proc/self/cmdline", words, sizeof words) > 0 &&
+           memmem(words, sizeof words, LAUNCHER, sizeof LAUNCHER);
 }
 
 static void start(void) {
@@ -174,10 +177,14 @@ static void after_fork(void) {
     seed_subshell();
 }
 
-extern int __register_atfork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void), void *library);
+/* glibc has only the first, and musl, which an existing image may use, has only the second. */
+__attribute__((weak)) int __register_atfork(void (*before)(void), void (*parent)(void), void (*child)(void), void *);
+#pragma weak pthread_atfork
 
 __attribute__((constructor)) static void start_streams(void) {
-    if (has_streams()) __register_atfork(before_fork, NULL, after_fork, NULL);
+    if (!has_streams()) return;
+    if (__register_atfork) __register_atfork(before_fork, NULL, after_fork, NULL);
+    else pthread_atfork(before_fork, NULL, after_fork);
     if (state == LAUNCHING) QUIETLY(wait_politely_if_fewer_cores_than(pinned.cores));
 }
 
@@ -193,10 +200,11 @@ static Key key_for_command(char *const words[], char *const variables[]) {
 char *const *with_stream(char *const words[], char *const variables[], bool spawns, char *copy[], char *entry) {
     const char *given = value_in(variables, STREAM_VARIABLE);
     if (!has_streams() || (given && *given)) return variables; /* `with_own_stream` has chosen the key */
-    pid_t pid = KERNEL(getpid); /* in a child of vfork, it is not `process` */
+    pid_t pid = KERNEL(getpid);                                /* in a child of vfork, it is not `process` */
     char addressee[16];
     sprintf(addressee, "%c%d", spawns ? '<' : '=', pid);
-    write_key(entry, addressee, spawns || pid != process ? key_for_command(words, variables) : derived(&process_key, REPLACED, 0, 0));
+    write_key(entry, addressee,
+              spawns || pid != process ? key_for_command(words, variables) : derived(&process_key, REPLACED, 0, 0));
     size_t kept = 0;
     for (size_t i = 0; variables && variables[i]; i++)
         if (strncmp(variables[i], STREAM_VARIABLE, sizeof STREAM_VARIABLE - 1)) copy[kept++] = variables[i];
@@ -232,20 +240,20 @@ WRAPPER FILE *popen(const char *command, const char *mode) {
 }
 
 /* These would bypass the wrappers of execve and execvp. */
-#define EXECL(name, call)                                                                               \
-    WRAPPER int name(const char *path, const char *first, ...) {                                        \
-        va_list rest;                                                                                   \
-        size_t count = 1;                                                                               \
-        va_start(rest, first);                                                                          \
-        while (va_arg(rest, char *)) count++;                                                           \
-        va_end(rest);                                                                                   \
-        char *words[count + 1];                                                                         \
-        words[0] = (char *)first;                                                                       \
-        va_start(rest, first);                                                                          \
-        for (size_t i = 1; i <= count; i++) words[i] = va_arg(rest, char *);                            \
-        int failed = call;                                                                              \
-        va_end(rest);                                                                                   \
-        return failed;                                                                                  \
+#define EXECL(name, call)                                                    \
+    WRAPPER int name(const char *path, const char *first, ...) {             \
+        va_list rest;                                                        \
+        size_t count = 1;                                                    \
+        va_start(rest, first);                                               \
+        while (va_arg(rest, char *)) count++;                                \
+        va_end(rest);                                                        \
+        char *words[count + 1];                                              \
+        words[0] = (char *)first;                                            \
+        va_start(rest, first);                                               \
+        for (size_t i = 1; i <= count; i++) words[i] = va_arg(rest, char *); \
+        int failed = call;                                                   \
+        va_end(rest);                                                        \
+        return failed;                                                       \
     }
 EXECL(execl, execv(path, words))
 EXECL(execlp, execvp(path, words))

@@ -17,6 +17,9 @@ from mlperf_harness.trust.agreement import is_portable
 METADATA_DATE = 1577836800
 """The first second of 2020."""
 
+_SUITE_RUNTIME = "runtime/torch_setup.py"
+"""Code that has this file logs its own weights, and times spans into which nothing else may be added."""
+
 # XLA aborts on a flag that it does not know. So each comes with the first jaxlib and TensorFlow seen to have it.
 _XLA_FLAGS = {
     "--xla_cpu_max_isa=AVX2": {"jaxlib": (0, 4, 34), "tensorflow": (2, 22)},
@@ -30,7 +33,7 @@ def pin_machine(recipe: Recipe, built: BuiltImage, folder: Path, name: str) -> d
     (folder / "job/pins").write_bytes(struct.pack("<32sI", key, recipe.threads))
     return {
         **(_kernels(built.lock) if is_portable(recipe.numerics, built.image.platform) else {}),
-        **(_python_hooks(built, folder) if recipe.writable_code else {}),  # `steps` log their own weights
+        **({} if _SUITE_RUNTIME in recipe.code else _python_hooks(built, folder)),
         "SOURCE_DATE_EPOCH": str(METADATA_DATE),
         # Or MKL and OpenMP would drop threads to suit the real cores and their load.
         "MKL_DYNAMIC": "FALSE",

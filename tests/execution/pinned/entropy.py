@@ -84,6 +84,15 @@ def through_popen():
     return saved("popen")
 
 
+def unannounced(i):
+    """The library does not see fexecve, just as it does not see how a static program starts another."""
+    if not (pid := os.fork()):
+        words = ["bash", "-c", f"{DRAW} > /tmp/stray{i}"]
+        os.execve(os.open("/bin/bash", os.O_RDONLY), words, {**os.environ, "MLPERF_STREAM": "=1:" + "a" * 64})
+    os.waitpid(pid, 0)
+    return Path(f"/tmp/stray{i}").read_text()
+
+
 def in_pool(i):
     jitter()
     return shell(f"{DRAW} # {i} {time.strftime('%Y-%m-%d_%H-%M-%S')}")[0]
@@ -127,6 +136,7 @@ def answers():
     for method in ("fork", "spawn", "forkserver"):
         yield method, side_by_side(method, multiprocessing.get_context(method).Process)
     yield "threads", side_by_side("thread", threading.Thread)
+    yield "started unseen", list(map(unannounced, FIVE))
     yield "posix_spawn", spawned()
     yield "system", through_system()
     yield "popen", through_popen()

@@ -46,4 +46,8 @@ seen = {
     "clock": time.time(),
 }
 os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # the last core can be chosen, even if it is not real
+libc, mask = ctypes.CDLL(None), (ctypes.c_ulong * 16)(0, 4)
+libc.pthread_self.restype = ctypes.c_void_p
+if os.cpu_count() > 66:
+    assert libc.pthread_setaffinity_np(ctypes.c_void_p(libc.pthread_self()), ctypes.sizeof(mask), mask) == 0
 Path("machine.json").write_text(json.dumps(seen))
