@@ -172,3 +172,18 @@ def test_init_takes_the_command_that_the_readme_shows(tmp_path):
     assert likely_command(write(tmp_path, files), files) == ["python", "fit.py", "--fast"]
     del files["README.md"]
     assert likely_command(tmp_path, files) == ["main.py"]
+
+
+def test_paths_of_this_machine_become_data_and_outputs(tmp_path):
+    write(tmp_path, {"paper/train.py": "", "photos/a.jpg": "", "old/model.pt": ""})
+    draft, _ = drafted(
+        tmp_path / "paper", f"python train.py --data={tmp_path}/photos --out {tmp_path}/old /dev/null"
+    )
+    assert draft.command[2:] == ("--data=_data/1/photos", "--out", "old", "/dev/null")
+    assert draft.datasets == {"data-1": {"path": f"{tmp_path}/photos", "at": "_data/1/photos"}}
+
+
+def test_a_home_folder_is_never_sealed(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(write(tmp_path, {"train.py": ""})))
+    with pytest.raises(InputError, match="whole home folder"):
+        drafted(tmp_path)

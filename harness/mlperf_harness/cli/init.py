@@ -23,6 +23,7 @@ def init(
     if output_format == "json":
         print_json(made)
         return
-    where = f"--registry {shlex.quote(str(folder))}"
+    where = "" if made.path.resolve() == Path.cwd() else f" --registry {shlex.quote(str(folder))}"
+    day = f" --as-of {made.as_of}" if made.as_of else ""
     print_text(f"Wrote {', '.join(made.files)} in {folder}. Next:")
-    print_text(f"  mlperf lock {where}\n  mlperf run {where}\n  mlperf package results")
+    print_text(f"  mlperf lock{where}{day}\n  mlperf run{where}\n  mlperf package results")

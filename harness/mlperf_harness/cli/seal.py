@@ -117,11 +117,14 @@ def _print_outcome(outcome: "SealOutcome") -> None:
         ", ".join(filter(None, [outcome.verdict, outcome.rerun]))
         or "none, so it has not been shown to repeat"
     )
+    untimed = [output for output in outcome.outputs if output.reason.startswith("compared")]
+    others = [output for output in outcome.outputs if not output.deterministic and output not in untimed]
     rows = [
         ("Metrics", metrics(are_quality=True)),
         ("Timings", metrics(are_quality=False)),
         ("Compared", _some([output.name for output in outcome.outputs if output.deterministic])),
-        ("Not compared", _some([f"{o.name} ({o.reason})" for o in outcome.outputs if not o.deterministic])),
+        ("Without timings", _some([output.name for output in untimed])),
+        ("Not compared", _some([f"{output.name} ({output.reason})" for output in others])),
         ("Rerun", rerun),
         *(("Problem", problem) for problem in outcome.problems),
         *(

@@ -27,9 +27,9 @@ from mlperf_harness.host.console import say
 from mlperf_harness.host.fingerprint import host_platform
 from mlperf_harness.host.scratch import scratch
 from mlperf_harness.registry.evidence import verified_baseline
+from mlperf_harness.results.derived import write_derived
 from mlperf_harness.results.output_dir import fresh_name, open_output_dir, publish_copy, require_room
 from mlperf_harness.results.plan import Plan
-from mlperf_harness.results.printed import keep_printed
 from mlperf_harness.results.record import checkpoint_provenance, make_report, sign_run
 from mlperf_harness.results.run import Run, open_source
 from mlperf_harness.results.scoring.judge import judge
@@ -166,7 +166,7 @@ def record_run(session: Session, job: Job, seen: Observation, work: Path) -> Run
     recipe, draft = job.plan.recipe, work / "run"
     name = fresh_name(recipe.workload, recipe.profile)
     labels = {item.id: work / "labels" / item.id for item in recipe.inputs if item.prepare}
-    keep_printed(recipe, draft)
+    write_derived(recipe, draft)
     report = make_report(recipe, seen, draft, labels).replace(
         sweep=job.sweep, verified_baseline=_baseline(session, recipe) if recipe.profile == "max" else None
     )

@@ -41,7 +41,7 @@ from mlperf_harness.formats.workloads import (
     VariableName,
     Word,
 )
-from mlperf_harness.formats.workspace import Checkout, ParentFolders, PrintedOutput
+from mlperf_harness.formats.workspace import Checkout, ParentFolders, PrintedOutput, TimingPatterns
 
 Platform = Literal["linux-64", "linux-aarch64"]
 Params = dict[VariableName, Scalar | tuple[Scalar, ...]]
@@ -177,6 +177,7 @@ class Recipe(Model):
     withhold: Annotated[tuple[RelativePath, ...], Since(2)] = optional(())
     """Outputs that a package carries only as digests."""
     printed: Annotated[PrintedOutput | None, Since(2)] = optional(None)
+    timings: Annotated[TimingPatterns, Since(2)] = optional({})
     series: dict[Identifier, Series] = {}
     claims: Annotated[dict[Identifier, Claim], Since(2)] = optional({}, max_length=CLAIMS)
     claims_aside: Annotated[str, Since(2)] = optional("", max_length=200)
@@ -211,8 +212,10 @@ class Recipe(Model):
             raise ValueError(
                 "stages take no shared checkpoint and no prepared dataset; make that work a stage"
             )
-        if self.stages and self.printed:
-            raise ValueError("`printed` goes with `command`; let a stage write a file: bash -c '... > FILE'")
+        if self.stages and (self.printed or self.timings):
+            raise ValueError(
+                "`printed` and `timings` go with `command`; let a stage write a file: bash -c '... > FILE'"
+            )
         instances = unfold(self.stages)
         if part := self.part:
             needed = {group for name in part.run if name in instances for group in instances[name].needs}

@@ -11,7 +11,13 @@ from mlperf_harness.formats.claims import Claim
 from mlperf_harness.formats.limits import CLAIMS, GIB, STAGES
 from mlperf_harness.formats.measures import Bound, Metric, QualityTarget, Series
 from mlperf_harness.formats.stages import Axis, QualifiedName, StageShape
-from mlperf_harness.formats.workspace import AddedPackages, ParentFolders, PrintedOutput, Workdir
+from mlperf_harness.formats.workspace import (
+    AddedPackages,
+    ParentFolders,
+    PrintedOutput,
+    TimingPatterns,
+    Workdir,
+)
 
 ProfileName = Literal["min", "max", "pro"]
 PublicStatus = Literal["score-bearing", "performance-bearing", "systems-only", "experimental"]
@@ -223,6 +229,8 @@ class Workload(Model):
     """How many folders above the code a command may use. A dataset at `../data` brings one by itself."""
     printed: PrintedOutput | None = None
     """Keep what the command prints as an output."""
+    timings: TimingPatterns = {}
+    """For some outputs, a regular expression for their timings. Each gets a copy without them, in `_untimed/`."""
     steps: tuple[Step, ...] = ()
     stages: dict[Identifier, Stage] = Field({}, max_length=STAGES)
     env: dict[VariableName, Scalar] = {}

@@ -10,6 +10,8 @@ from mlperf_harness.formats.base import Model, RelativePath, relative_path
 PARENT = "_parent"
 """Stands for `..` in a stored path, so that `../data` is kept as `_parent/data`."""
 MOST_PARENTS = 4
+UNTIMED = "_untimed"
+"""The folder of outputs in which the host keeps a copy of each file of `timings`, without them."""
 
 ParentFolders = Annotated[int, Field(ge=0, le=MOST_PARENTS)]
 
@@ -36,6 +38,7 @@ def _tidied(value: Any) -> Any:
 
 
 WorkingPath = Annotated[str, AfterValidator(stored_path)]
+TimingPatterns = dict[RelativePath, Annotated[str, StringConstraints(min_length=1, max_length=2000)]]
 Workdir = Annotated[RelativePath | None, BeforeValidator(_tidied)]
 
 

@@ -16,7 +16,7 @@ def workspace_fields(
 ) -> dict[str, Any]:
     workload = registry.workload(name)
     if workload.steps:
-        return {"printed": workload.printed}
+        return {"printed": workload.printed, "timings": workload.timings}
     if (start := workload.workdir) and not any(
         f"{path}/".startswith(f"{start}/") for path in (*code.sources.keys() - {start}, *code.folders)
     ):
@@ -30,4 +30,5 @@ def workspace_fields(
         "parent_folders": max([workload.parent_folders, *(parents_of(item.at or "") for item in inputs)]),
         "checkout": checkout_of(folder if folder.is_dir() else folder.parent, code.sources.values()),
         "printed": workload.printed,
+        "timings": workload.timings,
     }

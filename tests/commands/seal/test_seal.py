@@ -57,9 +57,10 @@ def test_an_untouched_project_becomes_a_checked_package_and_an_ordinary_registry
     with zipfile.ZipFile(sealed.json["path"]) as package:
         [page] = (package.read(name).decode() for name in package.namelist() if name.endswith("README.md"))
     assert "the verdict was `identical`" in page
-    assert "metrics.json (it holds timings)" in page.replace("\\", "")
+    assert "metrics.json (compared without its timings)" in page.replace("\\", "")
     declared = yaml.safe_load((folder / "workloads.yaml").read_text())["workloads"]["main"]
-    assert declared["deterministic"] == ["runs/*/model.bin"]
+    assert declared["deterministic"] == ["runs/*/model.bin", "_untimed"]
+    assert declared["timings"] == {"metrics.json": "train_seconds"}
     assert "tolerance" not in json.dumps(declared)
     assert len(list((folder / "results").glob("main-*"))) == 1
     mlperf("run", cwd=folder).ok()
@@ -67,7 +68,7 @@ def test_an_untouched_project_becomes_a_checked_package_and_an_ordinary_registry
 
 @pytest.mark.parametrize(
     ("name", "text"),
-    [("model.pt", "str(now)"), ("table.csv", "f'epoch,seconds,draw\\n1,{now % 1},{now}\\n2,1,1'")],
+    [("model.pt", "str(now)"), ("table.csv", "f'epoch,seconds,draw\\n1,{now % 1},{now % 1}\\n2,1,1'")],
 )
 def test_a_result_that_does_not_repeat_is_never_dropped(tmp_path, name, text):
     script = (

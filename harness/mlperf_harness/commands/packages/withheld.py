@@ -12,6 +12,7 @@ from mlperf_harness.commands.packages.contents import at_hand, is_private, linea
 from mlperf_harness.commands.packages.search import BLOCK, any_of, literal, parts, search
 from mlperf_harness.formats.base import Model
 from mlperf_harness.formats.errors import CheckError, InputError
+from mlperf_harness.formats.workspace import UNTIMED
 from mlperf_harness.host.console import say
 from mlperf_harness.registry.load import Registry
 from mlperf_harness.results.run import Run
@@ -229,7 +230,7 @@ def _outputs(name: str, run: Run, patterns: Sequence[str]) -> Iterator[_Output]:
                 sha256=sha256,
                 is_needed=output in checkpoint,
                 is_absent=output in absent,
-                is_asked=output in asked,
+                is_asked=output in asked or output.removeprefix(f"{UNTIMED}/") in asked,
                 unnamed_after=private[0] if private and output not in named else "",
             )
         checkpoint = recipe.checkpoint.files if recipe.checkpoint else ()

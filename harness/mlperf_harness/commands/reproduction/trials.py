@@ -19,6 +19,7 @@ from mlperf_harness.host.hashing import copy_file
 from mlperf_harness.host.home import bundled_dir
 from mlperf_harness.host.scratch import scratch
 from mlperf_harness.results.contents.compare import compare_outputs
+from mlperf_harness.results.derived import write_derived
 from mlperf_harness.results.plan import Plan
 from mlperf_harness.results.record import make_report, sign_run
 from mlperf_harness.results.run import Run
@@ -99,6 +100,7 @@ class Trials:
         work = self.stack.enter_context(scratch())
         seen = self._execute(plan, conditions, work)
         labels = {item.id: work / "labels" / item.id for item in plan.recipe.inputs if item.prepare}
+        write_derived(plan.recipe, work / "run")
         report = make_report(plan.recipe, seen, work / "run", labels)
         return sign_run(
             work / "run", f"diagnostic run {self.count}", plan.recipe, report, PrivateKey.generate()

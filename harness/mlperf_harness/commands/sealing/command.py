@@ -1,7 +1,7 @@
 """`seal`."""
 
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
 from itertools import count
@@ -17,11 +17,11 @@ from mlperf_harness.commands.arguments import (
 )
 from mlperf_harness.commands.locking import past_day
 from mlperf_harness.commands.packages.package import SUFFIX, PackageOptions, package_runs
+from mlperf_harness.commands.runs import show_code
 from mlperf_harness.commands.sealing.declared import authors_registries, inherit, same_workload
 from mlperf_harness.commands.sealing.first_run import Sealer, passed_run
-from mlperf_harness.commands.sealing.outputs import reasons_to_leave_out
 from mlperf_harness.commands.sealing.rerun import Rerun, check_by_rerun
-from mlperf_harness.commands.sealing.timings import Timings
+from mlperf_harness.commands.sealing.results import listed_outputs
 from mlperf_harness.commands.sessions import open_session
 from mlperf_harness.execution.downloads.recording import Permission, run_recording
 from mlperf_harness.execution.session import Session
@@ -31,7 +31,7 @@ from mlperf_harness.formats.errors import HarnessError, InputError
 from mlperf_harness.formats.reproduction import Verdict
 from mlperf_harness.formats.self_check import ListedOutput, SelfCheck
 from mlperf_harness.formats.workloads import ProfileName
-from mlperf_harness.host.console import human_bytes, say
+from mlperf_harness.host.console import say
 from mlperf_harness.registry.inference.data import declare_large_data
 from mlperf_harness.registry.inference.draft import Draft
 from mlperf_harness.registry.inference.environment import add_starters, choose_versions
@@ -43,7 +43,6 @@ from mlperf_harness.registry.plans import plan_workload
 from mlperf_harness.registry.resolve.registry import LockOptions, lock_registry
 from mlperf_harness.results.find import find_results
 from mlperf_harness.results.run import Run
-from mlperf_harness.trust.runs import matching
 
 
 class SealedMetric(Model):
@@ -133,7 +132,6 @@ def seal(
     results = optional_path(output_dir) or (project.root if project else home) / "results"
     session = open_session(None, results, engine, mirrors, key)
     _ = session.key, session.engine  # a bad key or no engine should not cost a lock
-    timings = Timings(project.needs.reads_clock if project else True)
     if declared:
         session, run = _run_declared(
             replace(session, registry=declared[0]), name, profile, day, allow_downloads
@@ -142,15 +140,15 @@ def seal(
         assert project and draft  # noqa: PT018
         sealer = Sealer(draft, project, home, session, allow_downloads, with_data, is_date_given=bool(day))
         run, session = sealer.signed_run(), sealer.session
-    _show_code(run)
-    listed = _listed_outputs(run, reasons_to_leave_out(run, timings))
+    show_code(session, [run.plan()], every_file=False)
+    listed = listed_outputs(run, reads_clock=not project or project.needs.reads_clock)
     metrics = tuple(SealedMetric(name=m.name, value=m.value, kind=m.kind) for m in run.report.metrics)
     outcome = planned.replace(
         guesses=tuple(guesses), outputs=listed, metrics=metrics, run=run.folder.absolute()
     )
-    rerun = _nothing_to_compare(listed, metrics)
+    rerun = _nothing_to_compare(run)
     if not (rerun or once):
-        rerun = check_by_rerun(session, run, None if declared else timings, diagnose)
+        rerun = check_by_rerun(session, run, diagnose)
     if rerun:
         outcome = outcome.replace(
             verdict=rerun.verdict, rerun=rerun.conditions, problems=rerun.problems, causes=rerun.causes
@@ -202,27 +200,8 @@ def _run_declared(
     return replace(session, registry=load_registry(session.registry.root)), run
 
 
-def _show_code(run: Run) -> None:
-    names = sorted(run.recipe.code)
-    size = sum((run.folder / "recipe/code" / name).stat().st_size for name in names)
-    more = f" and {len(names) - 12:,} more" if names[12:] else ""
-    say(f"Sealed as code, {human_bytes(size)}: {', '.join(names[:12])}{more}")
-
-
-def _listed_outputs(run: Run, reasons: Mapping[str, str]) -> tuple[ListedOutput, ...]:
-    compared = matching(run.outputs, run.recipe.deterministic)
-    return tuple(
-        ListedOutput(name=name, deterministic=True)
-        if name in compared
-        else ListedOutput(
-            name=name, deterministic=False, reason=reasons.get(name, "workloads.yaml does not list it")
-        )
-        for name in sorted(run.outputs)
-    )
-
-
-def _nothing_to_compare(outputs: Sequence[ListedOutput], metrics: Sequence[SealedMetric]) -> Rerun | None:
-    if any(output.deterministic for output in outputs) or any(metric.kind == "quality" for metric in metrics):
+def _nothing_to_compare(run: Run) -> Rerun | None:
+    if run.report.deterministic_outputs or any(metric.kind == "quality" for metric in run.report.metrics):
         return None
     problem = (
         "The run wrote and printed no result, so a rerun would have nothing to compare. Have it save one."

@@ -5,15 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mlperf_harness.commands.sealing.mending import Failure, last_words, mend, missing_module
-from mlperf_harness.commands.sealing.metrics import find_metrics
-from mlperf_harness.commands.sealing.outputs import (
-    LOG,
-    downloaded_outputs,
-    patterns_for,
-    printed_output,
-    reasons_to_leave_out,
-)
-from mlperf_harness.commands.sealing.timings import Timings
+from mlperf_harness.commands.sealing.results import declare_results
 from mlperf_harness.containers.outputs import link_or_copy
 from mlperf_harness.execution.downloads.recording import Permission, run_recording
 from mlperf_harness.execution.jobs import record_run
@@ -34,7 +26,6 @@ from mlperf_harness.registry.plans import plan_workload
 from mlperf_harness.registry.resolve.registry import LockOptions, lock_registry
 from mlperf_harness.results.plan import Plan
 from mlperf_harness.results.run import Run
-from mlperf_harness.trust.runs import matching
 
 _MOST_TRIES = 8
 
@@ -56,7 +47,7 @@ class Sealer:
     def signed_run(self) -> Run:
         run = self._passing_run()
         for _ in range(_MOST_TRIES):
-            declare_results(self.draft, run, Timings(self.project.needs.reads_clock))
+            declare_results(self.draft, run, self.project.needs.reads_clock)
             plan = self._planned()
             self.discarded.append(run.folder)
             if plan.recipe.execution_digest == run.recipe.execution_digest:
@@ -71,7 +62,7 @@ class Sealer:
     def _passing_run(self) -> Run:
         for tries_left in reversed(range(_MOST_TRIES)):
             # With every output watched, the report can say of each whether it is only an old file.
-            plan = self._planned().changed(deterministic=("*",), printed=None)
+            plan = self._planned().changed(deterministic=("*",), printed=None, timings={})
             recorded = run_recording(self.session, plan, self.allow_downloads)
             if recorded.pins:  # one yes holds for the later tries too
                 self.allow_downloads = True
@@ -162,35 +153,6 @@ def lock_draft(registry: Registry, draft: Draft, engine: str, is_date_given: boo
         for reason, named in reasons.items():
             more = f"; and {len(named) - 5} more" if named[5:] else ""
             draft.guess(f"{'; '.join(named[:5])}{more}. {reason}")
-
-
-def declare_results(draft: Draft, run: Run, timings: Timings) -> None:
-    """Give the draft the run's metrics, and make every output deterministic that is no log and holds no timing."""
-    reasons, downloaded = reasons_to_leave_out(run, timings), downloaded_outputs(run)
-    results = [name for name in run.outputs if name not in reasons]
-    inputs = [name for name in run.recipe.code if name not in run.outputs]
-    # A sealed file that the run overwrote is an old result. One that it no longer writes cannot be asked of it.
-    kept = [pattern for pattern in draft.deterministic if matching(run.outputs, [pattern])]
-    draft.printed = printed_output(run, results)
-    patterns = patterns_for([name for name in results if not matching({name: ""}, kept)], [*reasons, *inputs])
-    draft.deterministic = [*kept, *patterns, *([draft.printed.file] if draft.printed else [])]
-    draft.withhold = patterns_for(downloaded, run.outputs.keys() - downloaded)
-    if draft.printed:
-        less = ", without its timings" if draft.printed.ignore else ""
-        draft.guess(
-            f"The run writes no result to a file, so what it prints is kept as {draft.printed.file}{less}."
-        )
-    if draft.withhold:
-        draft.guess(
-            f"{', '.join(draft.withhold)} holds downloaded data, so the package carries only its digests."
-        )
-    if "metrics" not in draft.inherited:
-        readable = [name for name in run.outputs if reasons.get(name) != LOG and name not in downloaded]
-        draft.metrics, lost = find_metrics(run, readable, timings)
-        for name in dict.fromkeys(lost):
-            draft.guess(
-                f"{name} ends as NaN or infinity, so it is no metric. The training may have diverged."
-            )
 
 
 def _signed_again(session: Session, plan: Plan, run: Run) -> Run:

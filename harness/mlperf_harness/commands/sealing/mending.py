@@ -121,7 +121,7 @@ def _program(draft: Draft, _: Project, failure: Failure) -> bool:
     programs += ["pandoc"] if re.search(r"pandoc.* (is required|not found)", failure.printed) else []
     # The stand-in answers in a repository, and outside one a real git would have nothing to say.
     programs = [program for program in programs if program != "git"]
-    programs += ["git"] if "a run has no git history" in failure.printed else []
+    programs += ["git"] if re.search(r"no git history, so `git (init|apply|clone)", failure.printed) else []
     return any([add_program(draft, name, f"the run did not find {name}") for name in programs])  # noqa: C419
 
 

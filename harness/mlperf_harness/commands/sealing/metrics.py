@@ -6,89 +6,29 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mlperf_harness.commands.sealing.timings import Timings, is_rate, read_document, read_table, words_of
+from mlperf_harness.commands.sealing.outputs import spelled
+from mlperf_harness.commands.sealing.timings import (
+    Timings,
+    is_rate,
+    names_timing,
+    read_document,
+    read_table,
+    words_of,
+)
 from mlperf_harness.formats.limits import MIB
 from mlperf_harness.formats.measures import Metric
 from mlperf_harness.results.run import Run
 from mlperf_harness.results.scoring.judge import measure
-from mlperf_harness.trust.names import wildcard_for
 
 _MOST = 20
 _MOST_FILES = 200
-_HIGHER = {
-    *(
-        "accuracy",
-        "acc",
-        "top1",
-        "top5",
-        "f1",
-        "auc",
-        "auroc",
-        "roc",
-        "auprc",
-        "precision",
-        "prec",
-        "recall",
-        "r2",
-    ),
-    *(
-        "score",
-        "bleu",
-        "rouge",
-        "iou",
-        "miou",
-        "dice",
-        "map",
-        "ndcg",
-        "mrr",
-        "psnr",
-        "ssim",
-        "reward",
-        "return",
-    ),
-    *(
-        "kappa",
-        "mcc",
-        "elbo",
-        "likelihood",
-        "correlation",
-        "corr",
-        "sensitivity",
-        "specificity",
-        "silhouette",
-    ),
-}
-_LOWER = {
-    "loss",
-    "cost",
-    "error",
-    "err",
-    "mse",
-    "rmse",
-    "mae",
-    "mape",
-    "nll",
-    "ppl",
-    "perplexity",
-    "wer",
-    "fid",
-    "bpc",
-}
+_HIGHER = set(
+    """accuracy acc top1 top5 f1 auc auroc roc auprc precision prec recall r2 score bleu rouge iou miou dice map ndcg
+    mrr psnr ssim reward return kappa mcc elbo likelihood correlation corr sensitivity specificity""".split()  # noqa: SIM905
+)
+_LOWER = set("loss cost error err mse rmse mae mape nll ppl perplexity wer fid bpc".split())  # noqa: SIM905
 _HELD_OUT = {"test", "testset", "val", "valid", "validation", "eval", "final", "best"}
-_SETTINGS = {
-    "epoch",
-    "epochs",
-    "step",
-    "steps",
-    "iter",
-    "iteration",
-    "seed",
-    "lr",
-    "fold",
-    "index",
-    "id",
-    "threshold",
-}
+_SETTINGS = set("epoch epochs step steps iter iteration seed lr fold index id threshold".split())  # noqa: SIM905
 _METRICS_FILE = re.compile(r"(metric|result|score|eval|summary|stats|performance)[^/]*$", re.IGNORECASE)
 _SETTINGS_FILE = re.compile(r"(config|args|param|option|setting|vocab|tokenizer)[^/]*$", re.IGNORECASE)
 _PRINTED = re.compile(
@@ -112,7 +52,7 @@ def find_metrics(run: Run, files: Collection[str], timings: Timings) -> tuple[di
     tables = [name for name in files if name.endswith((".json", ".jsonl", ".csv", ".tsv"))]
     tables = sorted(tables, key=lambda name: (not _METRICS_FILE.search(name), name))[:_MOST_FILES]
     written = [found for name in tables for found in _from_file(run.folder / "outputs" / name, name, timings)]
-    printed = list(_from_logs(run.folder / "logs", timings))
+    printed = list(_from_logs(run.folder / "logs"))
     raw, metrics, lost = run.raw({}), dict[str, Metric](), []
     values: set[tuple[str, float]] = set()
     for candidate in sorted([*written, *printed], key=_rank):
@@ -169,18 +109,15 @@ def _candidate(label: str, is_timing: bool, **source: Any) -> _Candidate:
 def _from_file(path: Path, name: str, timings: Timings) -> Iterator[_Candidate]:
     if _SETTINGS_FILE.search(name) and not _METRICS_FILE.search(name):
         return
-    rows, file = read_table(path), wildcard_for(name)
+    rows, file, timed = read_table(path), spelled(name), set(timings.names_in(path))
     keys = [(key, "json", dict[str, bool]()) for key in _number_keys(read_document(path))]
     for index, heading in enumerate(cell.strip() for cell in rows[0]) if rows[1:] else ():
         is_sparse = index >= len(rows[-1]) or not rows[-1][index].strip()
         keys.append((heading, "csv", {"sparse": True} if is_sparse else {}))
-    # A small file with a timing is not compared as a whole, so each of its other numbers counts.
-    takes_all = _METRICS_FILE.search(name) or (
-        len(keys) <= _MOST and any(timings.is_timing(k) for k, *_ in keys)
-    )
+    takes_all = _METRICS_FILE.search(name)
     for key, scorer, options in keys:
         label = re.sub(r"(^|\.)-1\b", "", key) if scorer == "json" else key
-        is_timing, words = timings.is_timing(label), words_of(label)
+        is_timing, words = not timed.isdisjoint([label, *label.split(".")]), words_of(label)
         is_wanted = bool(is_timing or _is_known(label) or takes_all)
         is_wanted &= bool(
             scorer == "json" or is_timing or _METRICS_FILE.search(name) or _is_history(rows[0], name)
@@ -199,7 +136,7 @@ def _is_history(headings: list[str], name: str) -> bool:
 
 def _number_keys(value: Any, prefix: str = "", depth: int = 0) -> Iterator[str]:
     """The dotted key of each number. Of a list, which is most often a history, only the last entry counts."""
-    if type(value) in (int, float) or value in ("NaN", "Infinity", "-Infinity"):
+    if type(value) in (int, float):
         yield from filter(None, [prefix[:-1]])
     elif isinstance(value, list) and value and depth < 5:
         yield from _number_keys(value[-1], f"{prefix}-1.", depth + 1)
@@ -208,7 +145,7 @@ def _number_keys(value: Any, prefix: str = "", depth: int = 0) -> Iterator[str]:
             yield from _number_keys(item, f"{prefix}{key}.", depth + 1)
 
 
-def _from_logs(logs: Path, timings: Timings) -> Iterator[_Candidate]:
+def _from_logs(logs: Path) -> Iterator[_Candidate]:
     """For each label that comes before a number, a pattern that finds its last value. Later lines come first."""
     last: dict[str, re.Match[str]] = {}
     for stream in ("stderr", "stdout"):
@@ -227,7 +164,7 @@ def _from_logs(logs: Path, timings: Timings) -> Iterator[_Candidate]:
                 last[match["label"]] = match
     for label, match in reversed(last.items()):
         words, is_fraction = words_of(label), not match["number"].lstrip("-").isdecimal()
-        is_timing = Timings(True).is_timing(label) or bool(re.match(r" ?[ms]", match["unit"]))
+        is_timing = names_timing(label) or bool(re.match(r" ?[ms]", match["unit"]))
         is_named = _is_known(" ".join(words[-2:])) and bool(match["mark"] or is_fraction)
         if words[-1] in _SETTINGS or not (is_timing or is_named or (match["mark"] and is_fraction)):
             continue

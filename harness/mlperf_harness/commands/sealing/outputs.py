@@ -1,19 +1,17 @@
-"""Sort a run's outputs into those that a rerun must repeat, and logs and timings. It never looks at a rerun."""
+"""Tell logs and downloads from results, and name outputs by a few patterns."""
 
 import posixpath
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable
 
-from mlperf_harness.commands.sealing.timings import Timings, read_small, timing_patterns
+from mlperf_harness.commands.sealing.timings import read_small, text_pattern
 from mlperf_harness.formats.workspace import PrintedOutput
 from mlperf_harness.results.run import Run
 from mlperf_harness.trust.agreement import given_files
 from mlperf_harness.trust.names import wildcard_for
 from mlperf_harness.trust.old_results import copied_outputs
 from mlperf_harness.trust.stored_models import is_checkpoint
-
-LOG, TIMINGS = "a log", "it holds timings"
 
 _RESULT_TYPE = re.compile(
     r"\.(np[yz]|mat|nc|parquet|feather|arrow|[ct]sv|xlsx?|png|jpe?g|gif|svg|pdf|eps|tex|rds)$"
@@ -28,28 +26,24 @@ _LOG_FILE = re.compile(
     """
 )
 _TIMING_FILE = re.compile(
-    r"(^|[/_-])(timings?|(run|wall|elapsed)[_-]?times?|elapsed|durations?)\.(txt|json|csv)$"
+    r"(^|[/_-])(timings?|times?(?=\.txt)|(run|wall|elapsed)[_-]?times?|elapsed|durations?)\.(txt|json|csv)$"
 )
 
 
-def reasons_to_leave_out(run: Run, timings: Timings) -> dict[str, str]:
-    """Why each output that is a log or holds timings is not compared.
+def is_log(name: str) -> bool:
+    """A checkpoint, an array, a table or a figure is a result wherever it lies."""
+    is_result = _RESULT_TYPE.search(name.lower()) or is_checkpoint(posixpath.basename(name))
+    return not is_result and bool(_LOG_FILE.search(name.lower()))
 
-    A checkpoint, an array or a figure is a result wherever it lies. So is a table, unless it holds timings.
-    """
-    reasons = {}
-    for name in run.outputs:
-        lower = name.lower()
-        is_result = _RESULT_TYPE.search(lower) or is_checkpoint(posixpath.basename(name))
-        if not is_result and _LOG_FILE.search(lower):
-            reasons[name] = LOG
-        elif timings.without(run.folder / "outputs" / name) is not None:
-            reasons[name] = TIMINGS
-        elif _TIMING_FILE.search(lower) or (
-            timings.reads_clock and re.search(r"(^|[/_-])times?\.txt$", lower)
-        ):
-            reasons[name] = "a timing"
-    return reasons
+
+def is_timing_file(name: str) -> bool:
+    return bool(_TIMING_FILE.search(name.lower()))
+
+
+def spelled(name: str) -> str:
+    """The pattern for an output, with `*` for each timestamp in its name."""
+    pattern = wildcard_for(name)
+    return name if pattern == name else pattern.replace("[", "[[]")
 
 
 def downloaded_outputs(run: Run) -> set[str]:
@@ -69,7 +63,7 @@ def printed_output(run: Run, results: Collection[str]) -> PrintedOutput | None:
     if set(results) - copies.keys() - downloaded_outputs(run):
         return None
     text = "".join(map(read_small, sorted((run.folder / "logs").glob("*.stdout.log"))))
-    ignore = "|".join(timing_patterns(text))
+    ignore = text_pattern(text)
     if not re.sub(ignore, "", text, flags=re.MULTILINE).strip():
         return None
     name = next(name for name in (f"printed{'_' * n}.txt" for n in range(99)) if name not in run.outputs)
@@ -77,18 +71,11 @@ def printed_output(run: Run, results: Collection[str]) -> PrintedOutput | None:
 
 
 def patterns_for(names: Iterable[str], others: Iterable[str]) -> list[str]:
-    """A short list of patterns for some outputs, with `*` for each timestamp.
-
-    A folder stands for several of them, unless it holds one of `others` too.
-    """
+    """A short list of patterns for some outputs. A folder stands for several, unless it holds one of `others`."""
 
     def folders(name: str) -> list[str]:
         parts = name.split("/")
         return ["/".join(parts[:depth]) for depth in range(1, len(parts))]
-
-    def spelled(name: str) -> str:
-        pattern = wildcard_for(name)
-        return name if pattern == name else pattern.replace("[", "[[]")
 
     names, mixed = sorted(names), {folder for name in others for folder in folders(name)}
     sizes = Counter(folder for name in names for folder in folders(name) if folder not in mixed)

@@ -8,20 +8,18 @@ from pathlib import Path
 
 from mlperf_harness.commands.reproduction.command import reproduce
 from mlperf_harness.commands.reproduction.diagnosis import diagnose, wants_diagnosis
-from mlperf_harness.commands.sealing.outputs import TIMINGS, reasons_to_leave_out
-from mlperf_harness.commands.sealing.timings import Timings
 from mlperf_harness.containers.engine import open_engine
 from mlperf_harness.execution.session import Session
 from mlperf_harness.formats.diagnosis import Cause
 from mlperf_harness.formats.errors import CheckError, MachineError
 from mlperf_harness.formats.reproduction import Comparison, Verdict
 from mlperf_harness.formats.workloads import EngineKind
+from mlperf_harness.formats.workspace import UNTIMED
 from mlperf_harness.host.console import say
 from mlperf_harness.host.scratch import scratch
 from mlperf_harness.registry.carried import rerun_plan
 from mlperf_harness.results.run import Run
 from mlperf_harness.results.signed_folder import check_seal
-from mlperf_harness.trust.names import pair_names
 from mlperf_harness.trust.outputs import described
 
 _DIAGNOSE_UNASKED_SECONDS = 60
@@ -37,8 +35,8 @@ class Rerun:
     causes: tuple[Cause, ...] = ()
 
 
-def check_by_rerun(session: Session, run: Run, timings: Timings | None, wants_cause: bool | None) -> Rerun:
-    """With `timings`, a file that is not compared because it holds some must repeat in all else."""
+def check_by_rerun(session: Session, run: Run, wants_cause: bool | None) -> Rerun:
+    """`wants_cause` says whether to diagnose a difference. If None, a short run is, and for a long one it asks."""
     engine, cores, conditions = _other_conditions(run.report.engine.name)
     say(f"Checking that it repeats, {conditions}.")
     with scratch(session.output_dir) as work:
@@ -61,9 +59,6 @@ def check_by_rerun(session: Session, run: Run, timings: Timings | None, wants_ca
             )
         rerun = _opened(result.path)
         varied = {output.name: described(output) for output in result.outputs if not output.equal}
-        varied |= dict.fromkeys(
-            _varied_beside_timings(run, rerun, timings), "It differs in more than its timings."
-        )
         if not (problems := tuple(_problems(result, varied))):
             return Rerun(result.verdict, conditions)
         rerun = _opened(result.path.rename(session.output_dir / result.path.name))
@@ -112,22 +107,9 @@ def _on_cores(count: int | None) -> Iterator[None]:
         os.sched_setaffinity(0, before)
 
 
-def _varied_beside_timings(run: Run, rerun: Run, timings: Timings | None) -> Iterator[str]:
-    if timings is None:
-        return
-    partners = pair_names(run.outputs, rerun.outputs)
-    for name, reason in reasons_to_leave_out(run, timings).items():
-        if reason == TIMINGS and (
-            name not in partners
-            or timings.without(run.folder / "outputs" / name)
-            != timings.without(rerun.folder / "outputs" / partners[name])
-        ):
-            yield name
-
-
 def _problems(result: Comparison, varied: dict[str, str]) -> Iterator[str]:
     for name, how in list(varied.items())[:10]:
-        yield f"{name} did not repeat. {how}".strip()
+        yield f"{name.removeprefix(f'{UNTIMED}/')} did not repeat. {how}".strip()
     if len(varied) > 10:
         yield f"Nor did {len(varied) - 10:,} more outputs."
     if not result.passed:

@@ -1,6 +1,7 @@
 """`init`: a small registry that works as it stands, or an entry for the code that a folder already holds."""
 
 import shlex
+from datetime import date
 from pathlib import Path
 
 from mlperf_harness.commands.arguments import (
@@ -14,6 +15,9 @@ from mlperf_harness.host.home import bundled_dir
 from mlperf_harness.host.scratch import write_file
 from mlperf_harness.registry.inference.command import likely_command
 from mlperf_harness.registry.inference.data import declare_large_data
+from mlperf_harness.registry.inference.draft import Draft
+from mlperf_harness.registry.inference.environment import choose_versions
+from mlperf_harness.registry.inference.installed import active_environment
 from mlperf_harness.registry.inference.project import (
     first_draft,
     infer_environment,
@@ -28,6 +32,8 @@ class NewRegistry(Model):
     files: tuple[str, ...]
     """Those that were written."""
     guesses: tuple[str, ...] = ()
+    as_of: date | None = None
+    """The day to lock for."""
 
 
 @verb
@@ -39,11 +45,13 @@ def init(folder: AnyPath) -> NewRegistry:
     folder.mkdir(parents=True, exist_ok=True)
     root = folder.resolve()
     words = likely_command(root, project_code(root).sources)
-    files, guesses = _entry(root, words) if words else (_starter(), [])
+    draft = _entry(root, words) if words else None
+    files = registry_files(draft, root, "requirements.txt") if draft else _starter()
     written = [name for name in files if not (folder / name).exists()]
     for name in written:
         write_file(folder / name, files[name])
-    return NewRegistry(path=folder.absolute(), files=tuple(written), guesses=tuple(guesses))
+    made = NewRegistry(path=folder.absolute(), files=tuple(written))
+    return made.replace(guesses=tuple(draft.guesses), as_of=draft.as_of) if draft else made
 
 
 def _starter() -> dict[str, str]:
@@ -51,7 +59,7 @@ def _starter() -> dict[str, str]:
     return {name: (bundled_dir() / "images/starter" / name).read_text(encoding="utf-8") for name in names}
 
 
-def _entry(root: Path, words: list[str]) -> tuple[dict[str, str], list[str]]:
+def _entry(root: Path, words: list[str]) -> Draft:
     project = read_project(root, root, words)
     draft = first_draft(project)
     draft.name = "my-experiment"
@@ -59,4 +67,5 @@ def _entry(root: Path, words: list[str]) -> tuple[dict[str, str], list[str]]:
     infer_environment(draft, project)
     if not (root / "datasets.yaml").exists():
         declare_large_data(draft, project.code)
-    return registry_files(draft, root, "requirements.txt"), draft.guesses
+    choose_versions(draft, project.needs, active_environment(root, None))
+    return draft

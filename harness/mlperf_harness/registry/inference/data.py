@@ -3,12 +3,19 @@
 import posixpath
 import re
 from collections import Counter
+from itertools import pairwise
+from pathlib import Path
 
 from mlperf_harness.formats import limits
 from mlperf_harness.registry.code import CodeSelection
 from mlperf_harness.registry.git import git_view
 from mlperf_harness.registry.inference.draft import Draft
 from mlperf_harness.trust.stored_models import is_checkpoint
+
+_OUTSIDE = re.compile(r"/(?!(dev|proc|sys|usr|bin|etc|opt/env|out|inputs)(/|$)|tmp/?$)[^:\n]+")
+_OUTPUT_OPTION = re.compile(
+    r"(?i)(?<![a-z])(o|out\w*|save|log\w*|results?|work|cache|tmp\w*|dest\w*)(?![a-z])"
+)
 
 
 def declare_data(draft: Draft, path: str, why: str, *, may_carry: bool = True) -> bool:
@@ -46,6 +53,40 @@ def declare_data(draft: Draft, path: str, why: str, *, may_carry: bool = True) -
     )
     draft.guess(f"{path} is {what}, because {why}. {carried}")
     return True
+
+
+def bring_paths_inside(draft: Draft) -> None:
+    """Replace each absolute path in the command and its variables, since a run sees nothing else of this machine.
+
+    What exists becomes data. What does not, or what an option names as an output, becomes a place among the outputs.
+    """
+
+    def inside(word: str, before: str) -> str:
+        option, equals, value = word.rpartition("=")
+        path = Path(value)
+        if not _OUTSIDE.fullmatch(value) or not Path(*path.parts[:2]).is_dir() or not path.name:
+            return word
+        name = re.sub(r"[^\w.-]+", "-", path.name)
+        if (
+            path.exists()
+            and not _OUTPUT_OPTION.search(option or before)
+            and (path.is_file() or any(path.iterdir()))
+        ):
+            number = len(draft.datasets) + 1
+            place = f"_data/{number}/{name}"
+            draft.datasets[f"data-{number}"] = {"path": value, "at": place}
+            draft.guess(f"{value} is declared as data, at {place}. Only --with-data lets a package carry it.")
+        else:
+            place = name if path.suffix or not (draft.root / name).exists() else f"_{name}"
+            draft.guess(f"{value} becomes {place}, so that what is written there is among the outputs.")
+        return option + equals + posixpath.relpath(place, draft.workdir) + "/" * value.endswith("/")
+
+    words = draft.command
+    draft.command = (
+        words[0],
+        *(inside(word, before if before[:1] == "-" else "") for before, word in pairwise(words)),
+    )
+    draft.env = {name: inside(value, name) for name, value in draft.env.items()}
 
 
 def _is_ignored(draft: Draft, path: str) -> bool:

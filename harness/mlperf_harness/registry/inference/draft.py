@@ -40,6 +40,7 @@ class Draft:
     deterministic: list[str] = field(default_factory=list)
     withhold: list[str] = field(default_factory=list)
     printed: PrintedOutput | None = None
+    timings: dict[str, str] = field(default_factory=dict)
     inherited: dict[str, Any] = field(default_factory=dict)
     """Further fields, from the author's own workloads.yaml."""
 

@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from mlperf_harness.formats.errors import InputError
 from mlperf_harness.formats.workspace import MOST_PARENTS
 from mlperf_harness.registry.code import CodeSelection, select_code
 from mlperf_harness.registry.git import git_view, repository_top
 from mlperf_harness.registry.inference.command import TypedCommand, read_command
+from mlperf_harness.registry.inference.data import bring_paths_inside
 from mlperf_harness.registry.inference.draft import Draft
 from mlperf_harness.registry.inference.environment import DEPENDENCY_FILES, candidate_files, next_environment
 from mlperf_harness.registry.inference.known import known
@@ -53,6 +55,11 @@ def find_project(folder: Path, words: Sequence[str]) -> Project:
     Outside a repository, the folders above may hold anything. One counts only if it declares itself a project, or
     holds a module that the code imports.
     """
+    if Path.home().resolve().is_relative_to(folder):
+        raise InputError(
+            f"Sealing {folder} would put your whole home folder into a package.",
+            "Run it in your project's own folder.",
+        )
     top = repository_top(folder)
     above = [p for p in folder.parents if p.is_relative_to(top)] if top else list(folder.parents[:2])
     above = [parent for parent in above if not Path.home().is_relative_to(parent)]
@@ -98,6 +105,7 @@ def first_draft(project: Project) -> Draft:
         draft.guess(f"The project is the folder {top}, and the command starts in {project.workdir}.")
     for change in command.changes:
         draft.guess(change)
+    bring_paths_inside(draft)
     for folder, module in needs.import_folders.items():
         if draft.add_import_folder(entry := posixpath.relpath(folder, project.workdir)):
             draft.guess(
@@ -119,5 +127,9 @@ def _workload_name(project: Project) -> str:
     """It is named for its script. The folder's name could be the author's own."""
     words = project.command.words
     scripts = [name for name in project.needs.texts if name in project.code.sources and "." in name]
-    stem = Path(scripts[0]).stem if scripts and words[0] not in ("make", "dvc", "snakemake") else ""
+    stem = (
+        Path(re.sub(r"/__\w+__\.py$", "", scripts[0])).stem
+        if scripts and words[0] not in ("make", "dvc", "snakemake")
+        else ""
+    )
     return "-".join(re.findall(r"[A-Za-z0-9]+", stem))[:60].strip("-").lower() or "experiment"

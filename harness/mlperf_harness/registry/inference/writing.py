@@ -24,6 +24,7 @@ _COMMENTS = {
     "command": "runs with no network, in a writable copy of the code",
     "parent_folders": "what it writes in ../ is kept as _parent/",
     "printed": "what it prints is an output too",
+    "timings": "_untimed/ gets a copy of each of these outputs, without what the pattern matches",
     "metrics": "a rerun must give the same value, unless you add a `tolerance`",
     "deterministic": "the outputs that a rerun must repeat",
     "withhold": "a package holds only their digests",
@@ -94,6 +95,7 @@ def registry_files(draft: Draft, home: Path, requirements: str = _REQUIREMENTS) 
         "env": draft.env,
         "datasets": list(draft.datasets),
         "printed": draft.printed and draft.printed.model_dump(exclude_defaults=True),
+        "timings": draft.timings,
         "metrics": {name: metric.model_dump(exclude_defaults=True) for name, metric in draft.metrics.items()},
         "deterministic": draft.deterministic,
         "withhold": draft.withhold,
@@ -119,7 +121,7 @@ def write_registry(draft: Draft, home: Path) -> None:
 def _lines(fields: dict[str, Any]) -> Iterator[str]:
     for name, value in fields.items():
         comment = f"  # {_COMMENTS[name]}" if name in _COMMENTS else ""
-        if name == "metrics":
+        if name in ("metrics", "timings"):
             yield f"{name}:{comment}"
             yield from (f"  {_flow(key)}: {_flow(metric)}" for key, metric in value.items())
         elif isinstance(value, list) and len(_flow(value)) > 60:

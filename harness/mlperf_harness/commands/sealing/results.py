@@ -1,0 +1,91 @@
+"""Declare what a first run wrote and printed as the results of a draft. It never looks at a rerun."""
+
+from collections.abc import Iterable
+
+from mlperf_harness.commands.sealing.metrics import find_metrics
+from mlperf_harness.commands.sealing.outputs import (
+    downloaded_outputs,
+    is_log,
+    is_timing_file,
+    patterns_for,
+    printed_output,
+    spelled,
+)
+from mlperf_harness.commands.sealing.timings import Timings
+from mlperf_harness.formats.self_check import ListedOutput
+from mlperf_harness.formats.workspace import UNTIMED
+from mlperf_harness.registry.inference.draft import Draft
+from mlperf_harness.results.derived import without_timings
+from mlperf_harness.results.run import Run
+from mlperf_harness.trust.runs import matching
+
+
+def declare_results(draft: Draft, run: Run, reads_clock: bool) -> None:
+    """Give the draft the run's metrics, and make every output deterministic that is neither a log nor a timing."""
+    timings, folder, downloaded = (
+        Timings(run.report, reads_clock),
+        run.folder / "outputs",
+        downloaded_outputs(run),
+    )
+    own = [name for name in run.outputs if not is_log(name) and name not in downloaded]
+    timed = {name: pattern for name in own if (pattern := timings.pattern_for(folder / name))}
+    mixed = {name: pattern for name, pattern in timed.items() if _has_more(run, name, pattern)}
+    results = [name for name in run.outputs if not (is_log(name) or name in timed or is_timing_file(name))]
+    others = [name for name in (*run.outputs, *run.recipe.code) if name not in {*results}]
+    # These are old results that the run rewrites. One that it no longer writes cannot be asked of it.
+    kept = [pattern for pattern in draft.deterministic if matching(dict.fromkeys(results, ""), [pattern])]
+    patterns = patterns_for(results - matching(run.outputs, kept).keys(), others)
+    draft.timings = {spelled(name): pattern for name, pattern in mixed.items()}
+    draft.printed = printed_output(run, [*results, *mixed])
+    derived = [UNTIMED if mixed else "", draft.printed.file if draft.printed else ""]
+    draft.deterministic = [*kept, *patterns, *filter(None, derived)]
+    draft.withhold = patterns_for(downloaded, run.outputs.keys() - downloaded)
+    draft.metrics, lost = find_metrics(run, own, timings)
+    _explain(draft, lost)
+
+
+def _has_more(run: Run, name: str, pattern: str) -> bool:
+    """Whether a file holds anything besides its timings. Of a file named for them, the rest is only labels."""
+    if is_timing_file(name):
+        return False
+    rest = without_timings(
+        name, (run.folder / "outputs" / name).read_bytes().decode(errors="replace"), pattern
+    )
+    return any(map(str.isalnum, rest))
+
+
+def _explain(draft: Draft, lost: Iterable[str]) -> None:
+    for name in list(draft.timings)[:3]:
+        draft.guess(f"{name} holds timings or memory addresses, so a rerun is compared with the rest of it.")
+    if draft.printed:
+        less = ", without its timings" if draft.printed.ignore else ""
+        draft.guess(
+            f"The run writes no result to a file, so what it prints is kept as {draft.printed.file}{less}."
+        )
+    if draft.withhold:
+        draft.guess(
+            f"The package carries only the digests of what was downloaded: {', '.join(draft.withhold)}."
+        )
+    for name in dict.fromkeys(lost):
+        draft.guess(f"{name} ends as NaN or infinity, so it is no metric. The training may have diverged.")
+
+
+def listed_outputs(run: Run, reads_clock: bool) -> tuple[ListedOutput, ...]:
+    """Say of each output whether a rerun must repeat it, and if not, why."""
+    compared, timings = matching(run.outputs, run.recipe.deterministic), Timings(run.report, reads_clock)
+
+    def reason(name: str) -> str:
+        if f"{UNTIMED}/{name}" in compared:
+            return "compared without its timings"
+        if is_log(name):
+            return "a log"
+        is_timed = is_timing_file(name) or timings.pattern_for(run.folder / "outputs" / name)
+        return "timings" if is_timed else "workloads.yaml does not list it"
+
+    return tuple(
+        ListedOutput(
+            name=name, deterministic=name in compared, reason="" if name in compared else reason(name)
+        )
+        for name in sorted(run.outputs)
+        if not name.startswith(f"{UNTIMED}/")
+    )

@@ -1,0 +1,139 @@
+"""Which outputs and numbers `seal` takes for results, logs and timings."""
+
+import json
+from datetime import UTC, datetime
+from types import SimpleNamespace
+
+import pytest
+import regex
+
+from mlperf_harness.commands.sealing.metrics import find_metrics
+from mlperf_harness.commands.sealing.outputs import is_log, patterns_for
+from mlperf_harness.commands.sealing.timings import Timings, text_pattern
+from mlperf_harness.results.derived import without_timings
+from mlperf_harness.results.scoring.judge import measure
+from mlperf_harness.results.scoring.raw import RawOutputs, StepLog
+
+STARTED = datetime(2026, 3, 4, tzinfo=UTC)
+REPORT = SimpleNamespace(started=STARTED, performance=SimpleNamespace(seconds=10))
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        *(
+            (name, True)
+            for name in ("train.log", "log.txt", "runs/events.out.tfevents.1.x", "wandb/a/summary.json")
+        ),
+        *(
+            (name, False)
+            for name in ("logs/last.ckpt", "logs/a.csv", "wandb/a/curve.png", "logits.txt", "catalog.txt")
+        ),
+    ],
+)
+def test_a_result_is_no_log_wherever_it_lies(name, expected):
+    assert is_log(name) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "rest"),
+    [
+        (
+            "m.json",
+            '{"acc": 0.5, "fit_time": [1.25], "at": {"timestamp": 1772582405}}',
+            '{"acc":0.5,"at":{}}',
+        ),
+        ("log.csv", "epoch;loss;time\n1;0.5;0.31\n", "epoch,loss1,0.5"),
+        ("pairs.csv", "name,value\nacc,0.5\nsamples/s,8123\n", "name,valueacc,0.5"),
+        ("notes.txt", "acc 0.5, took 1.23 s\n", "acc0.5,s"),
+        ("movies.csv", "title,runtime,date\nUp,96,2009-05-29\n", None),
+        ("ratings.csv", "user,timestamp\n1,881250949\n", None),
+        ("params.json", '{"eta": 0.1}', None),
+        ("story.txt", "It took 5 minutes.", None),
+    ],
+)
+def test_only_what_could_be_a_timing_of_this_run_is_taken_out(tmp_path, name, text, rest):
+    (tmp_path / name).write_text(text)
+    pattern = Timings(REPORT, reads_clock=True).pattern_for(tmp_path / name)
+    assert ("".join(without_timings(name, text, pattern).split()) if pattern else None) == rest
+
+
+def test_a_simulations_time_is_a_result_if_the_code_never_reads_the_clock(tmp_path):
+    (tmp_path / "orbit.csv").write_text("time,x\n0.1,3\n")
+    assert not Timings(REPORT, reads_clock=False).pattern_for(tmp_path / "orbit.csv")
+
+
+def test_a_notebook_keeps_its_figures_and_numbers_without_its_timings():
+    def notebook(pieces, address):
+        outputs = [{"output_type": "stream", "name": "stdout", "text": [piece]} for piece in pieces]
+        shown = {"image/png": "AAAA", "text/plain": [f"<Line2D at {address}>"]}
+        cell = {"outputs": [*outputs, {"output_type": "display_data", "data": shown}]}
+        return json.dumps({"cells": [cell], "metadata": {}})
+
+    pattern = text_pattern("loss 0.5, dt 1.20s <a at 0x7f>")
+    first, same, other = (
+        without_timings("a.ipynb", text, pattern)
+        for text in (
+            notebook(["loss 0.5, ", "dt 1.20s\n"], "0x7f01"),
+            notebook(["loss 0.5, dt 11.7s\n"], "0x55aa"),
+            notebook(["loss 0.6, dt 1.20s\n"], "0x7f01"),
+        )
+    )
+    assert first == same != other
+    assert "AAAA" in first
+
+
+def test_the_pattern_for_timings_leaves_every_other_number():
+    text = "2026-03-04 10:00:01 step 3 | loss 0.25 | step time 12.50ms | 31 it/s\n 1%\r100% acc=0.9 [00:03<00:00]\n"
+    rest = regex.sub(text_pattern(text), "", text, flags=regex.MULTILINE)
+    assert regex.findall(r"\d[\d.]*", rest) == ["3", "0.25", "100", "0.9"]
+
+
+def test_patterns_name_a_folder_only_if_it_holds_nothing_else():
+    results = [f"{folder}/{index}.png" for folder in ("a", "b") for index in range(4)]
+    patterns = patterns_for([*results, "runs/2026-03-04_10-00-01/model.pt"], ["b/plot.py"])
+    assert patterns == ["a", *results[4:], "runs/*/model.pt"]
+
+
+@pytest.mark.parametrize(
+    ("files", "printed", "expected"),
+    [
+        (
+            {},
+            "loss 9.5\ntrain loss: 0.25 test loss: 1e-3\nlr: 0.1",
+            {"test_loss": 1e-3, "loss": 9.5, "train_loss": 0.25},
+        ),
+        (
+            {},
+            "Test set results: cost= 1.01 accuracy= 0.81 time= 0.02",
+            {"accuracy": 0.81, "cost": 1.01, "time": 0.02},
+        ),
+        ({}, "memory: 3.5\nRMSE: 0.93\nacc=tensor(0.5)", {"acc": 0.5, "rmse": 0.93}),
+        ({}, "mean: 2.5", {"mean": 2.5}),
+        (
+            {"h.json": '{"epochs": [{"epoch": 1, "val_acc": 0.5}, {"epoch": 2, "val_acc": 0.7}]}'},
+            "",
+            {"epochs_val_acc": 0.7},
+        ),
+        (
+            {"log.csv": "step,loss,f1\n1,0.5,0.6\n2,0.4,\n", "people.csv": "name,score\nA,3\n"},
+            "",
+            {"f1": 0.6, "loss": 0.4},
+        ),
+    ],
+)
+def test_metrics_are_found_with_their_last_values_and_the_headline_first(tmp_path, files, printed, expected):
+    for name, text in (
+        {f"outputs/{n}": t for n, t in files.items()} | {"logs/run.stdout.log": printed}
+    ).items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    raw = RawOutputs(tmp_path / "outputs", {}, (StepLog("run", 1, (), tmp_path / "logs/run.stdout.log"),))
+    run = SimpleNamespace(folder=tmp_path, raw=lambda _: raw)
+    metrics, _ = find_metrics(run, files, Timings(REPORT, reads_clock=True))
+    assert [(name, measure(name, metric, raw).value) for name, metric in metrics.items()] == list(
+        expected.items()
+    )
+    assert [name for name, metric in metrics.items() if metric.kind == "performance"] == [
+        *{"time"} & {*expected}
+    ]
