@@ -1,8 +1,20 @@
 """A web server on loopback, which tests name as the user's mirror, proxy or hub."""
 
+import ssl
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from mlperf_harness.execution.downloads.authority import authority
+
+
+def company_tls(certificate, host="127.0.0.1"):
+    """A server's TLS under an authority that nothing trusts, whose certificate is written to `certificate`."""
+    certificate.write_bytes(authority().certificate)
+    certificate.with_suffix(".server").write_bytes(authority().issue(host))
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate.with_suffix(".server"))
+    return context
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -102,13 +102,13 @@ class Handler(BaseHTTPRequestHandler):
     def refuse(self) -> None:
         """Fail as a machine with no network would, so that a program's own fallback works.
 
-        For most clients that is a dropped connection. But urllib, known by its `Connection: close`, would
-        not raise URLError for that, and wget would try for minutes. They get an error whose body never comes.
+        For most clients that is a dropped connection. But urllib, known by its `Connection: close`, would not
+        raise URLError for that, and wget and huggingface_hub would try again for minutes. They get an error.
         """
-        self.close_connection = True
-        if self.headers.get("Connection") == "close" or self.headers.get("User-Agent", "").startswith("Wget"):
-            self.send_response_only(502, "No network, and this download is not pinned")
-            self.send_header("Content-Length", "1")
+        self.close_connection, client = True, self.headers.get("User-Agent", "")
+        if self.headers.get("Connection") == "close" or client.startswith("Wget") or "hf_hub/" in client:
+            self.send_response_only(403, "No network, and this download is not pinned")
+            self.send_header("Content-Length", "1")  # it never comes, so no client can take this for the file
             self.end_headers()
 
     def log_message(self, *_: Any) -> None:

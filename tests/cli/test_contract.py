@@ -25,6 +25,8 @@ def test_every_command_of_the_contract_exists():
         *CONTRACT.split(),
         "reproduce",
         "compare",
+        "shell",
+        "unpack",
         "init",
         "seal",
         "key",

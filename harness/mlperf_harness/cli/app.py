@@ -10,12 +10,17 @@ from mlperf_harness import __version__
 _PANELS = {
     "Explore": ("doctor", "list", "info"),
     "Make results": ("seal", "init", "lock", "fetch", "build", "run", "report", "package"),
-    "Check results": ("verify", "grade", "reproduce", "compare", "storage"),
+    "Check results": ("verify", "grade", "reproduce", "compare", "shell", "unpack", "storage"),
     "Maintain a registry": ("audit", "reference", "validate"),
     "Look after this machine": ("key", "cache"),
 }
 _GROUPS = ("storage", "key", "cache")
-_ELSEWHERE = {"list": ("list_workloads", "list_workloads"), "compare": ("reproduce", "compare")}
+_ELSEWHERE = {
+    "list": ("list_workloads", "list_workloads"),
+    "compare": ("reproduce", "compare"),
+    "shell": ("review", "shell"),
+    "unpack": ("review", "unpack"),
+}
 """The module and function of a command, where they do not have its name."""
 
 

@@ -12,6 +12,7 @@ import mlperf_harness as api
 from mlperf_harness.cli import options as o
 from mlperf_harness.cli.forecast import finish_dry_run
 from mlperf_harness.cli.output import print_json, print_table, print_text
+from mlperf_harness.cli.review import Digest, Source, TrustImage
 from mlperf_harness.cli.sweep import Points
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ Summary = Annotated[Path | None, Option("--summary", metavar="FILE", help="Appen
 
 
 def reproduce(
-    path: o.ResultPath,
+    path: Source,
     workloads: o.Workloads = None,
     points: Points = None,
     claims: Annotated[
@@ -54,6 +55,7 @@ def reproduce(
     ] = None,
     require: Require = "within-tolerance",
     signers: o.Signers = None,
+    digest: Digest = None,
     max_slowdown: MaxSlowdown = None,
     junit: Junit = None,
     summary: Summary = None,
@@ -61,10 +63,7 @@ def reproduce(
     threads: o.Threads = None,
     numerics: o.NumericsName = None,
     platform: o.PlatformName = None,
-    trust_image: Annotated[
-        bool,
-        Option("--trust-image", help="Use the package's own image if its packages are no longer served."),
-    ] = False,
+    trust_image: TrustImage = False,
     diagnose: Diagnose = None,
     time_limit: Annotated[
         float | None,
@@ -102,6 +101,7 @@ def reproduce(
         from_stages=from_stages or (),
         require=require,
         signers=signers or (),
+        digest=digest,
         max_slowdown=max_slowdown,
         junit=junit,
         summary=summary,

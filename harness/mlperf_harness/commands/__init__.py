@@ -25,8 +25,10 @@ MODULES = {
     "reproduce": "reproduction.command",
     "run": "runs",
     "seal": "sealing.command",
+    "shell": "review.entering",
     "storage_check": "storage",
     "storage_size": "storage",
+    "unpack": "review.unpacking",
     "validate": "validation.command",
     "verify": "verification",
 }
@@ -45,6 +47,8 @@ if TYPE_CHECKING:
     from mlperf_harness.commands.reports import report as report
     from mlperf_harness.commands.reproduction.command import compare as compare
     from mlperf_harness.commands.reproduction.command import reproduce as reproduce
+    from mlperf_harness.commands.review.entering import shell as shell
+    from mlperf_harness.commands.review.unpacking import unpack as unpack
     from mlperf_harness.commands.runs import run as run
     from mlperf_harness.commands.sealing.command import seal as seal
     from mlperf_harness.commands.storage import storage_check as storage_check

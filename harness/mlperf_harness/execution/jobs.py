@@ -62,13 +62,13 @@ def _run_here(session: Session, job: Job) -> RunOutcome:
         return _run_stages(session, job, setting)
     _require_room(session, job)
     with scratch() as work:
-        return _conclude(session, job, work, lambda: execute(job.plan, session.engine, setting, work))
+        return conclude(session, job, work, lambda: execute(job.plan, session.engine, setting, work))
 
 
 def _run_remotely(session: Session, scheduler: str, jobs: Sequence[Job]) -> Iterator[RunOutcome]:
     _require_room(session, jobs[0])
     for returned in execute_remotely(scheduler, [job.plan for job in jobs], session.setting):
-        yield _conclude(session, jobs[returned.index], returned.work, returned.observation)
+        yield conclude(session, jobs[returned.index], returned.work, returned.observation)
 
 
 def _run_stages(session: Session, job: Job, setting: RunSettings) -> RunOutcome:
@@ -80,7 +80,7 @@ def _run_stages(session: Session, job: Job, setting: RunSettings) -> RunOutcome:
         runner: Runner = LocalRunner(lambda: session.engine, setting, work)
         if session.scheduler:
             runner = partial(run_instances_remotely, session.scheduler, setting)
-        outcome = _conclude(
+        outcome = conclude(
             session, job, work, lambda: execute_stages(job.plan, runner, setting.mirrors, work, store)
         )
     if store and outcome.run:
@@ -92,7 +92,7 @@ def _require_room(session: Session, job: Job) -> None:
     require_room(session.output_dir, sum(path.stat().st_size for path in job.plan.files.values()))
 
 
-def _conclude(session: Session, job: Job, work: Path, observe: Callable[[], Observation]) -> RunOutcome:
+def conclude(session: Session, job: Job, work: Path, observe: Callable[[], Observation]) -> RunOutcome:
     """Publish the run that `observe` leaves in `work`. Whatever goes wrong, keep what its steps wrote."""
     try:
         return record_run(session, job, observe(), work)

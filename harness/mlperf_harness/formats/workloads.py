@@ -15,6 +15,7 @@ from mlperf_harness.formats.workspace import (
     AddedPackages,
     ParentFolders,
     PrintedOutput,
+    StatedCheckout,
     TimingPatterns,
     Workdir,
 )
@@ -219,6 +220,10 @@ class Workload(Model):
     image: ImageReference | None = None
     code: Annotated[tuple[str, ...], Many] = (".",)
     """One folder, whose content is the code; or several files and folders, each under its own name."""
+    keep: Annotated[tuple[RelativePath, ...], Many] = ()
+    """Files and empty folders of the code to seal although they are hidden, or ignored by git."""
+    checkout: StatedCheckout | None = None
+    """What `git` answers in a run, in place of this folder's own repository."""
     only_imported: bool = False
     """Whether to leave out the Python files of `code` that no step imports."""
     command: Words | None = None

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
-from mlperf_harness.formats.base import Model, RelativePath, relative_path
+from mlperf_harness.formats.base import Digest, Model, RelativePath, relative_path
 
 PARENT = "_parent"
 """Stands for `..` in a stored path, so that `../data` is kept as `_parent/data`."""
@@ -13,6 +13,7 @@ MOST_PARENTS = 4
 UNTIMED = "_untimed"
 """The folder of outputs in which the host keeps a copy of each file of `timings`, without them."""
 
+GitCommit = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?$")]
 ParentFolders = Annotated[int, Field(ge=0, le=MOST_PARENTS)]
 
 
@@ -45,9 +46,17 @@ Workdir = Annotated[RelativePath | None, BeforeValidator(_tidied)]
 class Checkout(Model):
     """The git commit that the code was taken from."""
 
-    commit: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?$")]
+    commit: GitCommit
     clean: bool
     """Whether git tracked every sealed file, and no tracked file of the code had changed since the commit."""
+
+
+class StatedCheckout(Model):
+    """The commit that a project was unpacked from, which it has no repository to ask for."""
+
+    commit: GitCommit
+    code: Digest | None = None
+    """The digest of the code that the commit holds. Any other code counts as changed."""
 
 
 class PrintedOutput(Model):

@@ -6,10 +6,15 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _LOG_INTERVAL = 10.0
 _on_stderr = False
+_bars: list["Progress"] = []
 
 Advance = Callable[[float, float | None, str], None]
 """Called with the amount done, the total if known, and a short remark."""
@@ -66,6 +71,18 @@ def progress(label: str) -> Iterator[Advance]:
 
 
 @contextmanager
+def bars_paused() -> Iterator[None]:
+    """Leave the terminal to another program."""
+    for bar in _bars:
+        bar.stop()
+    try:
+        yield
+    finally:
+        for bar in _bars:
+            bar.start()
+
+
+@contextmanager
 def _lines(label: str) -> Iterator[Advance]:
     last = time.monotonic()
 
@@ -91,6 +108,10 @@ def _bar(label: str) -> Iterator[Advance]:
     )
     with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
         task = bar.add_task(label, total=None, remark="")
-        yield lambda done, total, remark: bar.update(
-            task, completed=done, total=total, remark=printable(remark)
-        )
+        _bars.append(bar)
+        try:
+            yield lambda done, total, remark: bar.update(
+                task, completed=done, total=total, remark=printable(remark)
+            )
+        finally:
+            _bars.remove(bar)

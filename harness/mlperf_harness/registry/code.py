@@ -165,6 +165,18 @@ def select_code(
     return code
 
 
+def keep_files(code: CodeSelection, root: Path, names: Iterable[str]) -> None:
+    """Also seal these files and empty folders. Secrets, stored models and outputs still stay out."""
+    for name in names:
+        if name in code.sources or any(_matches(part, _SECRET_NAMES) for part in name.split("/")):
+            continue
+        if (root / name).is_dir():
+            code.folders.add(name)
+        elif (root / name).is_file() and not (root / name).is_symlink():
+            code.left_out.pop(name, None)
+            _add_file(code, root / name, name)
+
+
 @dataclass
 class _Walk:
     """One pass over a code folder."""

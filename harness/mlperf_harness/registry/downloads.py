@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from mlperf_harness.formats.datasets import Dataset
+from mlperf_harness.formats.datasets import Dataset, Dossier
 from mlperf_harness.formats.downloads import Download, DownloadedDataset, DownloadsFile, download_files
 from mlperf_harness.formats.errors import InputError
 from mlperf_harness.formats.workloads import Workload
@@ -48,7 +48,9 @@ def _is_text(at: Location) -> bool:
     return at[2:3] in (("text",), ("headers",), ("sha256",))
 
 
-def add_downloads(lockfiles: Path, workload: str, new: Iterable[Download]) -> None:
+def add_downloads(
+    lockfiles: Path, workload: str, new: Iterable[Download], terms: Dossier | None = None
+) -> None:
     """Pin more downloads, keeping those that are pinned and what the author has said about their terms."""
     path = downloads_path(lockfiles, workload)
     pinned = read_downloads(path)
@@ -57,7 +59,7 @@ def add_downloads(lockfiles: Path, workload: str, new: Iterable[Download]) -> No
         head = merged.get(f"HEAD {download.url}")
         if download.method == "GET" and head and _headers(head) == _headers(download):
             del merged[head.request]
-    document = pinned.model_dump(mode="json", exclude_unset=True) | {
+    document = (terms or pinned.dossier()).model_dump(mode="json", exclude_defaults=True) | {
         "downloads": [
             download.model_dump(mode="json") for _, download in sorted(merged.items(), key=_by_address)
         ]

@@ -15,7 +15,8 @@ from mlperf_harness.formats.limits import CODE_BYTES, CODE_FILES, MIB
 from mlperf_harness.formats.measures import Metric, QualityTarget
 from mlperf_harness.formats.recipe import Input, Platform, Recipe
 from mlperf_harness.formats.workloads import Device, Numerics, Profile, ProfileName, Step, Workload
-from mlperf_harness.registry.code import CodeSelection, select_code
+from mlperf_harness.formats.workspace import Checkout
+from mlperf_harness.registry.code import CodeSelection, keep_files, select_code
 from mlperf_harness.registry.imports import unused_modules
 from mlperf_harness.registry.load import Registry
 from mlperf_harness.registry.locks import (
@@ -71,6 +72,7 @@ def workload_code(registry: Registry, name: str, datasets: Sequence[str]) -> Cod
     code = select_code(
         roots, excluded | places.keys(), outputs if workload.has_working_copy else (), " ".join(words)
     )
+    keep_files(code, roots[0] if roots else registry.root, workload.keep)
     stale = (output for path, output in places.items() if path.exists())
     code.left_out |= dict.fromkeys(islice(stale, 5), "declared as an output")
     for script in (registry.path(entry.prepare) for entry in entries if entry.prepare):
@@ -175,6 +177,10 @@ def plan_workload(registry: Registry, name: str, profile_name: ProfileName, devi
         raise InputError(
             f"{registry.place('workloads', name)}: {name}: {error.errors()[0]['msg']}."
         ) from error
+    if stated := workload.checkout:
+        recipe = recipe.replace(
+            checkout=Checkout(commit=stated.commit, clean=stated.code == recipe.code_digest)
+        )
     local = {sha256: path for entry in pinned for sha256, path in entry.local.items()}
     models = {model: os.path.relpath(path, registry.root) for model, path in code.models.items()}
     plan = Plan(

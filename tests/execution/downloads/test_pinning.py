@@ -191,3 +191,13 @@ def test_pins_travel_through_fetch_and_packages_and_a_change_is_not_the_authors_
     assert "http://data.invalid/sets/train.csv has changed" in reason
     assert "nothing against the result" in reason
     mlperf("reproduce", tmp_path / "all.zip", *results, "--require", "identical").ok()
+
+
+def test_stages_are_signed_with_their_pins(rows, tmp_path):
+    stages = {"fetch": {"command": "python main.py", "outputs": ["sum.txt"], "datasets": []}}
+    project = small_registry(tmp_path / "project", FETCHES, command=None, stages=stages)
+    with serving({"/data.invalid/sets/train.csv": rows}) as mirror:
+        run(project, "--allow-downloads", "--mirror", mirror.url).ok()
+    [signed] = (tmp_path / "results").glob("probe-*")
+    mlperf("verify", signed).ok()
+    assert read_json(signed / "recipe/recipe.json")["inputs"][0]["downloads"][0]["url"] == TRAIN

@@ -37,6 +37,7 @@ from mlperf_harness.commands.reproduction.papers import (
 from mlperf_harness.commands.reproduction.registries import Registries
 from mlperf_harness.commands.reproduction.repetitions import counterparts, with_repetitions
 from mlperf_harness.commands.reproduction.rerun import ComparedPair, rerun_all
+from mlperf_harness.commands.review.remote import located
 from mlperf_harness.commands.sessions import DryRun, open_session
 from mlperf_harness.commands.sweeps.absent import absent_runs
 from mlperf_harness.commands.sweeps.axes import select_points
@@ -112,6 +113,7 @@ def reproduce(
     from_stages: Names = (),
     require: Requirement = "within-tolerance",
     signers: Names = (),
+    digest: str | None = None,
     max_slowdown: Slowdown | None = None,
     junit: AnyPath | None = None,
     summary: AnyPath | None = None,
@@ -145,7 +147,8 @@ def reproduce(
     )
     limits = ReviewerLimits(time_limit, memory, here=scheduler is None, emulated=emulated)
     with ExitStack() as stack:
-        opened = [stack.enter_context(open_result(found)) for found in find_results(as_path(path))]
+        here = stack.enter_context(located(path, digest))
+        opened = [stack.enter_context(open_result(found)) for found in find_results(here)]
         originals, refused = admit(opened, trust)
         notes = _absent(opened, originals)
         originals = select_runs(originals, listed(workloads), listed(points)) if originals else []

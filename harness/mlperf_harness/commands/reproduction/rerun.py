@@ -55,7 +55,7 @@ def rerun_all(
             jobs[Job(plan, original.report.sweep, rescore=original)] = original
         except (CheckError, InputError) as error:
             yield _failed(original, trust, "It cannot be rerun.", error)
-    _take_sandbox([job.plan for job in jobs])
+    take_sandbox([job.plan for job in jobs])
     for batch in [[job] for job in jobs] if limits.here else [list(jobs)]:
         try:
             for done in run_jobs(session, batch):
@@ -85,7 +85,7 @@ def _failed(original: Run, trust: TrustedSigners, what: str, error: HarnessError
     return ComparedPair(found, original, error=error)
 
 
-def _take_sandbox(plans: Sequence[Plan]) -> None:
+def take_sandbox(plans: Sequence[Plan]) -> None:
     """Only the layer that our own lock names, so a package cannot bring a bubblewrap of its own."""
     if lock := pinned_lock(host_platform()):
         for archive in {archive for plan in plans for archive in plan.image_archives}:

@@ -26,6 +26,7 @@ Method = Literal["GET", "HEAD"]
 
 _API = re.compile(r"https?://(api\.|[^/]+/api/)")
 _PACKAGE_FILE = re.compile(r"\.(whl|conda)(\.metadata)?$|/repodata\.json")
+_VERSIONS: tuple[HeaderName, ...] = ("etag", "x-repo-commit")
 _ALL_TEXT_BYTES = limits.YAML_BYTES // 4
 
 
@@ -48,14 +49,21 @@ class Recorder:
     """Whether a program gave up on a reply while the host was fetching, which it would not do in a rerun."""
     _failures: dict[str, str] = field(default_factory=dict)
 
-    def pin(self, method: Method, url: str) -> Download:
-        """Fetch an address into the cache. A request that failed once always fails, as it will in a rerun."""
+    def pin(self, method: Method, url: str, head: Download | None) -> Download:
+        """Fetch an address into the cache. A request that failed once always fails, as it will in a rerun.
+
+        `head` is what HEAD gave for it. Some servers name a file's commit only there.
+        """
         request = f"{method} {url}"
         if request not in self._failures:
             try:
                 self._require_storable(url)
-                self.pins[request] = self._fetch(method, url)
-                return self.pins[request]
+                pin = self._fetch(method, url)
+                if head and (head.status, head.size) == (pin.status, pin.size):
+                    versions = {name: head.headers[name] for name in _VERSIONS if name in head.headers}
+                    pin = pin.replace(headers=dict(sorted((versions | pin.headers).items())))
+                self.pins[request] = pin
+                return pin
             except NotPinnableError as error:
                 self._failures[request] = str(error)
         raise NotPinnableError(self._failures[request])

@@ -7,7 +7,7 @@ from pathlib import Path
 from mlperf_harness.execution.data import fetch_dataset
 from mlperf_harness.execution.downloads.recorder import Recorder
 from mlperf_harness.execution.execute import execute
-from mlperf_harness.execution.jobs import _conclude, run_jobs
+from mlperf_harness.execution.jobs import conclude, run_jobs
 from mlperf_harness.execution.session import Job, RunOutcome, Session
 from mlperf_harness.execution.workloads import with_lineage
 from mlperf_harness.formats.downloads import Download, download_files
@@ -69,24 +69,32 @@ def _record(session: Session, plan: Plan, recorder: Recorder) -> RunOutcome:
     for _ in range(_MOST_RECORDINGS):
         if outcome := _try_once(session, plan, recorder):
             return outcome
+        if not recorder.was_late:
+            say("Each stage's digest covers the pinned downloads, so the stages run again with them.")
+            break
         say("The program did not wait for a download, so it runs again now that the file is at hand.")
-    [outcome] = run_jobs(session, [Job(_pinned(session, plan, recorder))])
+    [outcome] = run_jobs(session, [Job(_pinned(session, plan, recorder), reuse=True)])
     return outcome
 
 
 def _try_once(session: Session, plan: Plan, recorder: Recorder) -> RunOutcome | None:
-    """The run that records is served as a rerun is, so it can stand as the original of the recipe with the pins."""
+    """The run that records is served as a rerun is, so it can stand as the original of the recipe with the pins.
+
+    Returns None where it cannot.
+    """
     recorder.was_late = False
     with scratch() as work:
         seen: Observation | BaseException
         try:
-            seen = execute(plan, session.engine, replace(session.setting, recorder=recorder), work)
+            seen = execute(plan, session.engine, replace(session.setting, recorder=recorder, jobs=1), work)
         except BaseException as error:
             seen = error
         final = _pinned(session, plan, recorder)
         if recorder.was_late and isinstance(seen, Observation | Exception):
             return None
-        return _conclude(session, Job(final), work, lambda: _adopted(seen, final, work))
+        if recorder.pins and plan.recipe.stages and isinstance(seen, Observation):
+            return None
+        return conclude(session, Job(final), work, lambda: _adopted(seen, final, work))
 
 
 def _pinned(session: Session, plan: Plan, recorder: Recorder) -> Plan:
@@ -108,6 +116,8 @@ def _pinned(session: Session, plan: Plan, recorder: Recorder) -> Plan:
 def _adopted(seen: Observation | BaseException, plan: Plan, work: Path) -> Observation:
     if isinstance(seen, BaseException):
         raise seen
+    if plan.recipe.stages:  # which pinned nothing new
+        return seen
     (work / "run/recipe/recipe.json").write_bytes(plan.recipe.to_json())
     known = {record.id: record for record in seen.datasets}
     records = (

@@ -196,7 +196,8 @@ class _Server(threading.Thread):
                 return pin
         if self._recorder and self._recorder.is_allowed:
             self._has_fetched = True
-            return self._recorder.pin("GET" if method == "GET" else "HEAD", url)
+            head = self._pins.get(f"HEAD {url}") or recorded.get(f"HEAD {url}")
+            return self._recorder.pin("GET" if method == "GET" else "HEAD", url, head)
         if self._recorder:
             self._recorder.wanted[url] = None
         raise NotPinnableError(_NOT_PINNED)
