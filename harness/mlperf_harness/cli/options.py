@@ -32,7 +32,7 @@ DeviceName = Annotated[Device | None, Option("--device", help="cuda needs an NVI
 DryRun = Annotated[bool, Option("--dry-run", help="Say what would be done, and do nothing.")]
 Mirrors = Annotated[
     list[str] | None,
-    Option("--mirror", metavar="DIR|URL", help="Holds DATASET/FILE, and is tried first. Also MLPERF_MIRROR."),
+    Option("--mirror", metavar="DIR|URL", help="Holds DATASET/FILE or HOST/PATH. Also MLPERF_MIRROR."),
 ]
 KeyFile = Annotated[
     str | None,
