@@ -249,6 +249,11 @@ class _Walk:
                         self.code.models.pop(name, None)
 
 
+def may_hold_secrets(name: str) -> bool:
+    """Whether a path leads to or through something that is hidden, or is named as secrets are."""
+    return any(_matches(part, (".[!.]*", *_SECRET_NAMES)) for part in name.split("/"))
+
+
 def _unwanted(path: Path, git: GitView, *, is_folder: bool) -> str | None:
     """Why a file or folder is no code, whatever git's rules say."""
     if _matches(path.name, _SECRET_NAMES):

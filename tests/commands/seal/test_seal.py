@@ -169,3 +169,18 @@ def test_a_notebook_with_a_kernel_of_the_authors_machine_is_sealed(tmp_path):
     (tmp_path / "analysis.ipynb").write_text(json.dumps(notebook))
     sealed = seal(tmp_path, "analysis.ipynb").ok()
     assert (sealed.json["verdict"], compared(sealed)) == ("identical", ["analysis.executed.ipynb"])
+
+
+@pytest.mark.slow
+def test_ignored_data_stays_private_and_a_secret_is_never_declared(tmp_path):
+    script = "import glob; open('n.txt', 'w').write(str(1 / len(glob.glob('data/*'))))"
+    files = {".gitignore": "data/\n", "data/a.txt": "Ann", "data/b.txt": "Bob", "secrets.json": "{}"}
+    folder = project(tmp_path, script, **files)
+    sealed = seal(folder, options=["--once"]).ok()
+    assert "a reviewer must ask you for it" in sealed.err
+    with zipfile.ZipFile(sealed.json["path"]) as package:
+        assert not [name for name in package.namelist() if "/inputs/" in name or name.endswith("a.txt")]
+    (folder / "main.py").write_text("open('secrets.json')")
+    refused = seal(folder)
+    assert "may hold secrets" in refused.json["error"]["remedy"]
+    assert not (folder / "datasets.yaml").exists()

@@ -18,12 +18,11 @@ from mlperf_harness.commands.arguments import (
 from mlperf_harness.commands.locking import past_day
 from mlperf_harness.commands.packages.package import SUFFIX, PackageOptions, package_runs
 from mlperf_harness.commands.runs import show_code
-from mlperf_harness.commands.sealing.declared import authors_registries, inherit, same_workload
-from mlperf_harness.commands.sealing.first_run import Sealer, passed_run
 from mlperf_harness.commands.sealing.rerun import Rerun, check_by_rerun
 from mlperf_harness.commands.sealing.results import listed_outputs
+from mlperf_harness.commands.sealing.subjects import declared_workload, workload_for
 from mlperf_harness.commands.sessions import open_session
-from mlperf_harness.execution.downloads.recording import Permission, run_recording
+from mlperf_harness.execution.downloads.recording import Permission
 from mlperf_harness.execution.session import Session
 from mlperf_harness.formats.base import Model
 from mlperf_harness.formats.diagnosis import Cause
@@ -32,15 +31,7 @@ from mlperf_harness.formats.reproduction import Verdict
 from mlperf_harness.formats.self_check import ListedOutput, SelfCheck
 from mlperf_harness.formats.workloads import ProfileName
 from mlperf_harness.host.console import say
-from mlperf_harness.registry.inference.data import declare_large_data
-from mlperf_harness.registry.inference.draft import Draft
-from mlperf_harness.registry.inference.environment import add_starters, choose_versions
-from mlperf_harness.registry.inference.installed import active_environment
-from mlperf_harness.registry.inference.project import Project, find_project, first_draft, infer_environment
-from mlperf_harness.registry.inference.writing import free_home, registry_files
-from mlperf_harness.registry.load import Registry, load_registry
-from mlperf_harness.registry.plans import plan_workload
-from mlperf_harness.registry.resolve.registry import LockOptions, lock_registry
+from mlperf_harness.registry.load import load_registry
 from mlperf_harness.results.find import find_results
 from mlperf_harness.results.run import Run
 
@@ -112,39 +103,24 @@ def seal(
         raise InputError(
             "--workload, --profile and --registry choose a declared workload, so give no command."
         )
-    project = find_project(folder, words) if words else None
-    draft = project and first_draft(project)
-    if project and draft:
-        theirs = authors_registries(project.root)
-        declared = same_workload(theirs, draft)
-    else:
-        declared = _declared(optional_path(registry) or folder, workload)
-    if declared:
-        home, name, guesses = declared[0].root, declared[1], list[str]()
-        say(f"Sealing {name} as {home / 'workloads.yaml'} declares it.")
-    else:
-        assert project and draft  # noqa: PT018
-        home, name, guesses = free_home(project.root), draft.name, draft.guesses
-        _complete(draft, project, theirs, day)
-    planned = SealOutcome(passed=True, dry_run=dry_run, guesses=tuple(guesses), workload=name, registry=home)
+    subject = (
+        workload_for(words, folder, day, with_data=with_data)
+        if words
+        else declared_workload(optional_path(registry) or folder, workload, profile, day)
+    )
+    outcome = SealOutcome(passed=True, workload=subject.name, registry=subject.home)
     if dry_run:
-        return planned.replace(files=registry_files(draft, home) if draft and not declared else {})
-    results = optional_path(output_dir) or (project.root if project else home) / "results"
-    session = open_session(None, results, engine, mirrors, key)
+        return outcome.replace(dry_run=True, guesses=tuple(subject.guesses), files=subject.files())
+    session = open_session(None, output_dir or subject.root / "results", engine, mirrors, key)
     _ = session.key, session.engine  # a bad key or no engine should not cost a lock
-    if declared:
-        session, run = _run_declared(
-            replace(session, registry=declared[0]), name, profile, day, allow_downloads
-        )
-    else:
-        assert project and draft  # noqa: PT018
-        sealer = Sealer(draft, project, home, session, allow_downloads, with_data, is_date_given=bool(day))
-        run, session = sealer.signed_run(), sealer.session
+    run = subject.signed_run(session, allow_downloads)
+    session = replace(session, registry=load_registry(subject.home))
     show_code(session, [run.plan()], every_file=False)
-    listed = listed_outputs(run, reads_clock=not project or project.needs.reads_clock)
-    metrics = tuple(SealedMetric(name=m.name, value=m.value, kind=m.kind) for m in run.report.metrics)
-    outcome = planned.replace(
-        guesses=tuple(guesses), outputs=listed, metrics=metrics, run=run.folder.absolute()
+    outcome = outcome.replace(
+        guesses=tuple(subject.guesses),
+        outputs=listed_outputs(run, subject.reads_clock),
+        metrics=tuple(SealedMetric(name=m.name, value=m.value, kind=m.kind) for m in run.report.metrics),
+        run=run.folder.absolute(),
     )
     rerun = _nothing_to_compare(run)
     if not (rerun or once):
@@ -156,48 +132,13 @@ def seal(
     if outcome.problems:
         return outcome.replace(passed=False)
     options = PackageOptions(
-        target=target or _free_name(folder, name),
+        target=target or _free_name(folder, subject.name),
         with_data=with_data,
         anonymous=anonymous,
         accept_names=accept_names,
         accept_unobtainable=True,
     )
     return _packaged(outcome, session, run, options)
-
-
-def _declared(folder: Path, workload: str | None) -> tuple[Registry, str]:
-    if not (folder / "workloads.yaml").is_file():
-        raise InputError("There is no command to seal.", "For example: mlperf seal -- python train.py")
-    registry = load_registry(folder)
-    names = registry.select([workload] if workload else [])
-    if names[1:]:
-        raise InputError(
-            "workloads.yaml declares several workloads.", f"Choose one with -w: {', '.join(names)}."
-        )
-    return registry, names[0]
-
-
-def _complete(draft: Draft, project: Project, theirs: Sequence[Registry], day: date | None) -> None:
-    """Give a first draft its environment, its versions and its large data."""
-    is_inherited = inherit(draft, theirs)
-    if not is_inherited:
-        infer_environment(draft, project)
-        declare_large_data(draft, project.code)
-    elif draft.environment:
-        add_starters(draft, project.needs)
-    draft.as_of = day
-    if not (day or draft.versions or "image" in draft.inherited):
-        choose_versions(draft, project.needs, active_environment(project.root, project.command.interpreter))
-
-
-def _run_declared(
-    session: Session, name: str, profile: ProfileName | None, day: date | None, allow_downloads: Permission
-) -> tuple[Session, Run]:
-    list(lock_registry(session.registry, [name], LockOptions(session.setting.engine, as_of=day)))
-    profile = profile or ("max" if "max" in session.registry.workload(name).profiles else "min")
-    plan = plan_workload(session.registry, name, profile)
-    run = passed_run(run_recording(session, plan, allow_downloads).outcome)
-    return replace(session, registry=load_registry(session.registry.root)), run
 
 
 def _nothing_to_compare(run: Run) -> Rerun | None:

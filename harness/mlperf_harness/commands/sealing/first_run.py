@@ -13,6 +13,7 @@ from mlperf_harness.execution.session import Job, RunOutcome, Session
 from mlperf_harness.formats.downloads import Download
 from mlperf_harness.formats.errors import CheckError, HarnessError, InputError
 from mlperf_harness.formats.report import Observation
+from mlperf_harness.formats.statement import RECIPE
 from mlperf_harness.host.console import say
 from mlperf_harness.host.files import list_tree
 from mlperf_harness.host.scratch import remove_tree, scratch
@@ -68,14 +69,14 @@ class Sealer:
                 self.allow_downloads = True
             self._list_downloads(recorded.pins)
             if (done := recorded.outcome).run:
+                for address in recorded.refused[:1]:
+                    self.draft.guess(f"The run went on without {address}. --allow-downloads would fetch it.")
                 return done.run
             assert done.error
             printed = last_words(done.unfinished)
-            wanted = bool(recorded.refused) or "--mirror" in done.error.message
-            if not (
-                tries_left
-                and mend(self.draft, self.project, Failure(plan, done.error.message, printed, wanted))
-            ):
+            lacked_download = bool(recorded.refused) or "--mirror" in done.error.message
+            failure = Failure(plan, done.error.message, printed, lacked_download)
+            if not (tries_left and mend(self.draft, self.project, failure)):
                 raise self._given_up(done.error, printed)
             self.discarded += filter(None, [done.unfinished])
         raise AssertionError
@@ -161,10 +162,9 @@ def _signed_again(session: Session, plan: Plan, run: Run) -> Run:
     with scratch() as work:
         for part in ("recipe", "outputs", "logs"):
             (work / "run" / part).mkdir(parents=True)
-            for name in list_tree(run.folder / part).files.keys() - (
-                {"recipe.json"} if part == "recipe" else set()
-            ):
+            for name in list_tree(run.folder / part).files:
                 link_or_copy(run.folder / part / name, work / "run" / part / name)
+        (work / "run" / RECIPE).unlink()  # the new one must not be written through the link
         seen = Observation(host=run.report.machine.hosts[0], **facts)
         return passed_run(record_run(session, Job(plan), seen, work))
 

@@ -3,13 +3,14 @@
 import os
 import posixpath
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from mlperf_harness.execution.advice import missing_programs
 from mlperf_harness.formats.limits import KIB
 from mlperf_harness.formats.workspace import MOST_PARENTS
+from mlperf_harness.registry.code import may_hold_secrets
 from mlperf_harness.registry.inference.data import declare_data
 from mlperf_harness.registry.inference.draft import Draft
 from mlperf_harness.registry.inference.environment import add_extras, add_packages, add_program
@@ -17,10 +18,11 @@ from mlperf_harness.registry.inference.known import known
 from mlperf_harness.registry.inference.makefile import recipe_of
 from mlperf_harness.registry.inference.project import Project, levels_above
 from mlperf_harness.registry.inference.scan import module_folders
+from mlperf_harness.registry.readers.requirements import project_of
 from mlperf_harness.results.plan import Plan
 
 _NO_FILE = re.compile(
-    r"(?i)no such file|not found|not exist|n't exist|(cannot|could not|can't|unable to) (open|find|load)|no rule to"
+    r"(?i)no such file|not found|not exist|n't exist|(cannot|could ?n.t|can't|unable to) (open|find|load)|no rule to"
     r"|no file named|NotFound|is not a (local|valid)|not a directory"
 )
 _NO_NETWORK = re.compile(r"(?i)name resolution|resolve host|name or service not known|network is unreachable")
@@ -30,6 +32,8 @@ _NO_R_PACKAGE = re.compile(
 )
 _QUOTED = re.compile("['\u2018\"]([^'\u2019\"\n]+)['\u2019\"]")  # R writes curly quotes
 _DOWNLOADS = re.compile(r"\b(curl|wget|gdown)\b|\b(download|fetch|get_data)\w*\.(py|sh|[rR])\b")
+_DATA_FOLDER = re.compile(r"(?i)(^|/)(data(sets?)?|inputs?)(/|$)")
+_NEEDED = "the run cannot do without it"
 _NEVER_DATA = ("may hold secrets", "holds a private key", "environment", "hidden, and not tracked by git")
 
 
@@ -39,7 +43,7 @@ class Failure:
     message: str
     printed: str
     """The end of both streams."""
-    was_refused_download: bool = False
+    lacked_download: bool = False
 
 
 def last_words(logs: Path | None) -> str:
@@ -87,26 +91,22 @@ def _module(draft: Draft, project: Project, failure: Failure) -> bool:
                 return True
     if add_extras(draft, requirements or [top]):
         return True
-    # Each try may take long, so what else the code imports and the image lacks comes along.
-    lock = next(filter(None, map(failure.plan.lock, failure.plan.recipe.locks)), None)
-    held = (
-        {package.name.lower().replace("_", "-").removesuffix("-base") for package in lock.packages}
-        if lock
-        else set()
-    )
-    held |= {"torch"} if "pytorch" in held else set()
-    others = (
-        name for name in project.needs.modules if requirements and name.partition(".")[0].lower() not in held
-    )
-    more = [
-        text
-        for name in others
-        for text in known().for_module(name)
-        if text not in held and "opencv" not in text
-    ]
     if is_added := add_packages(draft, f"the run could not import {top}", requirements):
-        add_packages(draft, "the code imports more that the environment lacks", more)
+        # Each try may take long, so the others come along.
+        add_packages(
+            draft, "the code imports more that the environment lacks", _absent(project, failure.plan)
+        )
     return is_added
+
+
+def _absent(project: Project, plan: Plan) -> Iterator[str]:
+    """The requirements of the code's imports that a plan's lock plainly lacks, under PyPI's name or conda's."""
+    locks = filter(None, map(plan.lock, plan.recipe.locks))
+    held = " ".join(project_of(package.name) for lock in locks for package in lock.packages)
+    for module in project.needs.modules:
+        for requirement in known().for_module(module):
+            if project_of(requirement).removesuffix("-python-headless") not in held:
+                yield requirement
 
 
 def _r_package(draft: Draft, _: Project, failure: Failure) -> bool:
@@ -149,32 +149,44 @@ def _named_paths(lines: str, draft: Draft) -> list[str]:
 def _left_out_file(draft: Draft, project: Project, failure: Failure) -> bool:
     """Declare as data what the run says that it lacks, if the author has it and we left it out."""
     lines = "\n".join(line for line in failure.printed.splitlines()[-60:] if _NO_FILE.search(line))
-    left_out = failure.plan.left_out
+    if failure.lacked_download:  # a reviewer could fetch that, and not the author's copy
+        return False
     for path in _named_paths(lines, draft):
-        if path.strip("./") == "" or not (draft.root / path).exists() or path in failure.plan.recipe.code:
-            continue
-        owner = next((name for name in left_out if f"{path}/".startswith(f"{name}/")), None)
-        inside = [name for name in failure.plan.left_out_models if name.startswith(f"{path}/")]
-        if (owner and left_out[owner] not in _NEVER_DATA) or (
-            0 < levels_above(path, ".") <= MOST_PARENTS
-            and not draft.root.is_relative_to((draft.root / path).resolve())
-        ):
-            wanted = [path]
-        else:
-            wanted = [] if owner else inside
-        if any([declare_data(draft, name, "the run cannot do without it") for name in wanted]):  # noqa: C419
+        declared = [declare_data(draft, name, _NEEDED) for name in _left_out_at(path, draft, failure.plan)]
+        if any(declared):
             return True
     # Many loaders name no file at all. The code then shows which model they were given.
+    if missing_module(failure.printed) or not re.search(r"(?i)model|checkpoint|weights", lines):
+        return False
     sources = "\n".join(project.needs.texts.values())
-    spelled = [name for name in failure.plan.left_out_models if os.path.basename(name) in sources]  # noqa: PTH119
-    is_about_one = (
-        bool(lines)
-        and not missing_module(failure.printed)
-        and re.search(r"(?i)model|checkpoint|weights", lines)
-    )
-    return bool(is_about_one) and any(
-        declare_data(draft, name, "the run cannot do without it") for name in spelled
-    )
+    spelled = (name for name in failure.plan.left_out_models if posixpath.basename(name) in sources)
+    return any(declare_data(draft, name, _NEEDED) for name in spelled)
+
+
+def _left_out_at(path: str, draft: Draft, plan: Plan) -> list[str]:
+    """What the author has at a path and a run does not: that file or folder itself, or the models in it."""
+    if not path.strip("./") or not os.path.exists(draft.root / path) or path in plan.recipe.code:  # noqa: PTH110
+        return []
+    if levels := levels_above(path, "."):
+        is_around = draft.root.is_relative_to((draft.root / path).resolve())
+        return [] if is_around or levels > MOST_PARENTS or may_hold_secrets(path) else [path]
+    for name, reason in plan.left_out.items():
+        if f"{path}/".startswith(f"{name}/"):
+            return [] if reason in _NEVER_DATA or may_hold_secrets(path) else [path]
+    return [name for name in plan.left_out_models if name.startswith(f"{path}/")]
+
+
+def _ignored_data(draft: Draft, project: Project, failure: Failure) -> bool:
+    """A script that lists an empty folder fails in some other way, and names no file."""
+    if failure.lacked_download or missing_module(failure.printed) or "exit code" not in failure.message:
+        return False
+    sources = "\n".join(project.needs.texts.values())
+    for name, reason in failure.plan.left_out.items():
+        is_data = reason == "ignored by git" and (draft.root / name).is_dir() and _DATA_FOLDER.search(name)
+        is_spelled = re.search(rf"(?<![\w-]){re.escape(posixpath.basename(name))}[/'\"]", sources)
+        if is_data and is_spelled and any((draft.root / name).iterdir()):
+            return declare_data(draft, name, "the code names it, and the run failed without it")
+    return False
 
 
 def _folder_above(draft: Draft, _: Project, failure: Failure) -> bool:
@@ -192,7 +204,7 @@ def _folder_above(draft: Draft, _: Project, failure: Failure) -> bool:
 
 def _download_rule(draft: Draft, project: Project, failure: Failure) -> bool:
     """Make remakes every sealed target. One whose rule only failed for want of a network is data."""
-    if not (failure.was_refused_download or _NO_NETWORK.search(failure.printed)):
+    if not (failure.lacked_download or _NO_NETWORK.search(failure.printed)):
         return False
     for target in re.findall(r"make(?:\[\d+])?: \*\*\* \[(?:[^]]*?: )?([^]]+?)/?]", failure.printed):
         name = posixpath.normpath(posixpath.join(draft.workdir, target))
@@ -212,4 +224,5 @@ _REMEDIES: tuple[Callable[[Draft, Project, Failure], bool], ...] = (
     _program,
     _left_out_file,
     _folder_above,
+    _ignored_data,
 )
