@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from mlperf_harness.formats.errors import MachineError, OfflineError
+from mlperf_harness.host.addresses import with_password_of
 from mlperf_harness.host.variables import address_list_variable, address_variable
 
 EXTRA_INDEX = "MLPERF_PYPI_EXTRA_INDEX"
@@ -72,7 +73,7 @@ def _page(address: str, project: str, *, is_extra: bool) -> list[IndexFile]:
     return [
         IndexFile(
             file.filename,
-            file.url,
+            with_password_of(address, file.url),
             file.version,
             file.upload_time and file.upload_time.date(),
             file.size,

@@ -12,6 +12,7 @@ from mlperf_harness.containers.engine import DRIVER_LIBRARIES, Container, Engine
 from mlperf_harness.execution.build import BuiltImage
 from mlperf_harness.execution.pins import pin_machine
 from mlperf_harness.formats.base import as_word
+from mlperf_harness.formats.datasets import is_dataset_repository
 from mlperf_harness.formats.image import BYTECODE, CODE, VARIABLES, ExistingImage, Image
 from mlperf_harness.formats.lock import Lock
 from mlperf_harness.formats.recipe import HubModel, Recipe
@@ -215,4 +216,5 @@ def add_hub_references(recipe: Recipe, inputs: Path) -> None:
 
 
 def _hub_folder(hub: HubModel) -> str:
-    return f"{HUB_FOLDER}/models--{hub.repository.replace('/', '--')}"
+    kind = "" if is_dataset_repository(hub.repository) else "models--"
+    return f"{HUB_FOLDER}/{kind}{hub.repository.replace('/', '--')}"

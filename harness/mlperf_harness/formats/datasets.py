@@ -28,9 +28,16 @@ def _parsable(url: str) -> str:
 Url = Annotated[
     str, StringConstraints(pattern=r"^https?://[^\s/@]+/\S+$", max_length=2000), AfterValidator(_parsable)
 ]
-Repository = Annotated[str, StringConstraints(pattern=r"^([A-Za-z0-9][\w.-]*/)?[A-Za-z0-9][\w.-]*$")]
+Repository = Annotated[
+    str, StringConstraints(pattern=r"^(datasets/)?([A-Za-z0-9][\w.-]*/)?[A-Za-z0-9][\w.-]*$")
+]
 Commit = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{40}$")]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+
+def is_dataset_repository(repository: str) -> bool:
+    """As in the hub's own addresses, a dataset's name starts with `datasets/`, and a model's has no prefix."""
+    return repository.startswith("datasets/")
 
 
 class Approval(Model):

@@ -3,6 +3,7 @@
 import ipaddress
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 TOKEN_PARAMETER = (
@@ -60,3 +61,11 @@ def origin_of(address: str) -> tuple[str, str | None, int]:
 def lies_below(address: str, base: str) -> bool:
     folder = urlsplit(base).path.rstrip("/")
     return origin_of(address) == origin_of(base) and f"{urlsplit(address).path}/".startswith(f"{folder}/")
+
+
+def with_password_of(page: str, link: str) -> str:
+    """A link with the user name and password of the page that it is on, if both are on one server."""
+    with suppress(ValueError):  # the link is malformed, which its download will say
+        if "@" not in urlsplit(link).netloc and origin_of(link) == origin_of(page):
+            return urlsplit(link)._replace(netloc=urlsplit(page).netloc).geturl()
+    return link

@@ -16,7 +16,7 @@ from mlperf_harness import __version__
 from mlperf_harness.formats.downloads import HUB
 from mlperf_harness.host.addresses import shown_url as shown_url
 from mlperf_harness.host.console import human_bytes, say
-from mlperf_harness.host.hub import at_endpoint
+from mlperf_harness.host.hub import ACCESS, at_endpoint, authorization
 from mlperf_harness.host.network import certificates
 from mlperf_harness.host.public import NotPublicError, PublicAdapter
 from mlperf_harness.host.variables import seconds_variable
@@ -71,8 +71,10 @@ class _Session(requests.Session):
     def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
         """Send a request with our certificates, and wait for as long as a busy server asks."""
         host, waits = urlsplit(request.url or "").hostname, 0
+        if (request.url or "").startswith("https:"):
+            options["verify"] = str(certificates())
         while True:
-            response = super().send(request, **options | {"verify": str(certificates())})
+            response = super().send(request, **options)
             if (seconds := _asked_wait(response)) is None:
                 return response
             response.close()
@@ -137,12 +139,18 @@ def _with_retries(
     """An attempt that got further than any before it starts the count of failures anew."""
     failures, furthest, moved = 0, 0, at_endpoint(url)
     with session() as client:
-        if reach != "anywhere":
+        if reach == "anywhere":  # a program that could use the token could read all that its user can
+            client.headers.update(authorization(url))
+        else:
             client.adapters.clear()
             client.mount("http", PublicAdapter(moved or (url if reach == "mirror" else None)))
         while True:
             try:
                 return attempt(client, moved or url)
+            except RefusedError as error:
+                if reach == "anywhere" and url.startswith(HUB) and error.reply.status in (401, 403):
+                    error.args = (f"{error}. {ACCESS.removesuffix('.')}",)
+                raise
             except NotPublicError as error:
                 hint = " (to use your own network's copy, set HF_ENDPOINT)" if url.startswith(HUB) else ""
                 raise DownloadError(f"{error}{hint}") from error
@@ -199,7 +207,11 @@ def explain(error: Exception) -> str:
     if isinstance(error, requests.Timeout | urllib3.exceptions.TimeoutError):
         return f"it stalled for {patience():g} s (MLPERF_TIMEOUT sets how long to wait)"
     if isinstance(error, requests.exceptions.SSLError):
-        return "its TLS certificate could not be verified"
+        if "certificate has expired" in str(error):
+            return "its TLS certificate has expired"
+        return "its TLS certificate could not be verified (SSL_CERT_FILE names a further authority)"
+    if isinstance(error, requests.exceptions.ProxyError):
+        return "it cannot be reached through your proxy"
     if isinstance(error, urllib3.exceptions.ProtocolError):
         return "the transfer was truncated"
     if isinstance(error, requests.ConnectionError):

@@ -21,6 +21,7 @@ from mlperf_harness.formats.errors import CheckError, MachineError, OfflineError
 from mlperf_harness.formats.limits import MIB
 from mlperf_harness.formats.recipe import Input
 from mlperf_harness.formats.statement import FileDigest
+from mlperf_harness.host.addresses import shown_url
 from mlperf_harness.host.console import human_bytes, progress, say
 from mlperf_harness.host.folders import (
     FOLDERS,
@@ -37,6 +38,7 @@ from mlperf_harness.host.home import cache_dir
 from mlperf_harness.host.scratch import cache_lock, remove_tree, scratch, scratch_dir, sweep
 from mlperf_harness.host.store import DATA, Store
 from mlperf_harness.host.trim import trim_cache
+from mlperf_harness.host.variables import is_http_address
 
 if TYPE_CHECKING:
     from mlperf_harness.host.download import Reach
@@ -112,17 +114,26 @@ def fetch_input(item: Input, origins: Origins) -> dict[str, FileDigest]:
         with progress(f"Fetching {item.id}") as advance:
             for done, file in enumerate(missing):
                 name = file.sources[0].file_name if file.sources else file.name
-                place = (
-                    f"DIR/{file.name}" if file.requested else f"DIR/{item.id}/{'' if file.folder else name}"
-                )
-                remedy = f"Put a copy at {place}, and pass --mirror DIR or set MLPERF_MIRROR."
 
                 def on_bytes(count: int, done: int = done, name: str = name) -> None:
                     advance(done, len(missing), f"{name} {human_bytes(count)}")
 
-                digests[file.name] = obtain(DATA, file, places(item.id, file, origins), remedy, on_bytes)
+                digests[file.name] = obtain(
+                    DATA, file, places(item.id, file, origins), _how_to_supply(item, file), on_bytes
+                )
         trim_cache()
     return {name: digest for name, digest in digests.items() if digest}
+
+
+def _how_to_supply(item: Input, file: DataFile) -> str:
+    names = dict.fromkeys(source.file_name for source in file.sources) or [file.name]
+    spots = [f"DIR/{item.id}/{'' if file.folder else name}" for name in names]
+    where = f"DIR/{file.name}" if file.requested else " or ".join(spots)
+    page = f" Its page is {shown_url(item.dossier.source)}" if is_http_address(item.dossier.source) else ""
+    return (
+        f"Put a copy at {where}, and pass --mirror DIR or set MLPERF_MIRROR."
+        f" Its hash is checked, so any source will do.{page}"
+    )
 
 
 def cache_input(item: Input, origins: Origins) -> None:
@@ -167,7 +178,7 @@ def _require_room(dataset: str, size: int) -> None:
 def obtain(
     store: Store, file: DataFile, candidates: Sequence[Place], remedy: str, on_bytes: Callable[[int], None]
 ) -> FileDigest:
-    from mlperf_harness.host.download import DownloadError, TooLargeError, is_offline, shown_url
+    from mlperf_harness.host.download import DownloadError, TooLargeError, is_offline
 
     failures: list[str] = []
     mismatch, changed, offline = False, False, bool(candidates)

@@ -15,7 +15,7 @@ from mlperf_harness.host.files import read_bytes
 from mlperf_harness.host.home import cache_dir
 from mlperf_harness.host.scratch import write_file
 
-_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO")
 # A Python that was built elsewhere, as conda's and uv's are, may not know where this system keeps them.
 _SYSTEM_BUNDLES = (
     "/etc/ssl/certs/ca-certificates.crt",
@@ -58,8 +58,10 @@ def _read(path: Path) -> list[bytes]:
 
 
 def solver_variables() -> dict[str, str]:
-    """This process's variables for a solver, with our own certificates and proxy in each spelling that it reads."""
+    """This process's variables for a solver or git, with our own certificates and proxy in each spelling."""
     ours = {"SSL_CERT_FILE": str(certificates())}
+    if any(map(os.environ.get, _VARIABLES)):  # or else git's own settings may know better
+        ours["GIT_SSL_CAINFO"] = ours["SSL_CERT_FILE"]
     for scheme, value in getproxies().items():
         ours |= dict.fromkeys((f"{scheme}_proxy", f"{scheme.upper()}_PROXY"), value)
     others = {n: v for n, v in os.environ.items() if n not in _VARIABLES and not n.lower().endswith("_proxy")}

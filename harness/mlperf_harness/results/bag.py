@@ -59,8 +59,9 @@ def write_bag(
 
 
 def _manifest(digests: Mapping[str, FileDigest]) -> bytes:
-    """With two spaces, which suits both BagIt and `sha256sum -c`."""
-    return "".join(f"{digest.sha256}  {name}\n" for name, digest in digests.items()).encode()
+    """With two spaces, which suits both BagIt and `sha256sum -c`. RFC 8493 wants a `%` in a path encoded."""
+    lines = (f"{digest.sha256}  {name.replace('%', '%25')}\n" for name, digest in digests.items())
+    return "".join(lines).encode()
 
 
 def _add(archive: zipfile.ZipFile, name: str, content: Content) -> FileDigest:

@@ -131,4 +131,7 @@ def _spellings(archive: zipfile.ZipFile, members: dict[str, zipfile.ZipInfo]) ->
     with archive.open(members[MANIFEST]) as manifest:
         lines = manifest.read(limits.TEXT_BYTES).decode().split("\n")
     # A name that is equal after composition has the same parts, so it stays inside the folder too.
-    return {_composed(name): name for name in (line[66:] for line in lines)}
+    names = (
+        name for line in lines for name in (line[66:], line[66:].replace("%25", "%"))
+    )  # 0.1 encoded no %
+    return {_composed(name): name for name in names}

@@ -2,6 +2,7 @@
 
 import re
 
+from mlperf_harness.formats.datasets import is_dataset_repository
 from mlperf_harness.formats.recipe import Recipe
 
 _MODEL_FILE = re.compile(
@@ -88,7 +89,7 @@ def stored_models(recipe: Recipe) -> list[str]:
             for path, name in zip(paths, names, strict=True)
             if is_checkpoint(path) or is_checkpoint(name)
         ]
-        if item.hub or item.dossier.kind == "model":
+        if (item.hub and not is_dataset_repository(item.hub.repository)) or item.dossier.kind == "model":
             found.append(item.hub.repository if item.hub else item.id)
         elif len(models) > _MOST_NAMED:
             found.append(f"{models[0]} and others like it (dataset {item.id})")

@@ -9,6 +9,7 @@ import zipfile
 import pytest
 import yaml
 
+import mlperf_harness as api
 from mlperf_harness.execution.downloads.recording import run_recording
 from mlperf_harness.execution.execute import RunSettings
 from mlperf_harness.execution.session import Session
@@ -22,6 +23,7 @@ TRAIN = "https://data.invalid/sets/train.csv"
 FETCHES = f"""
     import hashlib, urllib.request
     rows = urllib.request.urlopen("{TRAIN}").read()
+    open("saved.csv", "wb").write(rows)
     open("sum.txt", "w").write(hashlib.md5(rows).hexdigest())
 """
 
@@ -170,6 +172,9 @@ def test_pins_travel_through_fetch_and_packages_and_a_change_is_not_the_authors_
     (tmp_path / "mirror/data.invalid/sets/train.csv").write_bytes(rows)
     sha256, results = hashlib.sha256(rows).hexdigest(), ["--output-dir", tmp_path / "results"]
     run(project, "--allow-downloads", "--mirror", tmp_path / "mirror").ok()
+
+    [withheld] = api.package(tmp_path / "results", tmp_path / "lean.zip").withheld
+    assert (withheld.file, withheld.sha256) == ("outputs/saved.csv", sha256)
 
     DATA.remove(sha256)
     mlperf("fetch", "--registry", project, "--mirror", tmp_path / "mirror").ok()

@@ -168,6 +168,12 @@ def choose_withheld(
         if (name, file) not in unnamed
     }
 
+    # A program often saves what it downloads, and nobody has said that this may be passed on.
+    kept_back = (
+        item for run in runs.values() for item in run.recipe.inputs if not item.dossier.may_redistribute
+    )
+    downloads = {pin.sha256 for item in kept_back for pin in item.downloads if pin.bytes}
+
     def reason(output: _Output) -> str:
         if output.is_absent:
             return "the package that this run came from had only its digest"
@@ -175,6 +181,8 @@ def choose_withheld(
             return "the author chose to withhold it"
         if output.sha256 in private.digests:
             return f"it is a copy of the dataset {private.digests[output.sha256]}"
+        if output.sha256 in downloads:
+            return "it is a copy of a download that is not declared redistributable"
         if output.sha256 in unwanted:
             return "it is a copy of an output that the author chose to withhold"
         if output.unnamed_after and output.sha256 not in carried:

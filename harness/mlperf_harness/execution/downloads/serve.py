@@ -207,7 +207,7 @@ class _Server(threading.Thread):
         missed = dict(self._refused)
         if failed:
             missed |= dict.fromkeys(
-                self._denied, "it needs credentials, and the program's are never passed on"
+                self._denied, "it needs credentials, so declare it as a dataset, with `path` or `huggingface`"
             )
         if not missed:
             return ""

@@ -6,20 +6,20 @@ from itertools import islice
 from pathlib import Path
 from urllib.parse import quote
 
-import requests
+from pydantic import BaseModel, ValidationError
 
-from mlperf_harness.formats.base import relative_path
-from mlperf_harness.formats.datasets import DataFile, Dataset, Source
+from mlperf_harness.formats.base import RelativePath, relative_path
+from mlperf_harness.formats.datasets import Commit, DataFile, Dataset, Source, is_dataset_repository
+from mlperf_harness.formats.downloads import HUB
 from mlperf_harness.formats.errors import InputError, MachineError
-from mlperf_harness.formats.limits import ARCHIVE_BYTES, LISTED_FILES
+from mlperf_harness.formats.limits import ARCHIVE_BYTES, JSON_BYTES, LISTED_FILES
 from mlperf_harness.formats.lock import DataLock
 from mlperf_harness.host.console import human_bytes, progress
-from mlperf_harness.host.download import DownloadError, download, explain, patience, session, shown_url
+from mlperf_harness.host.download import DownloadError, download, shown_url
 from mlperf_harness.host.folders import folder_files, pin_folder
 from mlperf_harness.host.hashing import hash_file
 from mlperf_harness.host.scratch import scratch
 from mlperf_harness.host.store import DATA
-from mlperf_harness.host.variables import address_variable
 from mlperf_harness.registry.load import Registry
 from mlperf_harness.registry.locks import data_origin, local_files, refuse_tokens
 
@@ -35,6 +35,15 @@ _OTHER_WEIGHTS = (
     "coreml/*",
 )
 _NOT_THE_MODEL = (".*", "runs/*", *_OTHER_WEIGHTS)
+
+
+class _ListedFile(BaseModel):
+    rfilename: RelativePath
+
+
+class _Listing(BaseModel):
+    sha: Commit
+    siblings: list[_ListedFile]
 
 
 def pin_dataset(registry: Registry, name: str) -> DataLock:
@@ -86,26 +95,29 @@ def _pin_download(name: str, source: Source) -> DataFile:
 
 
 def _pin_model(dataset: Dataset, origin: str) -> DataLock:
-    hub = (address_variable("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
-    try:
-        with session() as client:
-            address = (
-                f"{hub}/api/models/{dataset.huggingface}/revision/{quote(dataset.revision or '', safe='')}"
-            )
-            answer = client.get(address, timeout=patience())
-            answer.raise_for_status()
-            model = answer.json()
-    except (requests.RequestException, DownloadError) as error:
-        raise MachineError(
-            f"The model {origin} could not be looked up: {explain(error)}.",
-            "Check its name and revision. A gated model has to be given as a local `path`.",
-        ) from error
-    names = _model_files([entry["rfilename"] for entry in model["siblings"]], dataset.include)
+    """The lock names the public hub, whichever endpoint and token its files came through."""
+    repository = dataset.huggingface or ""
+    api = f"{HUB}/api/{repository if is_dataset_repository(repository) else f'models/{repository}'}"
+    with scratch() as work:
+        try:
+            address = f"{api}/revision/{quote(dataset.revision or '', safe='')}"
+            download(address, work / "listing", JSON_BYTES, lambda _: None)
+            listing = _Listing.model_validate_json((work / "listing").read_bytes())
+        except (DownloadError, ValidationError) as error:
+            reason = error if isinstance(error, DownloadError) else "the reply is not the hub's"
+            raise MachineError(
+                f"{origin} could not be looked up: {reason}.", "Check its name and revision."
+            ) from error
+    names = [entry.rfilename for entry in listing.siblings]
+    if is_dataset_repository(repository) and not dataset.include:
+        names = [name for name in names if not name.startswith(".")]
+    else:
+        names = _model_files(names, dataset.include)
     if not names:
         raise InputError(f"No file of {origin} matches `include`.")
-    base = f"{hub}/{dataset.huggingface}/resolve/{model['sha']}"
+    base = f"{HUB}/{repository}/resolve/{listing.sha}"
     files = tuple(_pin_download(name, Source(url=f"{base}/{quote(name)}")) for name in names)
-    return DataLock(origin=origin, commit=model["sha"], files=files)
+    return DataLock(origin=origin, commit=listing.sha, files=files)
 
 
 def _model_files(names: Sequence[str], include: Sequence[str]) -> list[str]:

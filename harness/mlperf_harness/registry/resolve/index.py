@@ -17,6 +17,7 @@ from mlperf_harness.formats.lock import Package
 from mlperf_harness.formats.recipe import Platform
 from mlperf_harness.host.download import shown_url
 from mlperf_harness.host.home import cache_dir
+from mlperf_harness.host.network import solver_variables
 
 
 class UnsolvableError(CheckError):
@@ -132,7 +133,9 @@ def conda_index(*, newest: bool = False) -> Iterator[CondaIndex]:
     arguments = [f"{conda_channel()}/", str(cache_dir() / "indexes/conda"), "0" if newest else "600"]
     command = [sys.executable, "-P", "-m", "mlperf_harness.registry.resolve.solver", *arguments]
     pipe = subprocess.PIPE
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, text=True) as solver:
+    with subprocess.Popen(
+        command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, text=True, env=solver_variables()
+    ) as solver:
         questions, answers = cast(IO[str], solver.stdin), cast(IO[str], solver.stdout)
         try:
             yield CondaIndex(questions, answers)

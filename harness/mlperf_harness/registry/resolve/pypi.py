@@ -1,6 +1,5 @@
 """The PyPI half of a lock: uv chooses versions, and we choose one wheel of each."""
 
-import os
 import re
 import subprocess
 import sys
@@ -24,6 +23,7 @@ from mlperf_harness.formats.recipe import Platform
 from mlperf_harness.host.download import shown_url
 from mlperf_harness.host.hashing import copy_file
 from mlperf_harness.host.home import cache_dir
+from mlperf_harness.host.network import solver_variables
 from mlperf_harness.host.scratch import scratch
 from mlperf_harness.host.store import PACKAGES
 from mlperf_harness.registry.readers.request import PYTHONS
@@ -162,7 +162,7 @@ def _compile(
         command += [
             f"--exclude-newer-package={name}={day}T23:59:59Z" for name, day in spec.released_by.items()
         ]
-        variables = {name: value for name, value in os.environ.items() if not name.startswith("UV_")}
+        variables = {name: value for name, value in solver_variables().items() if not name.startswith("UV_")}
         variables |= {"UV_DEFAULT_INDEX": pypi_index(), "UV_CACHE_DIR": str(cache_dir() / "indexes/uv")}
         if extra_indexes():
             variables["UV_INDEX"] = " ".join(extra_indexes())

@@ -23,6 +23,7 @@ from mlperf_harness.formats.lock import Lock, Package, Source, Spec
 from mlperf_harness.formats.workloads import Limits
 from mlperf_harness.host.download import DownloadError, download, shown_url
 from mlperf_harness.host.hashing import copy_file, sha256_file
+from mlperf_harness.host.network import solver_variables
 from mlperf_harness.host.scratch import scratch
 from mlperf_harness.host.store import PACKAGES
 from mlperf_harness.registry.readers.folders import folder_files
@@ -215,7 +216,11 @@ def _clone(address: str, tree: Path) -> str:
 
     def git(*arguments: str) -> str:
         finished = subprocess.run(
-            ["git", *arguments], capture_output=True, text=True, stdin=subprocess.DEVNULL
+            ["git", *arguments],
+            capture_output=True,
+            text=True,
+            stdin=subprocess.DEVNULL,
+            env=solver_variables(),
         )
         if finished.returncode:
             raise MachineError(
