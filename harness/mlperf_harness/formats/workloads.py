@@ -18,6 +18,7 @@ from mlperf_harness.formats.workspace import (
     StatedCheckout,
     TimingPatterns,
     Workdir,
+    WorkingPath,
 )
 
 ProfileName = Literal["min", "max", "pro"]
@@ -232,6 +233,8 @@ class Workload(Model):
     """The folder of the code in which a command starts."""
     parent_folders: ParentFolders = 0
     """How many folders above the code a command may use. A dataset at `../data` brings one by itself."""
+    folders: Annotated[tuple[WorkingPath, ...], Many] = ()
+    """Further folders that the working copy has, empty. They may start with `../`."""
     printed: PrintedOutput | None = None
     """Keep what the command prints as an output."""
     timings: TimingPatterns = {}

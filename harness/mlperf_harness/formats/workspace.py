@@ -65,6 +65,8 @@ class PrintedOutput(Model):
     file: RelativePath
     ignore: str | None = Field(None, max_length=1000)
     """A regular expression for the text to leave out, such as timings."""
+    weights: bool = False
+    """Whether the digests of the weights that the run logged follow the text."""
 
 
 class AddedPackages(Model):

@@ -72,6 +72,7 @@ def workload_code(registry: Registry, name: str, datasets: Sequence[str]) -> Cod
     code = select_code(
         roots, excluded | places.keys(), outputs if workload.has_working_copy else (), " ".join(words)
     )
+    code.folders.update(workload.folders)
     keep_files(code, roots[0] if roots else registry.root, workload.keep)
     stale = (output for path, output in places.items() if path.exists())
     code.left_out |= dict.fromkeys(islice(stale, 5), "declared as an output")

@@ -24,10 +24,11 @@ def workspace_fields(
             f"{registry.place('workloads', name, 'workdir')}: the sealed code has no folder {start}.",
             "`workdir` starts at the top of the workload's `code`.",
         )
+    places = [*workload.folders, *(item.at or "" for item in inputs)]
     folder = registry.path(workload.code[0]) if workload.code else registry.root
     return {
         "workdir": start,
-        "parent_folders": max([workload.parent_folders, *(parents_of(item.at or "") for item in inputs)]),
+        "parent_folders": max([workload.parent_folders, *map(parents_of, places)]),
         "checkout": checkout_of(folder if folder.is_dir() else folder.parent, code.sources.values()),
         "printed": workload.printed,
         "timings": workload.timings,

@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 from mlperf_harness.formats import limits
 from mlperf_harness.formats.errors import CheckError, InputError
+from mlperf_harness.formats.events import Weights
 from mlperf_harness.formats.recipe import Recipe
-from mlperf_harness.formats.workspace import UNTIMED
+from mlperf_harness.formats.workspace import UNTIMED, PrintedOutput
 from mlperf_harness.host.files import list_tree, read_bytes
 from mlperf_harness.host.hashing import sha256_file
+from mlperf_harness.results.run import read_events
 from mlperf_harness.trust.agreement import given_files
 from mlperf_harness.trust.names import files_named
 
@@ -50,11 +52,16 @@ def write_derived(recipe: Recipe, run: Path) -> None:
             raise CheckError(f"The timings cannot be taken out of {name}, as it cannot be read.") from error
         _add(outputs, f"{UNTIMED}/{name}", rest)
     if printed := recipe.printed:
-        logs = sorted((run / "logs").glob("*.stdout.log"))
-        text = b"".join(read_bytes(log, 2 * limits.LOG_BYTES) for log in logs).decode(
-            errors="surrogateescape"
-        )
-        _add(outputs, printed.file, _removed(_compiled(printed.ignore), text) if printed.ignore else text)
+        _add(outputs, printed.file, _printed(printed, run / "logs"))
+
+
+def _printed(printed: PrintedOutput, logs: Path) -> str:
+    parts = (read_bytes(log, 2 * limits.LOG_BYTES) for log in sorted(logs.glob("*.stdout.log")))
+    text = b"".join(parts).decode(errors="surrogateescape")
+    text = _removed(_compiled(printed.ignore), text) if printed.ignore else text
+    events = (event for log in logs.glob("*.events.jsonl") if printed.weights for event in read_events(log))
+    weights = sorted((event.step, event.digest) for event in events if isinstance(event, Weights))
+    return text + "".join(f"weights after step {step}: {digest}\n" for step, digest in weights)
 
 
 def _add(outputs: Path, name: str, text: str) -> None:

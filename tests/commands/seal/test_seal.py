@@ -3,6 +3,7 @@
 import json
 import subprocess
 import zipfile
+from pathlib import Path
 
 import pytest
 import yaml
@@ -89,8 +90,21 @@ def test_the_cause_of_a_result_that_does_not_repeat_is_given(tmp_path):
 
 def test_printed_text_is_the_output_of_a_script_that_writes_no_file(tmp_path):
     folder = project(tmp_path, "import random, time; print('draw', random.random(), 'time:', time.time())")
+    with (folder / "main.py").open("a") as script:
+        script.write("""\nprint('{"mlperf": "weights", "step": 1, "digest": "abc"}')""")
     sealed = seal(folder).ok()
+    assert Path(sealed.json["run"], "outputs/printed.txt").read_text().endswith("weights after step 1: abc\n")
     assert (sealed.json["verdict"], compared(sealed)) == ("identical", ["printed.txt"])
+
+
+@pytest.mark.slow
+def test_a_script_may_write_into_a_folder_beside_the_project(tmp_path):
+    (tmp_path / "figures").mkdir()
+    (tmp_path / "figures/curve.svg").write_text("old")
+    sealed = seal(
+        project(tmp_path / "src", "open('../figures/curve.svg', 'x').write('new')"), options=["--once"]
+    )
+    assert compared(sealed.ok()) == ["_parent/figures/curve.svg"]
 
 
 def test_once_claims_no_verdict_and_a_silent_script_is_refused(tmp_path):
@@ -119,7 +133,7 @@ def test_a_needed_model_and_outside_data_are_declared_and_an_old_result_is_not(t
         subprocess.run(["git", *words.split()], cwd=folder, check=True)
     sealed = seal(folder / "exp", options=["--with-data"]).ok()
     assert compared(sealed) == ["exp/best.pt", "exp/state.txt"]
-    assert open(sealed.json["run"] + "/outputs/exp/best.pt").read() == "321"  # noqa: PTH123, SIM115
+    assert Path(sealed.json["run"], "outputs/exp/best.pt").read_text() == "321"
     datasets = yaml.safe_load((folder / "datasets.yaml").read_text())["datasets"]
     assert sorted(entry["path"] for entry in datasets.values()) == ["../data/x.txt", "exp/teacher.pt"]
     assert (folder / "exp/state.txt").read_text() == "5000"

@@ -61,6 +61,7 @@ def inherit(draft: Draft, registries: Sequence[Registry]) -> bool:
         if (workload.workdir or ".") == draft.workdir or variable != "PYTHONPATH"
     } | draft.env
     draft.parent_folders = max(draft.parent_folders, workload.parent_folders)
+    draft.folders += workload.folders
     draft.inherited = workload.model_dump(mode="json", include=_COPIED, exclude_defaults=True)
     if workload.versions:
         lines = registry.path(workload.versions).read_text(encoding="utf-8").splitlines()

@@ -16,7 +16,7 @@ from mlperf_harness.registry.inference.draft import Draft
 from mlperf_harness.registry.inference.environment import add_extras, add_packages, add_program
 from mlperf_harness.registry.inference.known import known
 from mlperf_harness.registry.inference.makefile import recipe_of
-from mlperf_harness.registry.inference.project import Project, levels_above
+from mlperf_harness.registry.inference.project import Project, add_folder_above, levels_above
 from mlperf_harness.registry.inference.scan import module_folders
 from mlperf_harness.registry.readers.requirements import project_of
 from mlperf_harness.results.plan import Plan
@@ -181,25 +181,27 @@ def _ignored_data(draft: Draft, project: Project, failure: Failure) -> bool:
     if failure.lacked_download or missing_module(failure.printed) or "exit code" not in failure.message:
         return False
     sources = "\n".join(project.needs.texts.values())
-    for name, reason in failure.plan.left_out.items():
-        is_data = reason == "ignored by git" and (draft.root / name).is_dir() and _DATA_FOLDER.search(name)
+    ignored = [name for name, reason in failure.plan.left_out.items() if reason == "ignored by git"]
+    for name in (*ignored, *draft.folders):
+        is_data = (draft.root / name).is_dir() and _DATA_FOLDER.search(name)
         is_spelled = re.search(rf"(?<![\w-]){re.escape(posixpath.basename(name))}[/'\"]", sources)
-        if is_data and is_spelled and any((draft.root / name).iterdir()):
-            return declare_data(draft, name, "the code names it, and the run failed without it")
+        why = "the code names it, and the run failed without it"
+        if is_data and is_spelled and any((draft.root / name).iterdir()) and declare_data(draft, name, why):
+            return True
     return False
 
 
 def _folder_above(draft: Draft, _: Project, failure: Failure) -> bool:
-    lines = "\n".join(re.findall(r".*(?:Read-only file system|Permission denied).*", failure.printed))
+    lines = "\n".join(
+        re.findall(r".*(?:Read-only file system|Permission denied|No such file).*", failure.printed)
+    )
     # With no folder above the code, `..` is the image's root.
-    spelled = [f"..{path}" for path in re.findall(r"'(/(?!out\b|opt\b|inputs\b|home\b)[\w.-]+)'", lines)]
-    paths = _named_paths(lines, draft) + (spelled if not draft.parent_folders else [])
-    levels = max((levels_above(path, ".") for path in paths), default=0)
-    if not draft.parent_folders < levels <= MOST_PARENTS:
-        return False
-    draft.parent_folders = levels
-    draft.guess("The run writes above the project, so it gets an empty folder there.")
-    return True
+    in_root = re.findall(r"Read-only file system: '(/(?!out\b|opt\b|inputs\b|home\b)[\w.-]+)'", lines)
+    for path in [*_named_paths(lines, draft), *(f"..{path}" for path in in_root if not draft.parent_folders)]:
+        if add_folder_above(draft, path):
+            draft.guess(f"The run writes to {path}, so it gets empty folders above the project.")
+            return True
+    return False
 
 
 def _download_rule(draft: Draft, project: Project, failure: Failure) -> bool:

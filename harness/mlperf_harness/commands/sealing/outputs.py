@@ -58,16 +58,16 @@ def downloaded_outputs(run: Run) -> set[str]:
 
 
 def printed_output(run: Run, results: Collection[str]) -> PrintedOutput | None:
-    """Make an output of the printed text, if no file shows anything."""
+    """Make an output of the printed text and the logged weights, if no file shows anything."""
     copies = copied_outputs(run.signed, given_files(run.recipe, run.report.datasets))
     if set(results) - copies.keys() - downloaded_outputs(run):
         return None
     text = "".join(map(read_small, sorted((run.folder / "logs").glob("*.stdout.log"))))
     ignore = text_pattern(text)
-    if not re.sub(ignore, "", text, flags=re.MULTILINE).strip():
+    if not (run.report.weights or re.sub(ignore, "", text, flags=re.MULTILINE).strip()):
         return None
     name = next(name for name in (f"printed{'_' * n}.txt" for n in range(99)) if name not in run.outputs)
-    return PrintedOutput(file=name, ignore=ignore or None)
+    return PrintedOutput(file=name, ignore=ignore or None, weights=bool(run.report.weights))
 
 
 def patterns_for(names: Iterable[str], others: Iterable[str]) -> list[str]:

@@ -59,8 +59,9 @@ def _explain(draft: Draft, lost: Iterable[str]) -> None:
         draft.guess(f"{name} holds timings or memory addresses, so a rerun is compared with the rest of it.")
     if draft.printed:
         less = ", without its timings" if draft.printed.ignore else ""
+        more = ", and with the digests of its weights" if draft.printed.weights else ""
         draft.guess(
-            f"The run writes no result to a file, so what it prints is kept as {draft.printed.file}{less}."
+            f"The run writes no result to a file, so what it prints is kept as {draft.printed.file}{less}{more}."
         )
     if draft.withhold:
         draft.guess(

@@ -20,6 +20,7 @@ class Draft:
     command: tuple[str, ...]
     workdir: str = "."
     parent_folders: int = 0
+    folders: list[str] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
 
     environment: str | None = None

@@ -10,7 +10,7 @@ from pathlib import Path
 from mlperf_harness.formats.errors import InputError
 from mlperf_harness.formats.workspace import MOST_PARENTS
 from mlperf_harness.registry.code import CodeSelection, select_code
-from mlperf_harness.registry.git import git_view, repository_top
+from mlperf_harness.registry.git import repository_top
 from mlperf_harness.registry.inference.command import TypedCommand, read_command
 from mlperf_harness.registry.inference.data import bring_paths_inside
 from mlperf_harness.registry.inference.draft import Draft
@@ -77,7 +77,7 @@ def find_project(folder: Path, words: Sequence[str]) -> Project:
 
 
 def _is_reached(parent: Path, project: Project, *, is_tracked: bool) -> bool:
-    """Whether the code imports a module in a folder above it, or names a tracked file there."""
+    """Whether the code imports a module in a folder above it, or names a file of the repository there."""
     for module in (name.partition(".")[0] for name in project.needs.modules if not known().for_module(name)):
         for folder in (parent, parent / "src"):
             if (folder / f"{module}.py").is_file() or any((folder / module).glob("*.py")):
@@ -85,7 +85,7 @@ def _is_reached(parent: Path, project: Project, *, is_tracked: bool) -> bool:
     for spelled in project.needs.upward_paths:
         path = Path(os.path.normpath(project.root / project.workdir / spelled))
         is_above = parent in path.parents and not path.is_relative_to(project.root)
-        if is_tracked and is_above and path in git_view(parent).tracked:
+        if is_tracked and is_above and (parent / path.relative_to(parent).parts[0]).exists():
             return True
     return False
 
@@ -112,10 +112,22 @@ def first_draft(project: Project) -> Draft:
                 f"PYTHONPATH holds `{entry}`, so that your own {module} can be imported from anywhere."
             )
     for path in sorted(needs.upward_paths):
-        if draft.parent_folders < (levels := levels_above(path, project.workdir)) <= MOST_PARENTS:
-            draft.parent_folders = levels
-            draft.guess(f"The code names {path}, so the run gets an empty folder above the project.")
+        if add_folder_above(draft, posixpath.normpath(posixpath.join(project.workdir, path))):
+            draft.guess(f"The code names {path}, so the run gets empty folders above the project.")
     return draft
+
+
+def add_folder_above(draft: Draft, path: str) -> bool:
+    """Give the run room for a path above the code, with the folder that the author has there, empty."""
+    if not 0 < (levels := levels_above(path, ".")) <= MOST_PARENTS:
+        return False
+    before = draft.parent_folders, len(draft.folders)
+    draft.parent_folders = max(draft.parent_folders, levels)
+    folder = next((name for name in (path, posixpath.dirname(path)) if os.path.isdir(draft.root / name)), "")  # noqa: PTH112
+    is_beside = folder.strip("./") and not (draft.root / folder).resolve().is_relative_to(draft.root)
+    if is_beside and folder not in draft.folders:
+        draft.folders.append(folder)
+    return (draft.parent_folders, len(draft.folders)) != before
 
 
 def infer_environment(draft: Draft, project: Project) -> None:

@@ -92,6 +92,9 @@ def registry_files(draft: Draft, home: Path, requirements: str = _REQUIREMENTS) 
         "command": list(draft.command) if "\n" in "".join(draft.command) else shlex.join(draft.command),
         "workdir": draft.workdir != "." and draft.workdir,
         "parent_folders": draft.parent_folders,
+        "folders": [
+            name for name in draft.folders if name not in (d.get("at") for d in draft.datasets.values())
+        ],
         "env": draft.env,
         "datasets": list(draft.datasets),
         "printed": draft.printed and draft.printed.model_dump(exclude_defaults=True),
