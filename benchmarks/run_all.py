@@ -14,6 +14,7 @@ ALL = (
     "image_build",
     "environments",
     "many_files",
+    "stages",
 )
 
 print("What | Measured | Reach | Verdict", flush=True)
