@@ -76,7 +76,7 @@ def paper_run(recipe=PAPER, *, seconds=10.0, contents=None, scores=None):
         outputs = {name: sha((contents or {}).get(name, name)) for name in instance.outputs}
         record = StageRecord(
             digest=chain.digest(instance),
-            inputs=chain.inputs(instance).digest,
+            inputs=chain.inputs_digest(instance),
             outputs=outputs,
             image=values.image(layers=(digest(instance.stage),)),
         )

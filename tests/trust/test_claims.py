@@ -90,6 +90,7 @@ def test_a_recipe_cannot_drop_a_bad_seed_by_dropping_its_metric():
 
 def test_a_figure_must_be_written():
     assert on_paper(CLAIMS["curve"]).status == "fails"
+    assert on_paper(CLAIMS["curve"], {"curve.png": sha("")}).reason == "curve.png is empty"
     assert on_paper(CLAIMS["curve"], {"curve.png": sha("it")}).value == sha("it")
     assert on_paper({"output": "*.png"}, {"a.png": sha("a"), "b.png": sha("b")}).status == "holds"
 

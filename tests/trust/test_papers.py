@@ -151,7 +151,6 @@ def test_an_output_that_does_not_follow_from_its_inputs_is_named_and_not_those_a
     ("contents", "start", "origin"),
     [
         ("plot", (), "a copy of the sealed file plot.py"),
-        ("", (), "empty"),
         ("base-0.json", ["plot"], "a copy of an output that was taken on trust"),
     ],
 )

@@ -14,6 +14,7 @@ from trust.values import (
     CHECKPOINT,
     PINNED_IMAGE,
     RATE,
+    RECIPE,
     code,
     dataset,
     digest,
@@ -109,6 +110,7 @@ def test_an_earlier_instance_stands_in_only_for_the_same_untimed_work():
     assert not chain.may_reuse(first, earlier, "linux-aarch64")
     assert not chain.may_reuse(chain.instances["train/method=base,seed=1"], earlier, None)
     assert not chain.may_reuse(first, earlier.replace(checkout=Checkout(commit="a" * 40, clean=True)), None)
+    assert not chain.may_reuse(first, earlier.replace(image=earlier.image.replace(origin="package")), None)
     timed = finished_chain(PAPER.replace(metrics=METRICS | {"rate": RATE.replace(instance=FIRST)}))
     assert not timed.may_reuse(timed.instances[FIRST], earlier, None)
 
@@ -125,6 +127,11 @@ def test_an_honest_run_fits_together_and_one_without_stages_gets_no_finding():
     ]
     assert not list(contradictions(paper_run()))
     assert chain_findings(VERIFY_STAGES, run()) == list(chain_faults(run())) == []
+
+
+def test_an_instances_recipe_cannot_pass_for_a_run_and_so_smuggle_in_trained_weights():
+    smuggling = run(RECIPE.replace(given={"model.pt": sha("trained")}))
+    assert "it starts from the outputs of stages that its recipe does not have" in contradictions(smuggling)
 
 
 def swapped_weights(honest):
@@ -186,6 +193,7 @@ def test_each_stage_has_its_own_image_and_an_existing_one_is_not_built():
         ),
         (lambda: with_stage("train", foreach={"method": ("../x",), "seed": ("0",)}), "relative path"),
         (lambda: with_stage("train", foreach={"seed": ("0", "0")}), "one value twice"),
+        (lambda: with_stage("train", outputs=tuple(map(str, range(20_000)))), "`outputs`, and the limit"),
         (lambda: with_stage("train", foreach={"seed": ("-1",)}), "whole number"),
         (lambda: PAPER.replace(checkpoint=CHECKPOINT), "make that work a stage"),
         (lambda: PAPER.replace(part={"run": ["plot"]}), "lacks one that it needs"),

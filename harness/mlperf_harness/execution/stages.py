@@ -142,7 +142,7 @@ class _Gathering:
         """Hash what an instance wrote, and keep it for a later run before anything else can go wrong."""
         record = StageRecord(
             digest=self.chain.digest(task.instance),
-            inputs=self.chain.inputs(task.instance).digest,
+            inputs=self.chain.inputs_digest(task.instance),
             outputs={name: sha256_file(task.outputs / name) for name in list_tree(task.outputs).files},
             image=seen.image,
             checkout=self._plan.recipe.checkout if seen.steps[0].asked_git else None,

@@ -26,4 +26,6 @@ PATH_LENGTH = 1024
 SWEEP_RUNS = 10_000
 INSTANCES = 10_000  # of all of a workload's stages
 STAGES = 200
+DECLARED_OUTPUTS = 100_000  # of all instances
+FOREACH_LISTS = 20
 CLAIMS = 500

@@ -13,10 +13,10 @@ from typing import Annotated, Self
 from pydantic import Field, StringConstraints, model_validator
 
 from mlperf_harness.formats.base import Hex256, Identifier, Model, RelativePath, optional, relative_path
-from mlperf_harness.formats.limits import INSTANCES
+from mlperf_harness.formats.limits import DECLARED_OUTPUTS, FOREACH_LISTS, INSTANCES
 
 Axis = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,39}$")]
-AxisValue = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]
+AxisValue = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$", max_length=1000)]
 """Text, so that `0.10` reaches a command as it was spelled."""
 QualifiedName = Annotated[
     str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,79}(/\w[A-Za-z0-9._=,+~-]{0,149}){0,2}$")
@@ -49,7 +49,9 @@ def no_such(kind: str, name: str, known: Iterable[str]) -> str:
 class StageShape(Model):
     """A stage's place among the others, which workloads.yaml and a recipe state alike."""
 
-    foreach: dict[Axis, Annotated[tuple[AxisValue, ...], Field(min_length=1)]] = optional({})
+    foreach: dict[Axis, Annotated[tuple[AxisValue, ...], Field(min_length=1)]] = optional(
+        {}, max_length=FOREACH_LISTS
+    )
     """The stage has one instance for each combination of these values. `seed` is also that instance's seed."""
     needs: tuple[Identifier, ...] = optional(())
     """The stages whose outputs it finds in its working copy."""
@@ -118,9 +120,11 @@ def rounds(stages: Mapping[str, StageShape]) -> list[list[str]]:
 
 def unfold(stages: Mapping[str, StageShape]) -> dict[str, Instance]:
     """Every instance by its name, each after those that it needs. Raises ValueError if the stages make no sense."""
-    count = sum(math.prod(map(len, stage.foreach.values())) for stage in stages.values())
-    if count > INSTANCES:
+    counts = {name: math.prod(map(len, stage.foreach.values())) for name, stage in stages.items()}
+    if (count := sum(counts.values())) > INSTANCES:
         raise ValueError(f"the stages have {count:,} instances, and the limit is {INSTANCES:,}")
+    if (count := sum(counts[name] * len(stage.outputs) for name, stage in stages.items())) > DECLARED_OUTPUTS:
+        raise ValueError(f"the instances have {count:,} `outputs`, and the limit is {DECLARED_OUTPUTS:,}")
     by_stage: dict[str, list[Instance]] = {}
     for name in (name for names in rounds(stages) for name in names):
         by_stage[name] = _instances(name, stages, by_stage)

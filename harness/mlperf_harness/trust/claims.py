@@ -1,5 +1,6 @@
 """Whether a paper's claims follow from one run's measurements and outputs."""
 
+import hashlib
 import statistics
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -137,6 +138,8 @@ class _Reading:
 def _on_output(pattern: str, outputs: Mapping[str, str]) -> _Reading:
     if not (files := matching(outputs, [pattern])):
         return _Reading(None, "not written", f"{pattern} was not written")
+    if set(files.values()) == {hashlib.sha256().hexdigest()}:
+        return _Reading(None, "empty", f"{pattern} is empty")
     digest = files[pattern] if pattern in files else value_digest(files).removeprefix("sha256:")
     return _Reading(digest, f"sha256:{digest[:12]}")
 

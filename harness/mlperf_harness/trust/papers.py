@@ -12,6 +12,7 @@ from mlperf_harness.formats.claims import ClaimResult, ClaimStatus
 from mlperf_harness.formats.findings import Rule
 from mlperf_harness.formats.reproduction import ClaimComparison, Comparison, OutputComparison, Verdict
 from mlperf_harness.formats.scores import Measurement, Score
+from mlperf_harness.formats.stages import unfold
 from mlperf_harness.trust.agreement import given_files, same_value
 from mlperf_harness.trust.claims import judge_claims, measured_by, misjudged_claims
 from mlperf_harness.trust.names import files_named
@@ -181,6 +182,7 @@ def _claims(pair: PaperPair, *, is_rerun: bool) -> Iterator[ClaimComparison]:
     theirs = judge_claims(recipe, pair.earned, pair.original.outputs)
     ours = judge_claims(recipe, rerun.report.metrics, rerun.outputs) if rerun else (None,) * len(theirs)
     sources, sides, replayed = claim_sources(recipe), measured_by(recipe), set(pair.replayed)
+    instances = unfold(recipe.stages)
     obstacle = _obstacle(pair, rerun) if rerun else "there is no rerun to hold it to"
     for own, again in zip(theirs, ours, strict=True):
         unmade = sorted(sources[own.id] - replayed)
@@ -197,7 +199,7 @@ def _claims(pair: PaperPair, *, is_rerun: bool) -> Iterator[ClaimComparison]:
             status, reason = _on_rerun(
                 pair, again, [name for side in sides[own.id] for name in side], figures
             )
-        behind = with_ancestors(recipe, sources[own.id]) if status == "holds" and pair.on_trust else set()
+        behind = with_ancestors(instances, sources[own.id]) if status == "holds" and pair.on_trust else set()
         yield ClaimComparison(
             id=own.id,
             at=own.at,

@@ -3,7 +3,7 @@
 A part is a recipe of its own, with another execution digest, so that its run can never pass for a whole one.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 from mlperf_harness.formats.errors import CheckError, InputError
@@ -11,7 +11,7 @@ from mlperf_harness.formats.events import Weights
 from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.formats.report import WeightsRecord
 from mlperf_harness.formats.scores import Quality
-from mlperf_harness.formats.stages import Part
+from mlperf_harness.formats.stages import Instance, Part, unfold
 from mlperf_harness.trust.bounds import headline_metric, score
 from mlperf_harness.trust.claims import measured_by
 from mlperf_harness.trust.runs import InspectedRun, SignedRun, matching
@@ -30,10 +30,10 @@ def claim_sources(recipe: Recipe) -> dict[str, set[str]]:
     return found
 
 
-def with_ancestors(recipe: Recipe, names: Iterable[str]) -> set[str]:
+def with_ancestors(instances: Mapping[str, Instance], names: Iterable[str]) -> set[str]:
     """These instances, and all whose outputs lead up to them."""
     found, groups = set(names), set()
-    for name, instance in reversed(Chain(recipe).instances.items()):
+    for name, instance in reversed(list(instances.items())):
         for group in instance.needs if name in found else ():
             if id(group) not in groups:  # instances that need the same ones share a group
                 groups.add(id(group))
@@ -43,13 +43,15 @@ def with_ancestors(recipe: Recipe, names: Iterable[str]) -> set[str]:
 
 def chosen_instances(recipe: Recipe, claims: Collection[str], start: Collection[str]) -> list[str]:
     """The instances that these claims need, from these stages on. Either may be empty, and then limits nothing."""
-    instances, later = Chain(recipe).instances, set(start)
+    instances, later = unfold(recipe.stages), set(start)
     for instance in instances.values():
         if not later.isdisjoint(recipe.stages[instance.stage].needs):
             later.add(instance.stage)
     sources = claim_sources(recipe)
     needed = (
-        with_ancestors(recipe, (name for claim in claims for name in sources[claim])) if claims else instances
+        with_ancestors(instances, (name for claim in claims for name in sources[claim]))
+        if claims
+        else instances
     )
     chosen = [name for name, one in instances.items() if name in needed and (one.stage in later or not start)]
     for claim in claims:

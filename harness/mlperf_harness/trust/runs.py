@@ -100,6 +100,8 @@ def contradictions(run: SignedRun) -> Iterator[str]:
             yield f"the report's {name} is {getattr(report, name)!r}, and the recipe's is {getattr(recipe, name)!r}"
     if [step.name for step in report.steps] != recipe.step_names():
         yield "the report's steps are not the recipe's"
+    if recipe.given:
+        yield "it starts from the outputs of stages that its recipe does not have"
     if {m.name: m.kind for m in report.metrics} != {name: m.kind for name, m in recipe.metrics.items()}:
         yield "the report's metrics are not the recipe's"
     if recipe.locks and report.image.platform not in recipe.locks:

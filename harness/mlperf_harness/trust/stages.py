@@ -6,7 +6,6 @@ recipe, so two instances with one digest did the same work, whichever run they b
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 
 from mlperf_harness.formats.base import value_digest
@@ -23,15 +22,6 @@ _SUMMARY = "Each stage was given what the stages before it wrote, and the output
 VERIFY_STAGES, GRADE_STAGES = Rule("verify.stages", _SUMMARY), Rule("grade.stages", _SUMMARY)
 
 
-@dataclass(frozen=True)
-class StageInputs:
-    """The outputs of earlier instances that one instance finds in its working copy."""
-
-    files: Mapping[str, str]
-    """The SHA-256 of each, by its path."""
-    digest: str
-
-
 class Chain:
     """A recipe's instances. Tell it what each one wrote, in order, and it says what the next is given."""
 
@@ -40,20 +30,26 @@ class Chain:
         self.instances = unfold(recipe.stages)
         self.to_run = [self.instances[name] for name in recipe.step_names()]
         self._written: dict[str, Mapping[str, str]] = dict(recipe.part.taken) if recipe.part else {}
-        self._inputs: dict[tuple[int, ...], StageInputs] = {}
+        self._groups: dict[int, str] = {}
         self._stages: dict[str, tuple[Recipe, str]] = {}
 
     def record(self, instance: str, outputs: Mapping[str, str]) -> None:
         """What a partial rerun takes on trust stays as it is, even if the instance also ran."""
         self._written.setdefault(instance, outputs)
 
-    def inputs(self, instance: Instance) -> StageInputs:
-        # Instances that need the same ones share their groups, so a thousand of them cost as much as one.
-        if (key := tuple(map(id, instance.needs))) not in self._inputs:
-            needed = (self._written[name] for group in instance.needs for name in group)
-            files = {path: sha256 for outputs in needed for path, sha256 in outputs.items()}
-            self._inputs[key] = StageInputs(files, value_digest(files))
-        return self._inputs[key]
+    def inputs(self, instance: Instance) -> dict[str, str]:
+        """The SHA-256 of each earlier output that an instance finds in its working copy, by its path."""
+        return self._outputs_of(name for group in instance.needs for name in group)
+
+    def _outputs_of(self, instances: Iterable[str]) -> dict[str, str]:
+        return {path: sha256 for name in instances for path, sha256 in self._written[name].items()}
+
+    def inputs_digest(self, instance: Instance) -> str:
+        # Instances that need the same ones share a group, so a thousand of them cost as much as one.
+        for group in instance.needs:
+            if id(group) not in self._groups:
+                self._groups[id(group)] = value_digest(self._outputs_of(group))
+        return value_digest(sorted(self._groups[id(group)] for group in instance.needs))
 
     def _stage(self, name: str) -> tuple[Recipe, str]:
         if name not in self._stages:
@@ -70,14 +66,14 @@ class Chain:
             instance.name,
             dict(instance.values),
             _folders_above(instance.outputs),
-            self.inputs(instance).digest,
+            self.inputs_digest(instance),
         ]
         return value_digest([self._stage(instance.stage)[1], *own])
 
     def instance_recipe(self, instance: Instance) -> Recipe:
         shared, values = self._stage(instance.stage)[0], instance.values
         command = tuple(fill(word, values) for word in shared.steps[0].command)
-        given = self.inputs(instance).files
+        given = self.inputs(instance)
         return shared.model_copy(
             update={
                 "steps": (Step(name=instance.name, command=command),),
@@ -120,7 +116,7 @@ class Chain:
         if not twins:
             return []
         had = {file.sha256 for file in self._stage(instance.stage)[0].code.values()}
-        had.update(self.inputs(instance).files.values())
+        had.update(self.inputs(instance).values())
         return [name for name, sha256 in twins.items() if sha256 not in had]
 
     @cached_property
@@ -133,6 +129,7 @@ class Chain:
             instance.name not in self.timed
             and earlier.digest == self.digest(instance)
             and platform in (None, earlier.image.platform)
+            and earlier.image.origin != "package"  # a rerun may have taken a stranger's word for that layer
             and earlier.checkout in (None, self.recipe.checkout)
         )
 
@@ -207,7 +204,7 @@ def chain_faults(run: SignedRun) -> Iterator[str]:
     unclaimed = dict(files)
     for instance in chain.to_run:
         name, record = instance.name, records[instance.name]
-        if record.inputs != chain.inputs(instance).digest:
+        if record.inputs != chain.inputs_digest(instance):
             needed = ", ".join(run.recipe.stages[instance.stage].needs) or "no stage"
             yield f"{name} was given other files than {needed} wrote"
         elif record.digest != chain.digest(instance):

@@ -10,7 +10,7 @@ from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.formats.report import Report
 from mlperf_harness.formats.reproduction import Comparison
 from mlperf_harness.formats.scores import Score
-from mlperf_harness.formats.stages import no_such
+from mlperf_harness.formats.stages import no_such, unfold
 from mlperf_harness.results.contents.compare import compare_outputs
 from mlperf_harness.results.plan import Plan
 from mlperf_harness.results.run import Run
@@ -93,9 +93,9 @@ class ClaimCost(Model):
 
 
 def claim_costs(original: Run) -> tuple[ClaimCost, ...]:
-    recipe, costs = original.recipe, []
+    recipe, instances, costs = original.recipe, unfold(original.recipe.stages), []
     for name, sources in claim_sources(recipe).items():
-        needed = with_ancestors(recipe, sources) if recipe.stages else set(recipe.step_names())
+        needed = with_ancestors(instances, sources) if recipe.stages else set(recipe.step_names())
         steps = [step for step in original.report.steps if step.name in needed]
         names, seconds = tally(step.name for step in steps), sum(step.seconds for step in steps)
         costs.append(ClaimCost(id=name, at=recipe.claims[name].at, stages=names, seconds=seconds))
