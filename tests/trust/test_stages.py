@@ -111,7 +111,9 @@ def test_an_earlier_instance_stands_in_only_for_the_same_untimed_work():
     assert not chain.may_reuse(chain.instances["train/method=base,seed=1"], earlier, None)
     assert not chain.may_reuse(first, earlier.replace(checkout=Checkout(commit="a" * 40, clean=True)), None)
     assert not chain.may_reuse(first, earlier.replace(image=earlier.image.replace(origin="package")), None)
-    timed = finished_chain(PAPER.replace(metrics=METRICS | {"rate": RATE.replace(instance=FIRST)}))
+    timed = finished_chain(
+        PAPER.replace(metrics=METRICS | {"rate/method=base,seed=0": RATE.replace(instance=FIRST)})
+    )
     assert not timed.may_reuse(timed.instances[FIRST], earlier, None)
 
 
@@ -195,6 +197,7 @@ def test_each_stage_has_its_own_image_and_an_existing_one_is_not_built():
         (lambda: with_stage("train", foreach={"seed": ("0", "0")}), "one value twice"),
         (lambda: with_stage("train", outputs=tuple(map(str, range(20_000)))), "`outputs`, and the limit"),
         (lambda: with_stage("train", foreach={"seed": ("-1",)}), "whole number"),
+        (lambda: PAPER.replace(metrics=METRICS | {"rate": RATE.replace(instance=FIRST)}), "not that of"),
         (lambda: PAPER.replace(checkpoint=CHECKPOINT), "make that work a stage"),
         (lambda: PAPER.replace(part={"run": ["plot"]}), "lacks one that it needs"),
         (lambda: PAPER.replace(schema_="mlperf-edu/recipe/1"), "version 1 cannot have"),

@@ -85,8 +85,9 @@ def run(
         if output_format == "table" and isinstance(result, SweepDryRun):
             sweep.print_plan(result)
         elif output_format == "table":
-            rows = [planned.model_dump() for planned in result.planned]
-            print_table(list(rows[0]), [list(row.values()) for row in rows])
+            for entries in filter(None, (result.planned, result.stages)):
+                rows = [entry.model_dump() for entry in entries]
+                print_table(list(rows[0]), [list(row.values()) for row in rows])
         finish_dry_run(result, output_format)
     tally = f"{sum(entry.passed for entry in result.runs)} of {len(result.runs)} runs passed."
     if output_format == "json":

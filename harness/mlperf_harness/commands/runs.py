@@ -1,7 +1,7 @@
 """`run`."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
@@ -38,6 +38,7 @@ from mlperf_harness.host.console import human_bytes, say
 from mlperf_harness.registry.plans import Overrides, workload_code
 from mlperf_harness.results.pages.wording import incomparable
 from mlperf_harness.results.plan import Plan
+from mlperf_harness.trust.stages import Chain
 
 AxisValue = int | float | bool | str
 """In this order, so that one of numpy's integers is taken for a number."""
@@ -97,8 +98,17 @@ class PlannedRun(Model):
     data_mode: DataMode
 
 
+class PlannedStage(Model):
+    workload: str
+    stage: str
+    instances: int
+    reused: int
+    """At least this many. More may be, if a stage before it runs and writes the same as before."""
+
+
 class RunDryRun(DryRun):
     planned: tuple[PlannedRun, ...]
+    stages: tuple[PlannedStage, ...] = ()
 
 
 class PlannedSweepRun(PlannedRun):
@@ -172,7 +182,8 @@ def run(
     if dry_run:
         plans = with_sources(session.registry, plans)
         planned = tuple(PlannedRun(**_settings(plan.recipe)) for plan in plans)
-        return RunDryRun(planned=planned, **dict(make_forecast(plans, session.setting)))
+        stages = tuple(stage for plan in plans for stage in _planned_stages(session, plan.recipe, reuse))
+        return RunDryRun(planned=planned, stages=stages, **dict(make_forecast(plans, session.setting)))
     entries = []
     for done in run_pinning(session, plans) if allow_downloads else run_plans(session, plans, reuse=reuse):
         if done.run is None:
@@ -217,6 +228,16 @@ def _entry(done: RunOutcome) -> RunEntry:
         report=made.report if made else None,
         signer=made.sealed.signed.fingerprint if made else None,
     )
+
+
+def _planned_stages(session: Session, recipe: Recipe, reuse: bool) -> Iterator[PlannedStage]:
+    if not recipe.stages:
+        return
+    chain = Chain(recipe)
+    at_hand = session.stage_store(recipe).at_hand(chain) if reuse and session.output_dir.is_dir() else set()
+    reused = Counter(chain.instances[name].stage for name in at_hand)
+    for stage, count in Counter(instance.stage for instance in chain.to_run).items():
+        yield PlannedStage(workload=recipe.workload, stage=stage, instances=count, reused=reused[stage])
 
 
 def _settings(recipe: Recipe) -> dict[str, Any]:

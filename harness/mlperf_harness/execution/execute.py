@@ -9,7 +9,6 @@ from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from tempfile import mkdtemp
 from threading import Event
 
 from mlperf_harness.containers.engine import Engine
@@ -170,13 +169,17 @@ class LocalRunner:
     """Not called if every instance is reused."""
     setting: RunSettings
     work: Path
+    _benches: dict[str, _Bench] = field(default_factory=dict)
+
+    def _bench(self, task: Task) -> _Bench:
+        if (stage := task.instance.stage) not in self._benches:
+            folder = self.work / "stages" / stage
+            folder.mkdir(parents=True)
+            self._benches[stage] = _set_up(task.stage_plan, self.engine(), self.setting, folder)
+        return self._benches[stage]
 
     def __call__(self, waiting: deque[Task]) -> Generator[tuple[Task, Observation | CheckError], None, None]:
-        plans = {task.instance.stage: task.stage_plan for task in waiting}
-        benches = {
-            stage: _set_up(plan, self.engine(), self.setting, Path(mkdtemp(dir=self.work)))
-            for stage, plan in plans.items()
-        }
+        benches = {task.instance.stage: self._bench(task) for task in waiting}
         recipe = waiting[0].stage_plan.recipe
 
         def run(task: Task, stop: Event) -> Observation:

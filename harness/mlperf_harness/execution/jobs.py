@@ -8,7 +8,6 @@ from pathlib import Path
 
 from mlperf_harness.execution.advice import broken_rule
 from mlperf_harness.execution.execute import LocalRunner, RunSettings, execute, require_device
-from mlperf_harness.execution.reuse import StageStore
 from mlperf_harness.execution.session import (
     Job,
     RunOutcome,
@@ -24,7 +23,6 @@ from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.formats.report import Baseline, Observation
 from mlperf_harness.formats.scores import Score
 from mlperf_harness.host.console import say
-from mlperf_harness.host.fingerprint import host_platform
 from mlperf_harness.host.scratch import scratch
 from mlperf_harness.registry.evidence import verified_baseline
 from mlperf_harness.results.derived import write_derived
@@ -74,8 +72,7 @@ def _run_remotely(session: Session, scheduler: str, jobs: Sequence[Job]) -> Iter
 def _run_stages(session: Session, job: Job, setting: RunSettings) -> RunOutcome:
     """This machine keeps the account of a job's stages, wherever their instances run."""
     _require_room(session, job)
-    platform = setting.platform or (None if session.scheduler else host_platform())
-    store = StageStore(session.output_dir, session.key, job.plan.recipe, platform) if job.reuse else None
+    store = session.stage_store(job.plan.recipe) if job.reuse else None
     with scratch() as work:
         runner: Runner = LocalRunner(lambda: session.engine, setting, work)
         if session.scheduler:

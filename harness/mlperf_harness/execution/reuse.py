@@ -26,6 +26,7 @@ from mlperf_harness.host.hashing import copy_file, sha256_file
 from mlperf_harness.host.scratch import remove_tree, scratch
 from mlperf_harness.results.output_dir import publish
 from mlperf_harness.results.signed_folder import seal_folder
+from mlperf_harness.trust.runs import matching
 from mlperf_harness.trust.signatures import PrivateKey, open_envelope
 from mlperf_harness.trust.stages import Chain, undeclared_name
 
@@ -47,6 +48,14 @@ class _Finished:
         assert self.seen.steps[0].stage
         return self.seen.steps[0].stage
 
+    @property
+    def written(self) -> dict[str, str]:
+        """Each file's name among the folder's outputs, by the name under which the instance wrote it."""
+        aside = undeclared_name(self.seen.steps[0].name, "")
+        return {name: name for name in self.record.outputs} | {
+            n.removeprefix(aside): n for n in self.record.undeclared
+        }
+
 
 class StageStore:
     def __init__(self, output_dir: Path, key: PrivateKey, recipe: Recipe, platform: Platform | None) -> None:
@@ -57,16 +66,11 @@ class StageStore:
 
     def restore(self, chain: Chain, instance: Instance, outputs: Path, logs: Path) -> Observation | None:
         """Copy all that an equal instance wrote, and return its record. None if there is no intact one."""
-        for earlier in self._candidates(chain.digest(instance)):
-            if not chain.may_reuse(instance, earlier.record, self._platform):
-                continue
-            stored = {name: name for name in earlier.record.outputs}
-            stored |= {
-                n.removeprefix(undeclared_name(instance.name, "")): n for n in earlier.record.undeclared
-            }
+        for earlier in self._usable(chain, instance):
             try:
                 written = {
-                    name: _take(earlier, f"outputs/{at}", outputs / name) for name, at in stored.items()
+                    name: _take(earlier, f"outputs/{at}", outputs / name)
+                    for name, at in earlier.written.items()
                 }
                 for log in (f"{instance.name}.{kind}" for kind in LOGS):
                     _take(earlier, f"logs/{log}", logs / log, may_link=False)
@@ -78,6 +82,23 @@ class StageStore:
             record = earlier.record.replace(outputs=dict(sorted(written.items())), undeclared={}, reused=True)
             return earlier.seen.replace(steps=(earlier.seen.steps[0].replace(stage=record),))
         return None
+
+    def at_hand(self, chain: Chain) -> set[str]:
+        """The instances that a run would reuse without executing any, if their files are intact."""
+        found: set[str] = set()
+        for instance in chain.to_run:
+            is_ready = all(map(found.issuperset, instance.needs))
+            if is_ready and (earlier := next(self._usable(chain, instance), None)):
+                written = {
+                    name: earlier.signed.get(f"outputs/{at}", "") for name, at in earlier.written.items()
+                }
+                chain.record(instance.name, matching(written, instance.outputs))
+                found.add(instance.name)
+        return found
+
+    def _usable(self, chain: Chain, instance: Instance) -> Iterator[_Finished]:
+        candidates = self._candidates(chain.digest(instance))
+        return (one for one in candidates if chain.may_reuse(instance, one.record, self._platform))
 
     def _candidates(self, digest: str) -> Iterator[_Finished]:
         """Older run folders are opened only when the newer ones do not have it."""

@@ -15,13 +15,14 @@ from mlperf_harness.containers.outputs import move_outputs
 from mlperf_harness.execution.cluster.messages import NO_GPU_WORKER
 from mlperf_harness.execution.execute import RunSettings, require_device
 from mlperf_harness.execution.grader import Grader
-from mlperf_harness.execution.reuse import LOGS
+from mlperf_harness.execution.reuse import LOGS, StageStore
 from mlperf_harness.execution.stages import Task
 from mlperf_harness.formats.errors import CheckError, HarnessError, MachineError
+from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.formats.report import Observation, SweepPoint
 from mlperf_harness.formats.scores import Score
 from mlperf_harness.formats.workloads import Device
-from mlperf_harness.host.fingerprint import nvidia_gpus
+from mlperf_harness.host.fingerprint import host_platform, nvidia_gpus
 from mlperf_harness.host.keys import signing_key
 from mlperf_harness.host.scratch import scratch
 from mlperf_harness.registry.load import Registry
@@ -131,6 +132,10 @@ class Session:
     def has_gpu(self) -> bool:
         """Whether there is a GPU where the jobs will run: on this machine, or on the cluster."""
         return bool(nvidia_gpus()) if self.scheduler is None else cluster_has_gpu(self.scheduler)
+
+    def stage_store(self, recipe: Recipe) -> StageStore:
+        platform = self.setting.platform or (None if self.scheduler else host_platform())
+        return StageStore(self.output_dir, self.key, recipe, platform)
 
     def require_device(self, device: Device) -> None:
         if self.scheduler is None:

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from mlperf_harness.formats.base import Identifier, Model, RelativePath, optional
-from mlperf_harness.formats.stages import Axis, AxisValue, Instance, no_such
+from mlperf_harness.formats.stages import AS_SPELLED, Axis, AxisValue, Instance, no_such
 
 Statistic = Literal["mean", "std", "median", "min", "max"]
 ClaimStatus = Literal["holds", "fails", "unchecked"]
@@ -52,9 +52,9 @@ class Claim(Model):
     """The `foreach` values of the instances that count. The default is all of the stage's."""
     statistic: Statistic = optional("mean")
     """How their values become one number. `std` is the sample standard deviation."""
-    is_: str | None = optional(None, alias="is")
+    is_: Annotated[str, AS_SPELLED] | None = optional(None, alias="is")
     """The number as the paper prints it. The claim holds if the measured one rounds to those digits."""
-    within: str | None = optional(None)
+    within: Annotated[str, AS_SPELLED] | None = optional(None)
     """In place of rounding, how far the measured number may be from it: `1%` for one percentage point."""
     above: dict[Axis, AxisValue] | None = optional(None)
     """The values in which the instances that should score lower differ from `of`."""

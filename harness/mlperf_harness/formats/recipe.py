@@ -223,6 +223,11 @@ class Recipe(Model):
             if not instances.keys() >= covered or not all(map(covered.issuperset, needed)):
                 raise ValueError("its part names an instance that it lacks, or lacks one that it needs")
         owners = {name: metric.instance for name, metric in self.metrics.items()}
+        for name, owner in owners.items() if self.stages else ():
+            if owner and (
+                owner not in instances or instances[owner].qualified(name.partition("/")[0]) != name
+            ):
+                raise ValueError(f"the metric {name} is not that of the instance {owner[:200]}")
         for name, claim in self.claims.items():
             try:
                 sides = chosen_metrics(claim, owners, instances) if claim.metric else []

@@ -10,13 +10,15 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import product
 from typing import Annotated, Self
 
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import Field, StringConstraints, WithJsonSchema, model_validator
 
 from mlperf_harness.formats.base import Hex256, Identifier, Model, RelativePath, optional, relative_path
 from mlperf_harness.formats.limits import DECLARED_OUTPUTS, FOREACH_LISTS, INSTANCES
 
+AS_SPELLED = WithJsonSchema({"type": ["string", "number", "boolean"]}, mode="validation")
+"""Marks text that a YAML file may write without quotes, and that is read as it is spelled."""
 Axis = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,39}$")]
-AxisValue = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$", max_length=1000)]
+AxisValue = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$", max_length=1000), AS_SPELLED]
 """Text, so that `0.10` reaches a command as it was spelled."""
 QualifiedName = Annotated[
     str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,79}(/\w[A-Za-z0-9._=,+~-]{0,149}){0,2}$")

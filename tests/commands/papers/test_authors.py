@@ -1,10 +1,12 @@
 """An author runs a paper's stages, and runs them again after a change."""
 
 import base64
+import itertools
 import json
 import shutil
 import signal
 import subprocess
+import threading
 from pathlib import Path
 
 import pytest
@@ -12,6 +14,13 @@ import pytest
 from commands.papers.paper import TRAININGS, edit, executed, make_paper, run_paper
 from commands.reference.quick_suite import call
 from commands.sweep.trainer import until
+from mlperf_harness.containers.engine import ContainerOutcome
+from mlperf_harness.containers.sandbox import SandboxEngine
+from mlperf_harness.execution.build import build_plan
+from mlperf_harness.execution.execute import RunSettings, execute
+from mlperf_harness.host.scratch import scratch
+from mlperf_harness.registry.load import load_registry
+from mlperf_harness.registry.plans import plan_workload
 from support import COMMAND, ROOT, environment, processes_with, read_json, sign_afresh, small_registry
 
 
@@ -39,6 +48,11 @@ def test_a_rerun_executes_only_what_changed(paper):
     assert read_json(folder / "report.json")["machine"]["totals"]["hosts"] == 1
     assert read_json(folder / "grade.json")["passed"]
     edit(paper / "plot.py", "height='9'", "height='8'")
+    planned = run_paper(paper, "--dry-run").ok().json["stages"]
+    assert [(one["stage"], one["instances"], one["reused"]) for one in planned] == [
+        ("train", 4, 4),
+        ("plot", 1, 0),
+    ]
     assert executed(run_paper(paper).ok()) == ["plot"]
     edit(paper / "workloads.yaml", "seed: [0, 1]", "seed: [0, 1, 2]")
     stale = run_paper(paper)
@@ -67,6 +81,12 @@ def test_repetitions_timed_stages_and_no_reuse_run_afresh(paper):
     assert executed(run_paper(paper).ok()) == ["plot"]
     for options in (["--no-reuse"], ["--repeat", 1]):
         assert len(executed(run_paper(paper, *options).ok())) == 5
+
+
+def test_claims_are_not_held_against_a_run_at_another_seed(paper):
+    [run] = run_paper(paper, "--seed", 1).ok().json["runs"]
+    assert {claim["status"] for claim in run["claims"]} == {"unchecked"}
+    assert read_json(Path(run["path"], "grade.json"))["passed"]
 
 
 def test_a_missing_output_is_named_and_mending_its_name_costs_no_second_run(tmp_path):
@@ -123,6 +143,7 @@ def test_two_instances_that_write_one_file_under_a_wildcard_are_named(tmp_path):
     assert "draw/n=1 and draw/n=2 both write same.txt" in run_paper(tmp_path, "--jobs", 1).err
 
 
+@pytest.mark.slow
 def test_a_stage_can_have_its_own_environment_and_run_a_program_that_another_built(tmp_path):
     stages = {
         "build": {"command": "python main.py", "outputs": "tool"},
@@ -174,3 +195,36 @@ def test_instances_run_side_by_side_and_those_that_finished_outlast_an_interrupt
     edit(tmp_path / "workloads.yaml", '"slow1"', '"new1"')
     edit(tmp_path / "workloads.yaml", '"slow2"', '"new2"')
     assert executed(run_paper(tmp_path).ok()) == ["fit/n=new1", "fit/n=new2"]
+
+
+def test_a_large_reused_output_is_shared_and_read_only_and_a_small_one_is_copied(tmp_path):
+    script = "open('large', 'wb').truncate(17 * 2**20); open('small', 'w').write('x')"
+    small_registry(
+        tmp_path, script, command=None, stages={"fit": {"command": "python main.py", "outputs": "*l*"}}
+    )
+    first, second = (Path(run_paper(tmp_path).ok().json["runs"][0]["path"], "outputs") for _ in range(2))
+    assert [(first / name).samefile(second / name) for name in ("large", "small")] == [True, False]
+    assert (second / "large").stat().st_mode & 0o222 == 0
+
+
+def test_an_instance_that_runs_out_of_memory_beside_others_runs_again_alone(tmp_path, need_engine):
+    need_engine("sandbox")
+
+    class Crowded(SandboxEngine):
+        """The kernel kills the first of two containers that start together."""
+
+        together, started = threading.Barrier(2), itertools.count()
+
+        def run(self, container, listener):
+            if next(self.started) < 2 and self.together.wait(60) == 0:
+                return ContainerOutcome("exited", 137, 0.1, None)
+            return super().run(container, listener)
+
+    stage = {"foreach": {"n": [1, 2, 3]}, "command": "touch {n}", "outputs": "{n}"}
+    registry = load_registry(small_registry(tmp_path / "paper", "", command=None, stages={"fit": stage}))
+    plan = plan_workload(registry, "probe", "min")
+    build_plan(plan, SandboxEngine())
+    with scratch() as work:
+        seen = execute(plan, Crowded(), RunSettings(jobs=2), work)
+    assert [list(step.stage.outputs) for step in seen.steps] == [["1"], ["2"], ["3"]]
+    assert next(Crowded.started) == 4

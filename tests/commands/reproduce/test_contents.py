@@ -132,8 +132,10 @@ def listener():
         server.shutdown()
 
 
-@pytest.mark.slow
-def test_a_browser_draws_a_strangers_svg_and_runs_and_loads_nothing_for_it(tmp_path, tool, listener):
+@pytest.fixture
+def colours(tmp_path, tool):
+    """Open a file in a real browser. It says whether it drew much green, blue, their difference, and our mark."""
+
     def colours(file):
         offline = ["--disable-background-networking", "--disable-component-update", "--no-proxy-server"]
         offline += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
@@ -150,6 +152,11 @@ def test_a_browser_draws_a_strangers_svg_and_runs_and_loads_nothing_for_it(tmp_p
         return [(seen == colour).all(axis=2).sum() > 5000 for colour in (green, blue, apart, marked)]
 
     green, blue, apart, marked = (0, 128, 0), (0, 0, 255), (255, 127, 0), (214, 0, 96)
+    return colours
+
+
+@pytest.mark.slow
+def test_a_browser_draws_a_strangers_svg_and_runs_and_loads_nothing_for_it(tmp_path, colours, listener):
     host, asked = listener
     package, rerun = two_seeds(tmp_path, ACTIVE.replace("HOST", host))
     page = mlperf("compare", package, rerun, "--format", "html").ok().out
@@ -163,3 +170,24 @@ def test_a_browser_draws_a_strangers_svg_and_runs_and_loads_nothing_for_it(tmp_p
 
     colours(rerun / "outputs/b.svg")  # the file itself does all that it says
     assert {"/import", "/image", "/script", "/frame"} <= set(asked)
+
+
+@pytest.mark.slow
+def test_a_browser_draws_a_papers_figures_and_runs_and_loads_nothing_for_its_claims(
+    tmp_path, colours, listener
+):
+    host, asked = listener
+    markup = f'</td><img src="{host}/place"><script>fetch("{host}/text")</script>'
+    script = (
+        f"\n    MORE = {ACTIVE.replace('HOST', host)!r}{SEEDED}    open('table.html', 'w').write({markup!r})"
+    )
+    stages = {"draw": {"command": "python main.py", "outputs": ["b.svg", "table.html"]}}
+    claims = {"figure": {"at": markup, "output": "b.svg"}, "table": {"output": "table.html"}}
+    registry = small_registry(tmp_path / "work", script, command=None, stages=stages, claims=claims)
+    original = run_folder(cwd=registry)
+    page = Path(mlperf("reproduce", original, "--format", "json", cwd=tmp_path).ok().json["page"])
+    assert colours(page) == [True, False, False, False]
+    colours(original / "report.html")
+    assert asked == []
+    colours(original / "outputs/table.html")
+    assert {"/place", "/text"} <= set(asked)
