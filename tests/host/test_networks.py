@@ -12,11 +12,13 @@ import pytest
 
 import mlperf_harness as api
 from mlperf_harness.containers.indexes import index_files
+from mlperf_harness.formats.lock import Spec
 from mlperf_harness.host import download as downloads
 from mlperf_harness.host.download import DownloadError, download
 from mlperf_harness.host.hub import authorization
 from mlperf_harness.host.store import DATA
 from mlperf_harness.registry.resolve.index import conda_index
+from mlperf_harness.registry.resolve.pypi import Target, solve_pypi
 from mlperf_harness.results.bag import write_bag
 from mlperf_harness.results.unzip import unzip_package
 from mlperf_harness.trust.signatures import PrivateKey
@@ -75,6 +77,28 @@ def test_any_one_variable_gives_downloads_and_the_solver_a_companys_certificate(
     assert (get(f"{company.url}/a"), conda_names()) == (b"rows", ["tool"])
 
 
+def test_the_wheel_solver_takes_the_certificate_too(company, tmp_path, monkeypatch):
+    metadata, wheel = b"Metadata-Version: 2.1\nName: tool\nVersion: 1\n", "tool-1-py3-none-any.whl"
+    file = {
+        "filename": wheel,
+        "url": f"/{wheel}",
+        "hashes": {"sha256": "0" * 64},
+        "size": 1,
+        "core-metadata": True,
+    }
+    page = json.dumps({"meta": {"api-version": "1.1"}, "name": "tool", "versions": ["1"], "files": [file]})
+    company.pages["/simple/tool/"] = (
+        200,
+        {"Content-Type": "application/vnd.pypi.simple.v1+json"},
+        page.encode(),
+    )
+    company.pages[f"/{wheel}.metadata"] = metadata
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "certs/root.pem"))
+    monkeypatch.setenv("MLPERF_PYPI_INDEX", f"{company.url}/simple")
+    [package] = solve_pypi(Spec(pypi=("tool",)), {}, (), Target("3.12.4", "linux-64"))
+    assert package.file == wheel
+
+
 def test_an_unknown_authority_and_an_unreadable_file_are_named(company, get, waits, tmp_path, monkeypatch):
     with pytest.raises(DownloadError, match=r"could not be verified.*SSL_CERT_FILE"):
         get(f"{company.url}/a")
@@ -128,6 +152,7 @@ def test_an_indexs_password_goes_with_its_own_absolute_links_and_no_others(get, 
     assert sent == ["Basic " + base64.b64encode(b"me:p@ss").decode(), None]
 
 
+@pytest.mark.slow
 def test_a_gated_dataset_is_pinned_with_a_token_that_goes_nowhere_else(tmp_path):
     script = """
         import glob, os

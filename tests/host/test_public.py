@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mlperf_harness.host import public
-from mlperf_harness.host.addresses import is_public, lies_below, why_not_public
+from mlperf_harness.host.addresses import is_public, lies_below, may_hold_credential, why_not_public
 from mlperf_harness.host.download import DownloadError, download, head
 from web import serving
 
@@ -60,6 +60,20 @@ def test_an_address_is_judged_alike_inside_each_kind_of_ipv6_address(address):
 )
 def test_a_name_that_only_the_proxy_can_look_up_must_look_public(name, allowed):
     assert (why_not_public(name, []) is None) == allowed
+
+
+@pytest.mark.parametrize(
+    ("rest", "is_secret"),
+    [
+        ("me:word@h.invalid/a", True),
+        ("h.invalid/a?Expires=1&Signature=abc", True),
+        (f"h.invalid/a?key={'k' * 39}", True),
+        ("h.invalid/eyJhbGc.eyJzdWI.sig/a", True),
+        ("h.invalid/@lab/a?key=train&rev=" + "c" * 40, False),
+    ],
+)
+def test_a_signed_address_is_known_and_a_plain_one_is_not_taken_for_one(rest, is_secret):
+    assert may_hold_credential(f"https://{rest}") == is_secret
 
 
 def test_an_address_lies_below_a_mirror_by_whole_segments():

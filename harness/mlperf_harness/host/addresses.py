@@ -17,6 +17,12 @@ def holds_token(address: str) -> bool:
     return re.search(rf"{TOKEN_PARAMETER}[^&#]", address) is not None
 
 
+def may_hold_credential(address: str) -> bool:
+    """Stricter than `holds_token`, for an address that no author wrote down and could vouch for."""
+    long_value = r"[?&;](?i:key|jwt|hmac|code|[\w-]*credential|session[_-]?id)=[^&#]{20}"
+    return holds_token(address) or bool(re.search(rf"^[^/]*//[^/]*@|{long_value}|eyJ[\w-]+\.eyJ", address))
+
+
 def shown_url(address: str) -> str:
     """The address as a message may show it: without its user name, password and tokens."""
     return re.sub(rf"({TOKEN_PARAMETER})[^&#\s]+", r"\1...", re.sub(r"(?<=//)[^/]*@", "", address))

@@ -3,20 +3,19 @@
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-import yaml
-
 from mlperf_harness.formats.datasets import Dataset, Dossier
 from mlperf_harness.formats.downloads import Download, DownloadedDataset, DownloadsFile, download_files
 from mlperf_harness.formats.errors import InputError
 from mlperf_harness.formats.workloads import Workload
-from mlperf_harness.host.addresses import holds_token, shown_url
+from mlperf_harness.host.addresses import may_hold_credential
 from mlperf_harness.host.scratch import write_file
 from mlperf_harness.host.yamlfile import Location, read_yaml
+from mlperf_harness.host.yamltext import as_yaml
 
 _HEADING = """\
-# What {workload} downloads as it runs. It is served these replies, and nothing else.
-# Delete an entry to forbid it, or to pin it afresh with --allow-downloads.
-# For `mlperf package --with-data` to carry the files, add `redistributable: true` and a `license`.
+What {workload} downloads as it runs. It is served these replies, and nothing else.
+Delete an entry to forbid it, or to pin it afresh with --allow-downloads.
+For `mlperf package --with-data` to carry the files, add `redistributable: true` and a `license`.
 """
 
 
@@ -36,9 +35,9 @@ def read_downloads(path: Path) -> DownloadsFile:
         return DownloadsFile()
     pinned = document.validate(DownloadsFile)
     for index, download in enumerate(pinned.downloads):
-        if holds_token(download.url):
+        if may_hold_credential(download.url):
             raise InputError(
-                f"{path}:{document.line(('downloads', index))}: {shown_url(download.url)} holds a token.",
+                f"{path}:{document.line(('downloads', index))}: this address holds a token.",
                 "It would be signed into every run. Declare the file as a dataset with a `path` instead.",
             )
     return pinned
@@ -64,8 +63,7 @@ def add_downloads(
             download.model_dump(mode="json") for _, download in sorted(merged.items(), key=_by_address)
         ]
     }
-    text = yaml.safe_dump(document, sort_keys=False, width=2**20)
-    write_file(path, _HEADING.format(workload=workload) + text)
+    write_file(path, as_yaml(_HEADING.format(workload=workload), document))
 
 
 def _headers(download: Download) -> object:

@@ -70,6 +70,7 @@ def test_the_project_runs_to_the_same_recipe_and_can_be_edited(tmp_path, tool):
     assert (copy / "main.py").read_text() == "print('mine')"
 
 
+@pytest.mark.slow
 def test_stages_and_claims_come_back(tmp_path):
     metric = {"scorer": "json", "file": "runs/{size}-{seed}/m1.json", "key": "acc"}
     stages = {

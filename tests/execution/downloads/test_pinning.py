@@ -148,15 +148,17 @@ def test_a_program_that_goes_on_without_a_network_passes_and_nothing_of_its_own_
 
 def test_a_yes_pins_and_a_program_that_would_not_wait_runs_again(rows, tmp_path):
     script = f"""
-        import urllib.request
+        import contextlib, urllib.request
+        with contextlib.suppress(OSError):  # so that a busy machine's time to start the proxy does not count
+            urllib.request.urlopen("{TRAIN}", b"")
         try:
-            urllib.request.urlopen("{TRAIN}", timeout=0.7)
+            urllib.request.urlopen("{TRAIN}", timeout=4)
             print("real data")
         except TimeoutError:
             print("made-up data")
     """
     registry, asked = load_registry(small_registry(tmp_path / "project", script)), []
-    with serving({"/data.invalid/sets/train.csv": lambda _: time.sleep(1) or rows}) as mirror:
+    with serving({"/data.invalid/sets/train.csv": lambda _: time.sleep(5) or rows}) as mirror:
         session = Session(
             registry, tmp_path / "results", RunSettings(os.environ["MLPERF_ENGINE"], (mirror.url,))
         )
@@ -166,6 +168,7 @@ def test_a_yes_pins_and_a_program_that_would_not_wait_runs_again(rows, tmp_path)
     assert (done.outcome.run.folder / "logs/run.stdout.log").read_text() == "real data\n"
 
 
+@pytest.mark.slow
 def test_pins_travel_through_fetch_and_packages_and_a_change_is_not_the_authors_fault(rows, tmp_path):
     project = small_registry(tmp_path / "project", FETCHES, deterministic=["sum.txt"])
     (tmp_path / "mirror/data.invalid/sets").mkdir(parents=True)
@@ -198,6 +201,7 @@ def test_pins_travel_through_fetch_and_packages_and_a_change_is_not_the_authors_
     mlperf("reproduce", tmp_path / "all.zip", *results, "--require", "identical").ok()
 
 
+@pytest.mark.slow
 def test_stages_are_signed_with_their_pins(rows, tmp_path):
     stages = {"fetch": {"command": "python main.py", "outputs": ["sum.txt"], "datasets": []}}
     project = small_registry(tmp_path / "project", FETCHES, command=None, stages=stages)

@@ -5,8 +5,6 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import yaml
-
 from mlperf_harness.formats.lock import Lock
 from mlperf_harness.formats.recipe import Platform, Recipe
 from mlperf_harness.formats.stages import fill, unfold
@@ -131,23 +129,3 @@ def environment_entry(locks: Mapping[Platform, Lock]) -> Entry:
 
 def _build(file: str) -> str:
     return file.removesuffix(".conda").removesuffix(".tar.bz2").rpartition("-")[2]
-
-
-class _Dumper(yaml.SafeDumper):
-    def represent_text(self, text: str) -> yaml.ScalarNode:
-        """Text such as `1e-3` is a number in YAML 1.2, which PyYAML does not know."""
-        return self.represent_scalar(
-            "tag:yaml.org,2002:str", text, '"' if re.match(r"[-+.]?\d", text) else None
-        )
-
-    def ignore_aliases(self, data: object) -> bool:
-        return True
-
-
-_Dumper.add_representer(str, _Dumper.represent_text)
-
-
-def as_yaml(comment: str, document: Entry) -> str:
-    return f"# {comment}\n" + yaml.dump(
-        document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**20
-    )

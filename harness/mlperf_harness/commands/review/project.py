@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from mlperf_harness.commands.review.declarations import Entry, as_yaml, environment_entry, workload_entry
+from mlperf_harness.commands.review.declarations import Entry, environment_entry, workload_entry
 from mlperf_harness.formats.errors import CheckError, InputError
 from mlperf_harness.formats.lock import DataLock, Lock
 from mlperf_harness.formats.recipe import Input, Platform, Recipe
@@ -14,6 +14,7 @@ from mlperf_harness.host.files import read_model
 from mlperf_harness.host.folders import cached_folder, folder_files
 from mlperf_harness.host.hashing import copy_file
 from mlperf_harness.host.store import DATA
+from mlperf_harness.host.yamltext import as_yaml
 from mlperf_harness.registry.downloads import add_downloads
 from mlperf_harness.registry.load import load_registry
 from mlperf_harness.registry.locks import REGISTRY_FILES, environment_of
@@ -60,10 +61,10 @@ class Project:
         comment = (
             "Unpacked from a package. `environment` is what the package pinned, whatever files the code has."
         )
-        (self._root / "workloads.yaml").write_text(as_yaml(comment, {"workloads": self._workloads}))
+        (self._root / "workloads.yaml").write_text(as_yaml(comment, {"workloads": self._workloads}), "utf-8")
         if self._datasets:
             text = as_yaml("The data that the package pinned.", {"datasets": self._datasets})
-            (self._root / "datasets.yaml").write_text(text)
+            (self._root / "datasets.yaml").write_text(text, "utf-8")
 
     def _place(self, name: str) -> Path:
         """The path of a file or folder that a stranger named."""

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal, get_args
 from mlperf_harness.containers.indexes import conda_channel, extra_indexes, pypi_index
 from mlperf_harness.formats import limits
 from mlperf_harness.formats.downloads import HUB, TEXT_BYTES, Download, HeaderName, mirror_name
-from mlperf_harness.host.addresses import holds_token, lies_below
+from mlperf_harness.host.addresses import lies_below, may_hold_credential
 from mlperf_harness.host.console import human_bytes, say
 from mlperf_harness.host.fetch import in_mirrors
 from mlperf_harness.host.hashing import copy_file, hash_file
@@ -47,26 +47,22 @@ class Recorder:
     """By request."""
     was_late: bool = False
     """Whether a program gave up on a reply while the host was fetching, which it would not do in a rerun."""
-    _failures: dict[str, str] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)
+    """Why each request that could not be pinned failed."""
 
     def pin(self, method: Method, url: str, head: Download | None) -> Download:
-        """Fetch an address into the cache. A request that failed once always fails, as it will in a rerun.
-
-        `head` is what HEAD gave for it. Some servers name a file's commit only there.
-        """
-        request = f"{method} {url}"
-        if request not in self._failures:
-            try:
-                self._require_storable(url)
-                pin = self._fetch(method, url)
-                if head and (head.status, head.size) == (pin.status, pin.size):
-                    versions = {name: head.headers[name] for name in _VERSIONS if name in head.headers}
-                    pin = pin.replace(headers=dict(sorted((versions | pin.headers).items())))
-                self.pins[request] = pin
-                return pin
-            except NotPinnableError as error:
-                self._failures[request] = str(error)
-        raise NotPinnableError(self._failures[request])
+        """Fetch an address into the cache. `head` is what HEAD gave for it: some servers name a commit only there."""
+        try:
+            self._require_storable(url)
+            pin = self._fetch(method, url)
+        except NotPinnableError as error:
+            self.failures[f"{method} {url}"] = str(error)
+            raise
+        if head and (head.status, head.size) == (pin.status, pin.size):
+            versions = {name: head.headers[name] for name in _VERSIONS if name in head.headers}
+            pin = pin.replace(headers=dict(sorted((versions | pin.headers).items())))
+        self.pins[pin.request] = pin
+        return pin
 
     def _require_storable(self, url: str) -> None:
         if len(self.pins) >= limits.DOWNLOADS:
@@ -124,6 +120,8 @@ class Recorder:
         digest, text = hash_file(body), self._as_text(url, body, headers)
         DATA.add(body, digest)
         say(f"Pinned {url} ({human_bytes(digest.bytes)})")
+        if headers.get("content-type", "").startswith("text/html"):
+            say("That is a web page. If it changes, as most do, a reviewer will need your copy of it.")
         if text is not None:
             return Download(url=url, text=text, headers=headers)
         return Download(url=url, sha256=digest.sha256, bytes=digest.bytes, headers=headers)
@@ -141,7 +139,7 @@ class Recorder:
         own = [*self.mirrors, address_variable("HF_ENDPOINT") or ""]
         hosts = [base.split("/")[2].rpartition("@")[2] for base in own if re.match("https?://", base)]
         plain = text.replace("\\u0026", "&")
-        return holds_token(plain) or any(host in plain for host in hosts if f"https://{host}" != HUB)
+        return may_hold_credential(plain) or any(host in plain for host in hosts if f"https://{host}" != HUB)
 
 
 def _reporter(url: str) -> Callable[[int], None]:
@@ -174,6 +172,6 @@ def _kept_headers(reply: "Reply", reach: "Reach") -> dict[HeaderName, str]:
         found["x-repo-commit"] = hop.get("x-repo-commit", found["x-repo-commit"])
         found["etag"] = hop.get("x-linked-etag", found["etag"])
     # A list's next page is the only link that a program needs.
-    if reach != "public" or 'rel="next"' not in found["link"] or holds_token(found["link"]):
+    if reach != "public" or 'rel="next"' not in found["link"] or may_hold_credential(found["link"]):
         del found["link"]
     return {name: value for name, value in found.items() if re.fullmatch(r"[ -~]{1,2000}", value)}

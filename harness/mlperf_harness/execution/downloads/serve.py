@@ -13,17 +13,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 
 from mlperf_harness.containers.engine import TRACE, Container
 from mlperf_harness.containers.outputs import link_or_copy
 from mlperf_harness.execution.downloads.authority import Authority, authority
-from mlperf_harness.execution.downloads.recorder import NotPinnableError, Recorder
+from mlperf_harness.execution.downloads.recorder import Method, NotPinnableError, Recorder
 from mlperf_harness.formats import limits
 from mlperf_harness.formats.downloads import Download, canonical_address
 from mlperf_harness.formats.errors import CheckError
 from mlperf_harness.formats.recipe import Recipe
-from mlperf_harness.host.addresses import holds_token, shown_url
+from mlperf_harness.host.addresses import may_hold_credential, shown_url
 from mlperf_harness.host.console import say
 from mlperf_harness.host.home import bundled_dir
 from mlperf_harness.host.store import DATA
@@ -45,7 +46,7 @@ _HUB_VARIABLES = {
     # While a file is being pinned, its reply starts only when the host has all of it.
     **dict.fromkeys(("HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"), "86400"),
 }
-_BUSY_SECONDS, _IDLE_SECONDS = 0.002, 0.1
+_BUSY_SECONDS, _IDLE_SECONDS = 0.002, 0.05
 _MOST_NAMED = 5
 _NOT_PINNED = "it is not pinned"
 REMEDIES = (
@@ -94,7 +95,7 @@ class _Server(threading.Thread):
         self._recipe, self._recorder = recipe, recorder
         self._answers, self._notes = folder / _FOLDER, folder / TRACE
         self._authority: Authority = authority()
-        self._answered, self._has_fetched = 0, False
+        self._answered = 0
         self._refused: dict[str, str] = {}
         self._denied: dict[str, None] = {}
         self._failure: Exception | None = None
@@ -102,7 +103,8 @@ class _Server(threading.Thread):
         self._answers.mkdir()
         (self._answers / "authority.pem").write_bytes(self._authority.certificate)
         self._certificates: dict[str, str] = {}
-        self._waited_for: list[int] = []
+        self._delayed: set[int] = set()
+        """The requests that had to wait for the network, as they will not in a rerun."""
 
     @cached_property
     def _pins(self) -> dict[str, Download]:
@@ -146,8 +148,8 @@ class _Server(threading.Thread):
         self.join()
         if self._failure:
             raise self._failure
-        if self._recorder and self._has_fetched:
-            served = (os.path.lexists(self._notes / f"served-{number}") for number in self._waited_for)
+        if self._recorder:
+            served = (os.path.lexists(self._notes / f"served-{number}") for number in self._delayed)
             self._recorder.was_late |= not all(served)
 
     def _answer(self, method: str, target: str) -> object:
@@ -156,13 +158,12 @@ class _Server(threading.Thread):
                 "the program did not accept the certificate in $SSL_CERT_FILE"
             )
             return None
-        self._waited_for.append(self._answered)
         if method == "CONNECT":
             return self._certificate(target)
         try:
             pin = self._pin(method, target)
         except NotPinnableError as error:
-            self._refused[shown_url(_tidy(target))[:300]] = str(error)
+            self._refused[_shown(target)] = str(error)
             return None
         if pin.status in (401, 403):
             self._denied[pin.url] = None
@@ -182,7 +183,7 @@ class _Server(threading.Thread):
     def _pin(self, method: str, target: str) -> Download:
         if method not in ("GET", "HEAD"):
             raise NotPinnableError(f"only GET and HEAD can be pinned, and it used {method[:10]}")
-        if holds_token(target) or re.match(r"[^/]*//[^/]*@", target):
+        if may_hold_credential(target):
             raise NotPinnableError(
                 "its address holds a credential, so declare the file as a dataset with a `path`"
             )
@@ -195,12 +196,22 @@ class _Server(threading.Thread):
             if pin := self._pins.get(request) or recorded.get(request):
                 return pin
         if self._recorder and self._recorder.is_allowed:
-            self._has_fetched = True
             head = self._pins.get(f"HEAD {url}") or recorded.get(f"HEAD {url}")
-            return self._recorder.pin("GET" if method == "GET" else "HEAD", url, head)
+            return self._record(self._recorder, "GET" if method == "GET" else "HEAD", url, head)
         if self._recorder:
             self._recorder.wanted[url] = None
         raise NotPinnableError(_NOT_PINNED)
+
+    def _record(self, recorder: Recorder, method: Method, url: str, head: Download | None) -> Download:
+        if reason := recorder.failures.get(f"{method} {url}"):  # it fails each time, as it will in a rerun
+            raise NotPinnableError(reason)
+        try:
+            pin = recorder.pin(method, url, head)
+            self._delayed.add(self._answered)
+            return pin
+        finally:
+            behind = range(self._answered + 1, limits.REQUESTS)
+            self._delayed.update(takewhile(lambda n: os.path.lexists(self._notes / f"request-{n}"), behind))
 
     def account(self, *, failed: bool) -> str:
         """Name what the step asked for and did not get."""
@@ -220,5 +231,8 @@ class _Server(threading.Thread):
         return "\n".join([opening, *lines, *([REMEDIES] if _NOT_PINNED in missed.values() else [])])
 
 
-def _tidy(target: str) -> str:
-    return re.sub(r"^(https://[^/]+):443/", r"\1/", target)
+def _shown(target: str) -> str:
+    address = re.sub(r"^(https://[^/]+):443/", r"\1/", target)
+    return shown_url(re.sub(r"(\?|eyJ).*", r"\1...", address) if may_hold_credential(address) else address)[
+        :300
+    ]
