@@ -20,11 +20,11 @@ _CPU_TRAITS: Mapping[str, Callable[[Cpu], Hashable]] = {
 }
 # What still follows the CPU under portable numerics: the packages, the trait that they go by, and how.
 _UNPINNED = (
-    ("jaxlib", "vendor", "uses approximate instructions whose last bits each vendor chooses"),
+    ("jaxlib", "vendor", "may compile its code for the CPU at hand"),
     (
         "(py)?torch|tensorflow([-_](cpu|base))?|onednn",
         "L2 cache size",
-        "splits some convolutions by that size in oneDNN",
+        "splits some products or convolutions by that size",
     ),
     ("numba|onnxruntime|(lib|py-)?opencv.*|(lib)?faiss.*", "instruction sets", "chooses its kernels by them"),
     (r"(gcc|gxx|gfortran)_impl_linux-64|clang", "instruction sets", "may compile code for them"),

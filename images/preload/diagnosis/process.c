@@ -26,16 +26,23 @@ const struct conditions *conditions(void) {
 /* Not `fork`, which the main library counts in order to give each process its own entropy. */
 static pid_t copy_process(void) { return KERNEL(clone, SIGCHLD, 0, 0, 0, 0); }
 
-/* Uses up some ids, and goes on in a child, whose ending the first process passes on. */
-static void skip_pids(int64_t count) {
-    pid_t child;
-    while (count--) {
-        if (!(child = copy_process())) KERNEL(exit_group, 0);
-        if (child > 0) KERNEL(wait4, child, NULL, 0, NULL);
-    }
-    if ((child = copy_process()) <= 0) return;
+static pid_t use_pid(void) {
+    pid_t child = copy_process();
+    if (!child) KERNEL(exit_group, 0);
+    if (child > 0) KERNEL(wait4, child, NULL, 0, NULL);
+    return child;
+}
+
+/* Tells the host something, in the step's log. */
+static void tell(const char *line) { KERNEL(write, STDERR_FILENO, line, strlen(line)); }
+
+/* The step goes on in a child, whose ending this process passes on. */
+static void go_on_in_child(void) {
+    pid_t child = copy_process();
+    if (child <= 0) return;
     int status = 0;
     while (KERNEL(wait4, -1, &status, 0, NULL) != child && errno != ECHILD) continue;
+    if (use_pid() <= child + 2) tell("\nmlperf: at most one more thread or process was started\n");
     KERNEL(exit_group, WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
 }
 
@@ -43,7 +50,7 @@ __attribute__((constructor)) static void start_step(void) {
     const struct conditions *set = conditions();
     if (!getenv(FIRST_PROCESS)) return;
     unsetenv(FIRST_PROCESS);
-    if (set->fixed_addresses) personality(ADDR_NO_RANDOMIZE);
+    if (set->fixed_addresses && personality(ADDR_NO_RANDOMIZE) >= 0) tell("mlperf: memory addresses are fixed\n");
     if (set->in_turn) {
         cpu_set_t core;
         unsigned here = 0;
@@ -52,10 +59,12 @@ __attribute__((constructor)) static void start_step(void) {
         CPU_SET(here, &core);
         KERNEL(sched_setaffinity, 0, sizeof core, &core);
     }
-    if (set->pids) skip_pids(set->pids);
+    for (int64_t i = 0; i < set->pids; i++) use_pid();
+    if (set->pids || set->in_turn) go_on_in_child();
 }
 
-/* Docker refuses that personality. Python takes its objects' memory from mmap, so this fixes them there too. */
+/* The seccomp filters of Docker and the sandbox refuse that personality. Python takes its objects' memory from
+ * mmap, so this still keeps most of them in place. */
 static void *placed(void *wanted, size_t length, int flags) {
     static uintptr_t next = (uintptr_t)1 << 37;
     if (wanted || !(flags & MAP_ANONYMOUS) || !conditions()->fixed_addresses) return wanted;

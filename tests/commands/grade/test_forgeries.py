@@ -208,7 +208,7 @@ class TestTheRealResNet:
         )  # the run left its labels cached
         (labels,) = grader.held_out_labels(open_run(run).plan()).values()
         shutil.copy(labels / "labels.npy", run / "outputs/predictions.npy")
-        grade(forge(run, score(1.0)), registry=TEST_REGISTRY).ok()
+        assert grade(forge(run, score(1.0)), registry=TEST_REGISTRY).failures == {"grade.plausible"}
         assert grade(run, "--recompute", registry=TEST_REGISTRY).failures == {"grade.recompute"}
 
 

@@ -131,8 +131,8 @@ def test_each_cause_is_named_in_each_engine(reproduce, tmp_path, kind, engine):
     folder = run(tmp_path, script, "--engine", engine, deterministic="result.txt")
     (folder / "outputs/result.txt").write_text("as it came out on another day")
     answer = reproduce(forge(folder), "--diagnose", "--engine", engine)
-    # Docker lets no process turn off address randomisation, so there the two may look alike.
-    named = [kind, *(["race-or-addresses"] if engine == "docker" and kind != "clock" else [])]
+    # Where address randomisation cannot be turned off, a race that goes on even on one core looks like it.
+    named = [kind, *(["race-or-addresses"] if kind == "race" else [])]
     assert (answer.code, answer.causes) in [(0, {name: ["result.txt"]}) for name in named]
 
 

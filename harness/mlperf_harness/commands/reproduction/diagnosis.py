@@ -4,7 +4,13 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 
-from mlperf_harness.commands.reproduction.trials import Conditions, Trials, differing
+from mlperf_harness.commands.reproduction.trials import (
+    Conditions,
+    Trials,
+    differing,
+    had_fixed_addresses,
+    had_one_thread,
+)
 from mlperf_harness.containers.engine import open_engine
 from mlperf_harness.execution.session import Session
 from mlperf_harness.formats.diagnosis import Cause, CauseKind, Diagnosis
@@ -19,9 +25,10 @@ from mlperf_harness.trust.repeats import LOGGED_WEIGHTS
 _USUAL_RUNS = 6
 _HELD = Conditions(clock_start=1_600_000_000, clock_tick=1_000_000, fixed_addresses=True)
 # Each differs from _HELD in one thing. The two clocks share no digit of their dates, times or durations.
+# Addresses come first: where they cannot be held still, any other change might seem to have their effect.
 _CHANGES: Mapping[CauseKind, tuple[Conditions, str]] = {
-    "clock": (replace(_HELD, clock_start=1_555_555_555, clock_tick=1_700_003), "another clock"),
     "addresses": (replace(_HELD, other_allocator=True), "other memory addresses"),
+    "clock": (replace(_HELD, clock_start=1_555_555_555, clock_tick=1_700_003), "another clock"),
     "race": (replace(_HELD, jitter=True), "random delays to threads and processes"),
     "pids": (replace(_HELD, pids=37), "other process ids"),
     "machine": (replace(_HELD, other_machine=True), "another description of the machine"),
@@ -52,15 +59,15 @@ _WORDING: Mapping[CauseKind, tuple[str, str]] = {
         "Rerun it with the original's --engine, and write no user id or mount.",
     ),
     "race-or-addresses": (
-        "A race between threads or processes, or memory addresses, most likely change {}.",
-        "Diagnose it with --engine sandbox, which can hold addresses still, and so tells the two apart.",
+        "A race between threads or processes, or memory addresses, change {}.",
+        "Sort each set of objects by a key of their own, and collect workers' results in a fixed order.",
     ),
     "entropy": (
-        "An unseeded generator most likely changes {}, since this recipe does not pin entropy.",
+        "An unseeded generator changes {}, since this recipe does not pin entropy.",
         "Seed each generator from MLPERF_SEED, or make the result again with portable numerics.",
     ),
     "gpu": (
-        "The GPU most likely changes {}.",
+        "The GPU changes {}.",
         "Ask the framework for deterministic algorithms, or rely on the metrics' tolerances.",
     ),
     "unknown": (
@@ -133,40 +140,44 @@ def _search(trials: Trials, left: frozenset[str], engine: str | None) -> Iterato
     for kind, (conditions, what) in changes.items():
         if left and (changed := moved(conditions, f"with {what}")):
             # A race could have changed them just then, and the two runs before agreed by chance.
-            chance = frozenset() if kind == "race" else changed & moved(_HELD, "with that change undone")
+            chance = changed & moved(_HELD, "with that change undone")
             restless, left = restless | chance, left - changed
             if changed - chance:
                 yield _cause(kind, changed - chance)
     if restless:
-        yield from _restless_causes(trials, restless, held)
+        yield from _restless_causes(trials, restless)
 
 
-def _restless_causes(trials: Trials, names: frozenset[str], held: Run) -> Iterator[Cause]:
-    """These vary even with the clock and the addresses held still."""
-    calm = replace(_HELD, in_turn=True)
-    first, second = (
-        trials.run(calm, "with threads and processes taking turns on one core") for _ in range(2)
-    )
-    still = names & trials.differing(first, second)
-    if names - still:
-        yield _cause("race", names - still)
-    if still and (kind := _not_held(held)):
-        yield _cause(kind, still)
-    elif still:
-        explanation = (
-            f"A race between threads or processes most likely changes {listed(sorted(still))}, since holding the"
-            " clock, the entropy and the memory addresses still did not help."
+def _restless_causes(trials: Trials, names: frozenset[str]) -> Iterator[Cause]:
+    """These vary even with all held still that can be."""
+    calm, purpose = replace(_HELD, in_turn=True), "with threads and processes taking turns on one core"
+    first = trials.run(calm, purpose)
+    still = names
+    if not had_one_thread(first):
+        still = frozenset[str]().union(
+            *(trials.differing(first, trials.run(calm, purpose)) for _ in range(2))
         )
-        yield _cause("race", still).replace(explanation=explanation)
+        if names - still:
+            yield _cause("race", names - still)
+    if still := names & still:
+        cause = _cause(_likeliest(first), still)
+        doubt = (
+            ""
+            if cause.kind == "unknown"
+            else " That is the likeliest cause, since it could not be held still."
+        )
+        yield cause.replace(explanation=cause.explanation + doubt)
 
 
-def _not_held(run: Run) -> CauseKind | None:
-    """What a diagnostic run could not hold still, besides the order of its threads."""
-    if run.recipe.device == "cuda":
+def _likeliest(calm: Run) -> CauseKind:
+    """What a diagnostic run could not hold still."""
+    if calm.recipe.device == "cuda":
         return "gpu"
-    if run.recipe.version == 1 or run.recipe.numerics == "native":
+    if calm.recipe.version == 1 or calm.recipe.numerics == "native":
         return "entropy"
-    return None if run.report.engine.name == "sandbox" else "race-or-addresses"
+    if had_one_thread(calm):
+        return "unknown" if had_fixed_addresses(calm) else "addresses"
+    return "race" if had_fixed_addresses(calm) else "race-or-addresses"
 
 
 def _cause(kind: CauseKind, names: Iterable[str]) -> Cause:

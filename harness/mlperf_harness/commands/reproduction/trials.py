@@ -136,6 +136,22 @@ class Trials:
         return seen
 
 
+def _was_told(run: Run, line: str) -> bool:
+    logs = list(run.folder.glob("logs/**/*.stderr.log"))
+    return bool(logs) and all(f"mlperf: {line}".encode() in log.read_bytes() for log in logs)
+
+
+def had_fixed_addresses(run: Run) -> bool:
+    """Whether a run that asked for them got them. An engine's seccomp filter may refuse."""
+    return _was_told(run, "memory addresses are fixed")
+
+
+def had_one_thread(run: Run) -> bool:
+    """Whether a run that was made `in_turn` started no thread or process besides its first."""
+    is_supervised = run.recipe.version > 1 and not run.recipe.image  # by the process that serves downloads
+    return is_supervised and _was_told(run, "at most one more thread or process was started")
+
+
 def differing(first: Run, second: Run, outputs: Collection[str]) -> set[str]:
     """Those of the named outputs, and the quality metrics, in which two runs differ. Timestamps become `*`."""
     patterns = sorted({*outputs, *map(wildcard_for, outputs)})
