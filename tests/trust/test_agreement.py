@@ -45,6 +45,7 @@ def test_each_departure_from_that_lifts_the_promise_and_is_named(first, second, 
     ("cpu", "package", "reason"),
     [
         ({"vendor": "another"}, "jaxlib", "differ in vendor, and jaxlib"),
+        ({"vendor": "another"}, "tensorflow_cpu", "differ in vendor, and tensorflow_cpu"),
         ({"caches": [{"name": "L2", "bytes": 2**21}]}, "pytorch", "differ in L2 cache size, and pytorch"),
         ({"instruction_sets": ["avx512f"]}, "opencv-python", "differ in instruction sets, and opencv-python"),
         ({"vendor": "another", "caches": [{"name": "L3", "bytes": 2**25}]}, "torch", ""),

@@ -22,6 +22,11 @@ _CPU_TRAITS: Mapping[str, Callable[[Cpu], Hashable]] = {
 _UNPINNED = (
     ("jaxlib", "vendor", "may compile its code for the CPU at hand"),
     (
+        "tensorflow([-_](cpu|base))?",
+        "vendor",
+        "uses approximate instructions that each vendor rounds its way",
+    ),
+    (
         "(py)?torch|tensorflow([-_](cpu|base))?|onednn",
         "L2 cache size",
         "splits some products or convolutions by that size",
