@@ -1,5 +1,6 @@
 """`mlperf key`."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -58,3 +59,23 @@ def trust(
     else:
         for signer in enrolled.trusted:
             print_text(f"{signer.fingerprint} is {'now' if signer.added else 'already'} trusted.")
+
+
+@app.command()
+def cluster(
+    path: Annotated[
+        Path | None,
+        Argument(metavar="[FILE]", help="Where to write it. By default, beside your signing key."),
+    ] = None,
+    output_format: o.Format = "table",
+) -> None:
+    """Make the certificate that a Dask cluster needs, unless it is all on one machine.
+
+    Example: `mlperf key cluster`
+    """
+    made = api.key_cluster(path)
+    if output_format == "json":
+        print_json(made)
+    else:
+        print_text(f"{'Made' if made.created else 'Kept'} {made.path}. Whoever has it can run code as you.")
+        print_text(f"On every machine of the cluster: export DASK_CONFIG={shlex.quote(str(made.path))}")

@@ -15,6 +15,7 @@ MODULES = {
     "grade": "grades.command",
     "info": "descriptions",
     "init": "upkeep.init",
+    "key_cluster": "upkeep.keys",
     "key_show": "upkeep.keys",
     "key_trust": "upkeep.keys",
     "list_workloads": "listing",
@@ -58,6 +59,7 @@ if TYPE_CHECKING:
     from mlperf_harness.commands.upkeep.cache import cache_verify as cache_verify
     from mlperf_harness.commands.upkeep.doctor import doctor as doctor
     from mlperf_harness.commands.upkeep.init import init as init
+    from mlperf_harness.commands.upkeep.keys import key_cluster as key_cluster
     from mlperf_harness.commands.upkeep.keys import key_show as key_show
     from mlperf_harness.commands.upkeep.keys import key_trust as key_trust
     from mlperf_harness.commands.validation.command import validate as validate

@@ -27,6 +27,7 @@ from mlperf_harness.formats.report import EngineRecord, Isolation
 from mlperf_harness.formats.workloads import Limits
 from mlperf_harness.host.console import human_bytes
 from mlperf_harness.host.home import bundled_dir, cache_dir
+from mlperf_harness.host.nodes import node
 from mlperf_harness.host.scratch import scratch, write_file
 
 _LIMITS = Limits(memory=256 * MIB, seconds=120)
@@ -95,8 +96,7 @@ class ProvenEngine(ABC):
 
     def prove(self, *, afresh: bool = False) -> None:
         # Nodes of a cluster may share the cache, so each keeps a proof of its own.
-        place = value_digest([os.uname().nodename, os.getuid(), self.record.name]).removeprefix("sha256:")
-        note, proof = cache_dir() / "derived" / f"proof-{place}", None
+        note, proof = cache_dir() / "derived" / f"proof-{self.record.name}-{os.getuid()}@{node()}", None
         engine = [self.record.implementation, self.identity]
         subject = value_digest([__version__, psutil.boot_time(), str(cache_dir().resolve()), *engine])
         with suppress(OSError, ValidationError):

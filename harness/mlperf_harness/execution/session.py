@@ -6,12 +6,12 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mlperf_harness.containers.engine import Engine, open_engine
 from mlperf_harness.containers.outputs import move_outputs
+from mlperf_harness.execution.cluster import require_dask
 from mlperf_harness.execution.cluster.messages import NO_GPU_WORKER
 from mlperf_harness.execution.execute import RunSettings, require_device
 from mlperf_harness.execution.grader import Grader
@@ -34,16 +34,8 @@ if TYPE_CHECKING:
     from mlperf_harness.execution.cluster.dispatch import WorkerResult
 
 
-def _require_dask() -> None:
-    if find_spec("distributed") is None:
-        raise MachineError(
-            "--scheduler needs Dask, which is not installed.",
-            "Install the harness with its `cluster` extra. In a checkout: pip install '.[cluster]'",
-        )
-
-
 def cluster_has_gpu(scheduler: str) -> bool:
-    _require_dask()
+    require_dask()
     from mlperf_harness.execution.cluster.dispatch import has_gpu
 
     return has_gpu(scheduler)
@@ -52,7 +44,7 @@ def cluster_has_gpu(scheduler: str) -> bool:
 def execute_remotely(
     scheduler: str, plans: Sequence[Plan], setting: RunSettings, *, labels_only: bool = False
 ) -> Iterator["WorkerResult"]:
-    _require_dask()
+    require_dask()
     from mlperf_harness.execution.cluster.dispatch import execute_all
 
     return execute_all(scheduler, plans, setting, labels_only=labels_only)

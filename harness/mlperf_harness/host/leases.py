@@ -13,6 +13,9 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TextIO
+
+from mlperf_harness.host.nodes import is_another_nodes, locks_are_per_node, node, turn_among_nodes
 
 GROWN = threading.Event()
 """Set whenever this process adds an entry to the cache."""
@@ -43,26 +46,33 @@ def entries_in_use(cache: Path) -> Iterator[set[str]]:
         names: set[str] = set()
         for path in (cache / "leases").glob("*.lease"):
             with suppress(FileNotFoundError), path.open("r+") as lease:
-                try:
-                    fcntl.flock(lease, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                except BlockingIOError:
+                if is_another_nodes(path) or _is_locked(lease):
                     names.update(lease.read().split())
                 else:
                     path.unlink()
         yield names
 
 
+def _is_locked(lease: TextIO) -> bool:
+    try:
+        fcntl.flock(lease, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    return False
+
+
 @contextmanager
 def _gate(cache: Path, mode: int) -> Iterator[None]:
     (cache / "leases").mkdir(parents=True, exist_ok=True)
     with (cache / "leases/gate").open("a+") as gate:
-        fcntl.flock(gate, mode)
-        yield
+        fcntl.flock(gate, fcntl.LOCK_EX if locks_are_per_node(cache) else mode)
+        with turn_among_nodes(cache / "leases/turn", lambda: None):
+            yield
 
 
 @functools.cache
 def _lease(cache: Path) -> int:
-    path = cache / "leases" / f"{secrets.token_hex(8)}.lease"
+    path = cache / "leases" / f"{secrets.token_hex(8)}@{node()}.lease"
     descriptor = os.open(path, os.O_CREAT | os.O_WRONLY | os.O_APPEND, 0o666)
     fcntl.flock(descriptor, fcntl.LOCK_EX)
     atexit.register(path.unlink, missing_ok=True)

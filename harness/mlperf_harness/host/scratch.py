@@ -11,6 +11,7 @@ import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -18,6 +19,7 @@ from filelock import FileLock, Timeout
 from mlperf_harness.host.console import say
 from mlperf_harness.host.home import cache_dir
 from mlperf_harness.host.leases import GROWN, hold
+from mlperf_harness.host.nodes import is_another_nodes, node, turn_among_nodes
 
 PREFIX = ".mlperf-scratch-"
 _KEEP = "keep-if-killed"
@@ -34,7 +36,7 @@ def scratch(parent: Path | None = None) -> Iterator[Path]:
     parent.mkdir(parents=True, exist_ok=True)
     sweep(parent)
     while True:
-        folder = parent / f"{PREFIX}{secrets.token_hex(8)}"
+        folder = parent / f"{PREFIX}{secrets.token_hex(8)}@{node()}"
         with FileLock(_lock_file(folder)):
             if not _lock_file(folder).exists():
                 continue  # another command swept the lock file just before we held it
@@ -49,6 +51,8 @@ def scratch(parent: Path | None = None) -> Iterator[Path]:
 def is_live(folder: Path) -> bool:
     if not _lock_file(folder).exists():
         return False
+    if is_another_nodes(folder):
+        return True
     try:
         with FileLock(_lock_file(folder), blocking=False):
             return False
@@ -59,6 +63,8 @@ def is_live(folder: Path) -> bool:
 def sweep(parent: Path) -> None:
     """Remove what dead commands left in `parent`."""
     for lock_file in parent.glob(f"{PREFIX}*.lock"):
+        if is_another_nodes(lock_file):
+            continue
         with suppress(Timeout, OSError), FileLock(lock_file, blocking=False):
             if parent == scratch_dir():  # a results folder may be a stranger's
                 _rescue(lock_file.with_suffix(""))
@@ -140,14 +146,16 @@ def cache_lock(name: str, waiting_for: str) -> Iterator[None]:
     """Let one command at a time make a given cache entry."""
     folder = cache_dir() / "locks"
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / f"{name.replace(':', '-')}.lock")
+    path = folder / f"{name.replace(':', '-')}.lock"
+    lock, announce = FileLock(path), partial(say, f"Waiting for another command that is {waiting_for}.")
     try:
         lock.acquire(timeout=1)
     except Timeout:
-        say(f"Waiting for another command that is {waiting_for}.")
+        announce()
         lock.acquire()
     try:
-        yield
+        with turn_among_nodes(path.with_suffix(".turn"), announce):
+            yield
     finally:
         lock.release()
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import ssl
 import time
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -14,6 +15,7 @@ from distributed.comm.core import connect as open_comm
 from mlperf_harness import __version__
 from mlperf_harness.execution.cluster import worker
 from mlperf_harness.execution.cluster.messages import Order
+from mlperf_harness.execution.cluster.security import require_certificate, require_closed
 from mlperf_harness.formats.errors import HarnessError, InputError, MachineError
 from mlperf_harness.host.console import say
 from mlperf_harness.host.variables import seconds_variable
@@ -29,7 +31,9 @@ class LostError(Exception):
 @contextmanager
 def connect(address: str) -> Iterator["Link"]:
     with _quiet("distributed"), _quiet("distributed.client"), _connected(address) as client:
-        yield Link(client, address)
+        link = Link(client, address)
+        link.require_closed_scheduler()
+        yield link
 
 
 @contextmanager
@@ -49,10 +53,17 @@ def _connected(address: str) -> Iterator[Client]:
     if not address.strip():  # Dask would start a cluster of its own
         raise InputError("The scheduler's address is empty.")
     try:
+        require_closed(address, "The scheduler")
+        require_certificate(address)
         with ThreadPoolExecutor(1) as other_thread:  # in Jupyter, this thread already runs an event loop
             other_thread.submit(asyncio.run, _knock(address)).result()
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False, name="mlperf")
     except OSError as error:
+        if isinstance(cause := _root_cause(error), ssl.SSLError):
+            raise MachineError(
+                f"The scheduler at {address} and this machine do not accept each other's certificate: {cause}",
+                "Give every machine the same file from `mlperf key cluster`. Its certificate lasts a year.",
+            ) from error
         raise MachineError(
             f"No Dask scheduler answers at {address}: {_root_cause(error)}",
             "Start one with `dask scheduler`, and pass the address that it prints.",
@@ -60,7 +71,7 @@ def _connected(address: str) -> Iterator[Client]:
     except (ValueError, TypeError, RuntimeError) as error:
         raise InputError(
             f"The scheduler's address {address!r} cannot be used: {error}",
-            "It looks like tcp://HOST:8786. For tls://, name the certificates in Dask's configuration.",
+            "It looks like tls://HOST:8786, or tcp://127.0.0.1:8786.",
         ) from error
     try:
         yield client
@@ -84,6 +95,13 @@ class Link:
         self._client, self._address = client, address
         self._has_gpu: dict[str, bool] = {}
 
+    def require_closed_scheduler(self) -> None:
+        """One that answers on loopback may listen on every other interface too, as Dask's does by default."""
+        with self._scheduler(), _worker("The scheduler"):
+            addresses = self._client.run_on_scheduler(worker.listening_at)
+        for address in addresses:
+            require_closed(address, "The scheduler that listens")
+
     def workers(self) -> dict[str, bool]:
         """Wait until the scheduler has a worker, and say for each worker whether it has a GPU."""
         patience = seconds_variable("MLPERF_WORKER_WAIT", _WORKER_WAIT_SECONDS, may_be_zero=True)
@@ -104,6 +122,7 @@ class Link:
         with self._scheduler():
             present = list(self._client.nthreads())
         for address in (address for address in present if address not in self._has_gpu):
+            require_closed(address, "The worker")
             with suppress(LostError):
                 self._has_gpu[address] = bool(self.call(address, worker.has_gpu, __version__))
         return {address: self._has_gpu[address] for address in present if address in self._has_gpu}

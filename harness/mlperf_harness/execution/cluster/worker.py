@@ -1,6 +1,6 @@
 """The functions that Dask calls inside a `dask worker`.
 
-`has_gpu` and `run_order` keep their names and arguments in every version, since that is how a worker
+`listening_at`, `has_gpu` and `run_order` keep their names and arguments in every version, since that is how a worker
 with another version comes to say so. Coroutines leave the worker's event loop free for its heartbeat.
 """
 
@@ -12,7 +12,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from distributed import Worker, get_worker
+from distributed import Scheduler, Worker, get_worker
 
 from mlperf_harness import __version__
 from mlperf_harness.execution.cluster.messages import TAKEN
@@ -32,6 +32,11 @@ def _require_version(version: str, worker: Worker) -> None:
             f" and this command is version {version}.",
             f"Install mlperf-edu-harness[cluster]=={version} there, and start the worker again.",
         )
+
+
+def listening_at(dask_scheduler: Scheduler) -> list[str]:
+    """The one function that runs in the scheduler."""
+    return [listener.listen_address for listener in dask_scheduler.listeners]
 
 
 async def has_gpu(version: str, dask_worker: Worker) -> bool:
