@@ -81,5 +81,8 @@ def limited_cgroup(parent: Path, limits: Limits, name: str) -> Iterator[Cgroup]:
             (folder / "memory.swap.max").write_text("0")
         yield Cgroup(folder)
     finally:
-        with suppress(OSError):
-            folder.rmdir()
+        for _ in range(100):  # the container's first process may still be on its way out
+            with suppress(OSError):
+                folder.rmdir()
+                break
+            time.sleep(0.02)
