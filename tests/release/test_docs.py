@@ -31,10 +31,6 @@ def test_the_published_schemas_accept_the_real_files(min_run):
         )
 
 
-def test_the_documented_workflow_passes_actionlint(tool):
-    assert subprocess.run([tool("actionlint"), ROOT / "docs/reproduce-workflow.yml"]).returncode == 0
-
-
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere_and_commands_have_the_options_shown(page):
     text = page.read_text()

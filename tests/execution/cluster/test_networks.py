@@ -107,7 +107,7 @@ def sweep(tmp_path):
 
 
 def test_a_sweep_over_tls_outlasts_a_worker_that_is_cut_off(network, sweep, tmp_path):
-    network.variables["DASK_DISTRIBUTED__COMM__TIMEOUTS__TCP"] = "11s"  # of silence: the least that Dask takes
+    network.variables["DASK_DISTRIBUTED__COMM__TIMEOUTS__TCP"] = "11s"  # the least that Dask takes
     address, (command, expected) = network.scheduler(), sweep
     assert address == f"tls://{HUB}:8786"
     for number, host in enumerate("ab", 2):
