@@ -18,6 +18,7 @@ from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.formats.workspace import PARENT, parents_of
 from mlperf_harness.host.hashing import copy_file
 from mlperf_harness.host.home import bundled_dir
+from mlperf_harness.host.scratch import write_file
 
 PROJECT = "project"
 """The name of the code's folder, and of each one above it, where the command needs folders above its code."""
@@ -74,6 +75,9 @@ def workspace(recipe: Recipe, container: Container, lock: Lock | None) -> Iterat
     if "PYTHONPATH" in recipe.env:  # a relative entry would change its meaning at each `cd`
         entries = (posixpath.join(start, entry) for entry in variables["PYTHONPATH"].split(":"))
         variables["PYTHONPATH"] = ":".join(map(posixpath.normpath, entries))
+    if "dvc" in packages:  # it would refuse to work outside a git repository
+        write_file(container.folder / "job/settings/dvc/config", "[core]\nno_scm = true\n")
+        variables.setdefault("XDG_CONFIG_DIRS", "/job/settings")
     marker = None
     if recipe.checkout and isinstance(container.image, Image):
         _add_git(recipe, container.folder / "job")

@@ -58,6 +58,7 @@ def workload_code(registry: Registry, name: str, datasets: Sequence[str]) -> Cod
     roots = [registry.path(path) for path in workload.code]
     excluded |= {roots[0] / entry.at for entry in entries if entry.at and roots}
     outputs = [*workload.deterministic, *(metric.file for metric in workload.metrics.values() if metric.file)]
+    outputs += [*workload.timings, *workload.withhold]
     outputs += [claim.output for claim in workload.claims.values() if claim.output]
     # Stages may declare thousands of outputs, and a path is quicker to look up than a pattern is to match.
     staged = DeclaredStages(registry, name).outputs

@@ -23,7 +23,7 @@ from mlperf_harness.results.plan import Plan
 
 _NO_FILE = re.compile(
     r"(?i)no such file|not found|not exist|n't exist|(cannot|could ?n.t|can't|unable to) (open|find|load)|no rule to"
-    r"|no file named|NotFound|is not a (local|valid)|not a directory"
+    r"|missing (data|file|input)|no file named|NotFound|is not a (local|valid)|not a directory"
 )
 _NO_NETWORK = re.compile(r"(?i)name resolution|resolve host|name or service not known|network is unreachable")
 _NO_R_PACKAGE = re.compile(

@@ -22,7 +22,7 @@ _LOG_FILE = re.compile(
            |\.cache|\.\w+_cache|__pycache__|\.ipynb_checkpoints|\.git)/
     | \.(log|rout|err|prof|pid|wandb)(\.\d+)?$ | \.tfevents\. | (^|/)(nohup|slurm-\w+|log\w*)\.out$
     | (^|/)(\w+[_-])?(logs?|std(out|err))([_-][\w.-]+)?(\.txt)?$ | (^|/)logs?/[^/]+\.(txt|out)$
-    | (^|/)(mlflow\.db|dvc\.lock|\.rhistory)$
+    | (^|/)(mlflow\.db|\.rhistory)$
     """
 )
 _TIMING_FILE = re.compile(

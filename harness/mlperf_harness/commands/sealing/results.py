@@ -31,15 +31,19 @@ def declare_results(draft: Draft, run: Run, reads_clock: bool) -> None:
     timed = {name: pattern for name in own if (pattern := timings.pattern_for(folder / name))}
     mixed = {name: pattern for name, pattern in timed.items() if _has_more(run, name, pattern)}
     results = [name for name in run.outputs if not (is_log(name) or name in timed or is_timing_file(name))]
-    others = [name for name in (*run.outputs, *run.recipe.code) if name not in {*results}]
-    # These are old results that the run rewrites. One that it no longer writes cannot be asked of it.
+    others = {*run.outputs, *run.recipe.code}.difference(results)
+    # The draft already names the old files that the run rewrites. A log among them must stay out of the code too.
     kept = [pattern for pattern in draft.deterministic if matching(dict.fromkeys(results, ""), [pattern])]
+    old = [name for name in (*draft.deterministic, *draft.withhold) if name not in (*kept, UNTIMED, *mixed)]
+    old = [name for name in old if (draft.root / name).is_file()]
     patterns = patterns_for(results - matching(run.outputs, kept).keys(), others)
     draft.timings = {spelled(name): pattern for name, pattern in mixed.items()}
     draft.printed = printed_output(run, [*results, *mixed])
     derived = [UNTIMED if mixed else "", draft.printed.file if draft.printed else ""]
     draft.deterministic = [*kept, *patterns, *filter(None, derived)]
-    draft.withhold = patterns_for(downloaded, run.outputs.keys() - downloaded)
+    draft.withhold = list(
+        dict.fromkeys([*old, *patterns_for(downloaded, {*run.outputs, *run.recipe.code} - downloaded)])
+    )
     draft.metrics, lost = find_metrics(run, own, timings)
     _explain(draft, lost)
 
@@ -65,7 +69,7 @@ def _explain(draft: Draft, lost: Iterable[str]) -> None:
         )
     if draft.withhold:
         draft.guess(
-            f"The package carries only the digests of what was downloaded: {', '.join(draft.withhold)}."
+            f"Downloads, and logs that are read back, are carried only as digests: {', '.join(draft.withhold)}."
         )
     for name in dict.fromkeys(lost):
         draft.guess(f"{name} ends as NaN or infinity, so it is no metric. The training may have diverged.")
