@@ -20,8 +20,9 @@ FOLD = 64
 
 
 def following(step: int) -> int:
-    """The next step to log: 1, 2, 4 and so on to 128, then each 128th, and at most 64 in each doubling."""
-    return step + min(step, max(128, 1 << step.bit_length() >> 7))
+    """The next step to log: 1, 10 and 100, then each 250th, and at most 90 in each power of ten."""
+    gap: int = max(250, 10 ** (len(str(step)) - 2))
+    return step * 10 if step < 100 else (step // gap + 1) * gap
 
 
 def digest(tensors: list[Any]) -> str:
@@ -46,13 +47,10 @@ def digest(tensors: list[Any]) -> str:
     return found.hexdigest()[:16]
 
 
-def log_weights(optimizers: Any) -> None:
+def log_weights(torch: Any) -> None:
     """Count the steps of all optimizers together, and log the weights of the one that took the step."""
-    torch, steps, due = sys.modules["torch"], 0, 1
-
-    def is_compiling() -> bool:
-        compiler = getattr(torch, "compiler", None)
-        return hasattr(compiler, "is_compiling") and bool(torch.compiler.is_compiling())
+    optimizers, steps, due = sys.modules.get("torch.optim.optimizer"), 0, 1
+    is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", bool)
 
     def after_step(optimizer: Any, *_: object) -> None:
         nonlocal steps, due
@@ -71,8 +69,9 @@ def log_weights(optimizers: Any) -> None:
         except Exception:
             due = sys.maxsize
 
-    if hasattr(optimizers, "register_optimizer_step_post_hook"):  # from torch 2.0 on
-        optimizers.register_optimizer_step_post_hook(after_step)
+    register = getattr(optimizers, "register_optimizer_step_post_hook", None)
+    if register:  # from torch 2.0 on
+        register(after_step)
 
 
 def fix_svg_ids(matplotlib: Any) -> None:
@@ -114,4 +113,4 @@ class AfterImport:
 
 
 sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(__file__)]  # noqa: PTH120
-sys.meta_path.insert(0, AfterImport({"torch.optim.optimizer": log_weights, "matplotlib": fix_svg_ids}))
+sys.meta_path.insert(0, AfterImport({"torch": log_weights, "matplotlib": fix_svg_ids}))

@@ -190,3 +190,26 @@ def test_seeds_that_a_script_overrides_changed_nothing_though_its_files_are_date
 )
 def test_xla_gets_only_the_flags_that_would_not_abort_it(versions, count):
     assert len(xla_flags(versions).split()) == count
+
+
+@pytest.mark.slow
+def test_unseeded_r_repeats_and_its_forked_workers_differ(tmp_path):
+    """R seeds itself from the clock and its process id. The script fails if its two workers agree."""
+    options = ("--registry", ROOT / "tests/repeatability", "-w", "r", "--output-dir", tmp_path, "--seed")
+    first, again, other = (
+        (run_folder(*options, seed) / "outputs/weights").read_bytes() for seed in (0, 0, 1)
+    )
+    assert first == again != other
+
+
+def test_square_roots_in_the_place_of_mkl_are_exact(tmp_path):
+    script = """
+        import ctypes, json, math
+        exact = []
+        for name, kind in (("vmsSqrt", ctypes.c_float), ("vmdSqrt", ctypes.c_double)):
+            values = (kind * 12)(*range(12))
+            getattr(ctypes.CDLL(None), name)(11, values, values, ctypes.c_longlong(0))
+            exact.append(list(values) == [*(kind(math.sqrt(n)).value for n in range(11)), 11])
+        json.dump(exact, open("exact.json", "w"))
+    """
+    assert output(small_registry(tmp_path / "code", script), "exact.json") == [True, True]

@@ -47,11 +47,11 @@ def test_an_unedited_torch_script_tells_when_its_weights_diverged(need_engine, t
     options = ("--registry", registry, "--output-dir", tmp_path / "results", "--engine")
     first, second = (run_folder(*options, need_engine(name)) for name in ("sandbox", "docker"))
     logged = [record["step"] for record in read_json(first / "report.json")["weights"]]
-    assert logged == [1, 2, 4, 8, 16, 32, 64, 128, 256]
+    assert logged == [1, 10, 100, 250]
     assert (first / "logs/run.stdout.log").read_text() == "customised: yes; done\n"
     assert [path.name for path in (first / "outputs").iterdir()] == ["model.pt"]
     (result,) = mlperf("compare", first, second, "--format", "json").json["results"]
-    assert result["first_diverging_step"] == 256
+    assert result["first_diverging_step"] == 250
 
 
 def test_a_script_that_prints_its_own_digests_gets_no_others(tmp_path):
@@ -88,10 +88,10 @@ def test_a_long_training_logs_few_steps(monkeypatch):
     monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
     following = runpy.run_path(str(ROOT / "images/launcher/python_hooks.py"))["following"]
     steps = [1]
-    while steps[-1] < 2**20:
+    while steps[-1] < 10**6:
         steps.append(following(steps[-1]))
-    assert steps[6:11] == [64, 128, 256, 384, 512]
-    assert (len(steps), steps[-1] - steps[-2]) == (519, 2**13)
+    assert steps[:6] == [1, 10, 100, 250, 500, 750]
+    assert (len(steps), steps[-1] - steps[-2]) == (223, 10**4)
 
 
 @pytest.mark.slow
