@@ -2,13 +2,14 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
 from mlperf_harness.cli import options as o
 from mlperf_harness.cli.output import print_json, print_table, print_text
 from mlperf_harness.cli.sweep import print_sweeps
+from mlperf_harness.formats.errors import InputError
 from mlperf_harness.host.console import say
 
 if TYPE_CHECKING:
@@ -21,7 +22,14 @@ def report(
     output_dir: Annotated[
         Path | None, Option("--output-dir", metavar="DIR", help="Write the page there, as report.html.")
     ] = None,
-    output_format: o.TableFormat = "table",
+    output_format: Annotated[
+        Literal["table", "json", "csv", "html", "latex", "appendix", "codecheck"],
+        Option("--format", help="What to print on standard output. The last three are a paper's paperwork."),
+    ] = "table",
+    anonymous: Annotated[
+        bool, Option("--anonymous", help="Leave the title, authors, licence and DOI out of the paperwork.")
+    ] = False,
+    registry: o.RegistryDir = None,
 ) -> None:
     """Print the report of a run, several runs, a sweep or a reproduction, drawn afresh from the signed data.
 
@@ -29,6 +37,17 @@ def report(
     """
     from mlperf_harness.commands.reports import open_report
 
+    if output_format in ("latex", "appendix", "codecheck"):
+        from mlperf_harness.commands.paperwork.command import paperwork
+
+        if show or output_dir:
+            raise InputError(
+                f"--open and --output-dir are for the page, and not for --format {output_format}."
+            )
+        sys.stdout.write(paperwork(path, output_format, anonymous=anonymous, registry=registry))
+        return
+    if anonymous or registry:
+        raise InputError("--anonymous and --registry go with --format latex, appendix or codecheck.")
     with open_report(path, output_dir) as views:
         if show:
             _open_page(views.page())

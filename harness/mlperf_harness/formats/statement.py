@@ -14,6 +14,8 @@ DERIVED = ("verification.json", "grade.json")
 RUNS, INPUTS, IMAGES = "data/runs", "data/inputs", "data/images.tar"
 """Where a package keeps its run folders, data files by SHA-256, and images."""
 
+CITATION, PACKAGED_CITATION = "CITATION.cff", "data/CITATION.cff"
+
 MANIFEST = "manifest-sha256.txt"
 
 

@@ -12,7 +12,7 @@ from mlperf_harness.formats import limits
 from mlperf_harness.formats.base import relative_path
 from mlperf_harness.formats.errors import InputError
 from mlperf_harness.formats.recipe import CodeFile
-from mlperf_harness.formats.statement import PACKAGE_COMMENT, RESULTS_MARKER
+from mlperf_harness.formats.statement import CITATION, PACKAGE_COMMENT, RESULTS_MARKER
 from mlperf_harness.host.console import human_bytes
 from mlperf_harness.host.hashing import sha256_file
 from mlperf_harness.host.scratch import PREFIX
@@ -192,7 +192,11 @@ class _Walk:
             if path in self.excluded or _matches(path.name, _CLUTTER_NAMES):
                 continue
             is_folder = path.is_dir() and not path.is_symlink()
-            if reason := _unwanted(path, git, is_folder=is_folder):
+            if name == CITATION:  # in a recipe it could be neither anonymous nor given a DOI afterwards
+                self.code.leave_out(
+                    name, path, "it names the authors, and goes into a package beside the runs"
+                )
+            elif reason := _unwanted(path, git, is_folder=is_folder):
                 self.code.leave_out(name, path, reason)
                 if reason == "results" and _was_the_authors(path):
                     self._keep_folder(name)

@@ -98,9 +98,9 @@ def _pattern_of(name: bytes) -> bytes:
     return start + literal(name)
 
 
-def refuse_names(files: Sequence[tuple[str, Content]]) -> None:
+def refuse_names(files: Sequence[tuple[str, Content]], cited: Sequence[str] = ()) -> None:
     """Raise CheckError if a file, of whatever size, or a file's name, holds one of the author's names."""
-    if not (names := own_names()):
+    if not (names := [*own_names(), *map(str.encode, cited)]):
         return
     pattern = any_of(map(_pattern_of, names))
     hits = (next(search(name, content, pattern), None) for name, content in files)

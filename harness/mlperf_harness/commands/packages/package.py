@@ -27,6 +27,8 @@ from mlperf_harness.commands.packages.withheld import (
     find_copies,
     private_data,
 )
+from mlperf_harness.commands.paperwork.crate import CRATE, crate
+from mlperf_harness.commands.paperwork.credit import citation_file, refuse_sealed_citation, usable_citation
 from mlperf_harness.commands.sweeps.absent import absent_runs
 from mlperf_harness.commands.sweeps.axes import select_points
 from mlperf_harness.execution.session import Session
@@ -35,12 +37,13 @@ from mlperf_harness.formats.errors import CheckError, InputError
 from mlperf_harness.formats.findings import Check
 from mlperf_harness.formats.recipe import Input
 from mlperf_harness.formats.self_check import SELF_CHECK, SelfCheck
-from mlperf_harness.formats.statement import IMAGES, RUNS, Kind, is_litter
+from mlperf_harness.formats.statement import CITATION, IMAGES, PACKAGED_CITATION, RUNS, Kind, is_litter
 from mlperf_harness.formats.sweep import AbsentRuns
 from mlperf_harness.host.console import say
 from mlperf_harness.host.files import list_tree
 from mlperf_harness.host.scratch import flush, scratch
 from mlperf_harness.results.bag import Content, write_bag
+from mlperf_harness.results.citation import Citation
 from mlperf_harness.results.find import ResultLocation, distinct_runs, open_result
 from mlperf_harness.results.output_dir import open_output_dir, refuse_inside_result
 from mlperf_harness.results.pages.check_files import as_csv, as_html
@@ -123,7 +126,13 @@ def package_runs(
         copies = find_copies(files, private, withheld, options.accept_copies)
         if options.anonymous and not options.accept_names:
             refuse_commits(runs)
-        _refuse_leaks(files, carried, session, options)
+            refuse_sealed_citation(runs)
+        cited = citation_file(opened, runs, session.registry)
+        citation = usable_citation(cited)
+        credit = [CarriedFile(CITATION, cited, "")] if cited and citation and not options.anonymous else []
+        _refuse_leaks(
+            [*files, *credit], carried, session, options, citation.identifying() if citation else ()
+        )
         summary = PackageSummary(
             dry_run=options.dry_run,
             runs=tuple(named),
@@ -146,6 +155,9 @@ def package_runs(
             payload[IMAGES] = work / "images.tar"
         if options.self_check:
             payload[SELF_CHECK] = options.self_check.to_json()
+        if credit:
+            payload[PACKAGED_CITATION] = credit[0].path
+        payload[CRATE] = crate(named, citation if citation and credit else Citation(), payload)
         documents = {
             "README.md": pages.instructions(
                 named,
@@ -199,7 +211,11 @@ def _distinct(files: Sequence[tuple[str, CarriedFile]]) -> list[CarriedFile]:
 
 
 def _refuse_leaks(
-    files: Sequence[CarriedFile], carried: Mapping[Input, Run], session: Session, options: PackageOptions
+    files: Sequence[CarriedFile],
+    carried: Mapping[Input, Run],
+    session: Session,
+    options: PackageOptions,
+    cited: Sequence[str] = (),
 ) -> None:
     """Data that has a public address cannot give a secret away, but it can name its author."""
     own: list[tuple[str, Content]] = [(file.name, file.path) for file in files]
@@ -211,7 +227,7 @@ def _refuse_leaks(
         )
     refuse_credentials(own, options.accept_credentials)
     if options.anonymous and not options.accept_names:
-        refuse_names([*own, *public])
+        refuse_names([*own, *public], cited)
 
 
 def _listed(name: str, run: Run) -> SealedRun:

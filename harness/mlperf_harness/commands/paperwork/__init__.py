@@ -1,0 +1,1 @@
+"""What a venue asks an author for, filled in from signed runs."""
