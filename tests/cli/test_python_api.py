@@ -25,6 +25,7 @@ from support import small_registry
 
 # How the command line shows a result is no matter for a function.
 DISPLAY = {"--format", "--open", "--quiet", "--results"}
+RENAMED = {"--from": "from_stages"}  # `from` is a keyword of Python
 
 
 def leaves(group, words=()):
@@ -43,7 +44,7 @@ def test_each_command_has_a_function_that_takes_each_of_its_options():
     for name, command in COMMANDS.items():
         taken = inspect.signature(getattr(api, name)).parameters
         options = {option for p in command.params for option in p.opts if option.startswith("--")} - DISPLAY
-        keywords = {option[2:].replace("-", "_") for option in options}
+        keywords = {RENAMED.get(option, option[2:].replace("-", "_")) for option in options}
         assert [word for word in keywords if word not in taken and f"{word}s" not in taken] == [], name
 
 

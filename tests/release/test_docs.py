@@ -41,5 +41,6 @@ def test_links_lead_somewhere_and_commands_have_the_options_shown(page):
         while words and words[0] in getattr(command, "commands", {}):
             command = command.commands[words.pop(0)]
         assert command.name != "mlperf" or words[0].startswith(("-", "COMMAND")), line
+        words = words[: words.index("--")] if "--" in words else words  # the rest is the user's own command
         known = {"--help", *(option for parameter in command.params for option in parameter.opts)}
         assert {word for word in words if re.fullmatch(r"--?[a-z][a-z-]*", word)} <= known, line
