@@ -78,6 +78,10 @@ class Sealer:
             failure = Failure(plan, done.error.message, printed, lacked_download)
             if not (tries_left and mend(self.draft, self.project, failure)):
                 raise self._given_up(done.error, printed)
+            if self.draft.pip and not (
+                self.draft.has_open_versions or self.is_date_given or self.draft.versions
+            ):
+                choose_versions(self.draft, self.project.needs, None)  # for what was just added
             self.discarded += filter(None, [done.unfinished])
         raise AssertionError
 
@@ -96,15 +100,16 @@ class Sealer:
 
     def _lock(self) -> None:
         """Where guessed versions cannot be had, give them up one by one. Then try the next dependency file."""
-        draft = self.draft
+        draft, errors = self.draft, dict[str | None, HarnessError]()
         while True:
             write_registry(draft, self.home)
             try:
                 lock_draft(load_registry(self.home), draft, self.session.setting.engine, self.is_date_given)
                 return
             except (CheckError, InputError) as error:
+                errors[draft.environment] = error
                 if not self._loosened(error):
-                    raise
+                    raise next(iter(errors.values())) from None  # that of the best file says the most
 
     def _loosened(self, error: HarnessError) -> bool:
         draft, cause = self.draft, " ".join(error.message.split())[:300]
@@ -119,7 +124,10 @@ class Sealer:
         elif draft.other_environments:
             draft.guess(f"{draft.environment} cannot be locked. {cause}")
             draft.extras, draft.conda_versions = [], []
-            next_environment(draft, self.project.needs)
+            try:
+                next_environment(draft, self.project.needs)
+            except InputError:  # no other file can be read
+                return False
             if not self.is_date_given:
                 choose_versions(draft, self.project.needs, None)
         else:

@@ -34,6 +34,8 @@ class Draft:
     """Those of the author's active environment, by PyPI project."""
     conda_versions: list[str] = field(default_factory=list)
     as_of: date | None = None
+    has_open_versions: bool = False
+    """Whether its files and additions leave a version open, so that one has had to be chosen."""
 
     datasets: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Entries of datasets.yaml."""

@@ -190,9 +190,10 @@ def choose_versions(draft: Draft, needs: Needs, active: ActiveEnvironment | None
     spec = spec.replace(pypi=(*spec.pypi, *draft.pip), conda=(*spec.conda, *draft.conda))
     conda = [text for text in spec.conda if conda_name(text) not in (*SHELL, "python", "make")]
     draft.versions, draft.conda_versions = {}, list(_stated_python(draft))
-    if spec.lock_file or not (spec.pypi or spec.sources or conda):
+    draft.has_open_versions = bool(draft.pip if spec.lock_file else spec.pypi or spec.sources or conda)
+    if not draft.has_open_versions:
         return
-    if active and _take_active(draft, spec, needs, active):
+    if active and not spec.lock_file and _take_active(draft, spec, needs, active):
         return
     take_commit_day(draft)
 
