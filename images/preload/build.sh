@@ -7,7 +7,9 @@ export LC_ALL=C
 for pair in x86_64:linux-64 aarch64:linux-aarch64; do
   tools=${pair%:*}-conda-linux-gnu
   library=$target/${pair#*:}.so
-  "$tools-gcc" -std=gnu11 -O2 -Wall -Wextra -Werror -fPIC -fvisibility=hidden -U_FORTIFY_SOURCE \
+  # On Arm, gcc would call libgcc for each atomic operation, and the library is not linked with that.
+  atomics=$([ "${pair%:*}" != aarch64 ] || echo -mno-outline-atomics)
+  "$tools-gcc" $atomics -std=gnu11 -O2 -Wall -Wextra -Werror -fPIC -fvisibility=hidden -U_FORTIFY_SOURCE \
     -fno-delete-null-pointer-checks -r ./*.c -o "$library.o"
   # gcc would link with a search path that names the folder in which it is installed.
   # Without libc among its inputs, the library asks for no version of it, and so loads in old images too.

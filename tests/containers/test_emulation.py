@@ -9,9 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from elftools.elf.elffile import ELFFile
 
 from mlperf_harness.containers.engine import open_engine
 from mlperf_harness.formats.errors import MachineError
+from support import ROOT
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="it emulates from x86-64")
 REQUIRE_ARM = """
@@ -61,3 +63,15 @@ def test_an_arm_container_starts_only_where_an_emulator_is_registered(need_engin
     emulated = with_rules(re.search("^:.*", rule.read_text(), re.MULTILINE)[0])
     assert emulated.returncode == 0, emulated.stderr
     assert "This machine cannot emulate linux-aarch64" in with_rules("").stderr
+
+
+@pytest.mark.parametrize("name", ["linux-64", "linux-aarch64"])
+def test_the_preloaded_library_needs_no_helper_of_the_compiler(name):
+    """It is linked without libgcc, so no step could start on a platform that the other tests never run."""
+    with (ROOT / f"images/preload/{name}.so").open("rb") as file:
+        symbols = ELFFile(file).get_section_by_name(".dynsym").iter_symbols()
+        needed = {symbol.name for symbol in symbols if symbol["st_shndx"] == "SHN_UNDEF"}
+    assert "dlsym" in needed
+    assert not [
+        symbol for symbol in needed if re.fullmatch(r"__(aarch64|atomic|sync)_.*|__\w+[dst][fi][23]", symbol)
+    ]
