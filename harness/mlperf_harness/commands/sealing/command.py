@@ -18,6 +18,7 @@ from mlperf_harness.commands.arguments import (
 from mlperf_harness.commands.locking import past_day
 from mlperf_harness.commands.packages.package import SUFFIX, PackageOptions, package_runs
 from mlperf_harness.commands.runs import show_code
+from mlperf_harness.commands.sealing.dvc import stands_for_pipeline
 from mlperf_harness.commands.sealing.rerun import Rerun, check_by_rerun
 from mlperf_harness.commands.sealing.results import listed_outputs
 from mlperf_harness.commands.sealing.subjects import declared_workload, workload_for
@@ -103,6 +104,8 @@ def seal(
         raise InputError(
             "--workload, --profile and --registry choose a declared workload, so give no command."
         )
+    if not (words or workload or profile or registry) and stands_for_pipeline(folder):
+        words = ["dvc", "repro"]
     subject = (
         workload_for(words, folder, day, with_data=with_data)
         if words

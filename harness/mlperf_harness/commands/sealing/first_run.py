@@ -56,7 +56,8 @@ class Sealer:
                 for folder in self.discarded:
                     remove_tree(folder)
                 return final
-            say("The run wrote over files that were sealed as code, so it runs again without them.")
+            if not self.draft.pipeline:  # whose stages gained outputs, as a guess has said
+                say("The run wrote over files that were sealed as code, so it runs again without them.")
             run = self._passing_run()
         raise CheckError(f"After {_MOST_TRIES} runs, each still wrote over other sealed files.")
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from mlperf_harness.commands.sealing.pipeline_runs import widen_stage
 from mlperf_harness.execution.advice import missing_programs
 from mlperf_harness.formats.limits import KIB
 from mlperf_harness.formats.workspace import MOST_PARENTS
@@ -34,7 +35,7 @@ _QUOTED = re.compile("['\u2018\"]([^'\u2019\"\n]+)['\u2019\"]")  # R writes curl
 _DOWNLOADS = re.compile(r"\b(curl|wget|gdown)\b|\b(download|fetch|get_data)\w*\.(py|sh|[rR])\b")
 _DATA_FOLDER = re.compile(r"(?i)(^|/)(data(sets?)?|inputs?)(/|$)")
 _NEEDED = "the run cannot do without it"
-_NEVER_DATA = ("may hold secrets", "holds a private key", "environment", "hidden, and not tracked by git")
+NEVER_DATA = ("may hold secrets", "holds a private key", "environment", "hidden, and not tracked by git")
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ def last_words(logs: Path | None) -> str:
 
 def mend(draft: Draft, project: Project, failure: Failure) -> bool:
     """Make the first change that the failure calls for. False if none does."""
+    if widen_stage(draft, failure.message, failure.printed, missing_module(failure.printed)):
+        return True
     return any(remedy(draft, project, failure) for remedy in _REMEDIES)
 
 
@@ -172,7 +175,7 @@ def _left_out_at(path: str, draft: Draft, plan: Plan) -> list[str]:
         return [] if is_around or levels > MOST_PARENTS or may_hold_secrets(path) else [path]
     for name, reason in plan.left_out.items():
         if f"{path}/".startswith(f"{name}/"):
-            return [] if reason in _NEVER_DATA or may_hold_secrets(path) else [path]
+            return [] if reason in NEVER_DATA or may_hold_secrets(path) else [path]
     return [name for name in plan.left_out_models if name.startswith(f"{path}/")]
 
 

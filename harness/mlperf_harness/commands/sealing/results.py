@@ -11,6 +11,7 @@ from mlperf_harness.commands.sealing.outputs import (
     printed_output,
     spelled,
 )
+from mlperf_harness.commands.sealing.pipeline_runs import declare_stage_results
 from mlperf_harness.commands.sealing.timings import Timings
 from mlperf_harness.formats.self_check import ListedOutput
 from mlperf_harness.formats.workspace import UNTIMED
@@ -22,6 +23,9 @@ from mlperf_harness.trust.runs import matching
 
 def declare_results(draft: Draft, run: Run, reads_clock: bool) -> None:
     """Give the draft the run's metrics, and make every output deterministic that is neither a log nor a timing."""
+    if draft.pipeline:
+        declare_stage_results(draft, run, reads_clock)
+        return
     timings, folder, downloaded = (
         Timings(run.report, reads_clock),
         run.folder / "outputs",

@@ -6,6 +6,7 @@ from datetime import date
 from pathlib import Path
 
 from mlperf_harness.commands.sealing.declared import authors_registries, inherit, same_workload
+from mlperf_harness.commands.sealing.dvc import declare_inputs, pipeline_draft
 from mlperf_harness.commands.sealing.first_run import Sealer, passed_run
 from mlperf_harness.execution.downloads.recording import Permission, run_recording
 from mlperf_harness.execution.session import Session
@@ -109,8 +110,11 @@ def workload_for(
     words: Sequence[str], folder: Path, day: date | None, *, with_data: bool
 ) -> DeclaredWorkload | InferredWorkload:
     """The workload that runs a command: the author's own if they have one, and otherwise a draft."""
-    project = find_project(folder, words)
-    draft, theirs = first_draft(project), authors_registries(project.root)
+    if staged := pipeline_draft(words, folder):
+        project, draft = staged
+    else:
+        draft = first_draft(project := find_project(folder, words))
+    theirs = authors_registries(project.root)
     if found := same_workload(theirs, draft):
         return DeclaredWorkload(project.root, found[0].root, found[1], as_of=day)
     home = free_home(project.root)
@@ -119,6 +123,8 @@ def workload_for(
         declare_large_data(draft, project.code)
     elif draft.environment:
         add_starters(draft, project.needs)
+    if draft.pipeline:
+        declare_inputs(draft, project)
     draft.as_of = day
     if not (day or draft.versions or "image" in draft.inherited):
         choose_versions(draft, project.needs, active_environment(project.root, project.command.interpreter))

@@ -25,13 +25,14 @@ def declare_data(draft: Draft, path: str, why: str, *, may_carry: bool = True) -
     project or behind a link, may be private.
     """
     declared = {entry["path"]: name for name, entry in draft.datasets.items() if "path" in entry}
-    if any(f"{path}/".startswith(f"{other}/") for other in declared):
+    if any(f"{path}/".startswith(f"{other}/") for other in declared) or draft.is_staged_output(path):
         return False
     is_inside = (draft.root / path).resolve() == draft.root / path and not path.startswith("../")
     is_public = may_carry and is_inside and not _is_ignored(draft, path)
     folder = posixpath.dirname(path)
     # A script that needs a second file of a private folder will most likely need the rest.
     siblings = [other for other in declared if posixpath.dirname(other) == folder and folder.strip("./")]
+    siblings = [] if draft.is_staged_output(folder) else siblings
     if siblings and may_carry and not (is_public or is_checkpoint(path) or _holds_programs(draft, folder)):
         path = folder
         for other in siblings:

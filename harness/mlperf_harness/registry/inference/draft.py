@@ -8,6 +8,7 @@ from typing import Any
 from mlperf_harness.formats.measures import Metric
 from mlperf_harness.formats.workspace import PrintedOutput
 from mlperf_harness.host.console import say
+from mlperf_harness.registry.dvc.pipeline import Pipeline
 
 
 @dataclass
@@ -46,6 +47,8 @@ class Draft:
     timings: dict[str, str] = field(default_factory=dict)
     inherited: dict[str, Any] = field(default_factory=dict)
     """Further fields, from the author's own workloads.yaml."""
+    pipeline: Pipeline | None = None
+    """The stages of a dvc.yaml, which run in place of `command`."""
 
     guesses: list[str] = field(default_factory=list)
 
@@ -53,6 +56,9 @@ class Draft:
         if sentence not in self.guesses:
             self.guesses.append(sentence)
             say(f"guess: {sentence}")
+
+    def is_staged_output(self, path: str) -> bool:
+        return bool(self.pipeline and self.pipeline.writes(path))
 
     def add_import_folder(self, entry: str) -> bool:
         """Put a folder, as seen from `workdir`, on PYTHONPATH. False if it was there."""

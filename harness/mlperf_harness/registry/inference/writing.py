@@ -103,6 +103,9 @@ def registry_files(draft: Draft, home: Path, requirements: str = _REQUIREMENTS) 
         "deterministic": draft.deterministic,
         "withhold": draft.withhold,
     }
+    if draft.pipeline:
+        data = [entry["at"] for entry in draft.datasets.values() if "at" in entry]
+        fields |= {"command": None, "stages": draft.pipeline.entries(data)}
     fields = {name: value for name, value in fields.items() if value} | draft.inherited
     lines = [f"workloads:\n  {_flow(draft.name)}:\n", *(f"    {line}\n" for line in _lines(fields))]
     files["workloads.yaml"] = "".join(lines) + ("" if draft.metrics or draft.deterministic else _HINTS)
@@ -127,6 +130,11 @@ def _lines(fields: dict[str, Any]) -> Iterator[str]:
         if name in ("metrics", "timings"):
             yield f"{name}:{comment}"
             yield from (f"  {_flow(key)}: {_flow(metric)}" for key, metric in value.items())
+        elif name == "stages":
+            yield "stages:  # from dvc.yaml"
+            for key, stage in value.items():
+                yield f"  {_flow(key)}:"
+                yield from (f"    {line}" for line in _lines(stage))
         elif isinstance(value, list) and len(_flow(value)) > 60:
             yield f"{name}:{comment}"
             yield from (f"  - {_flow(item)}" for item in value)
