@@ -1,11 +1,13 @@
 """`mlperf report`."""
 
+import io
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
+import mlperf_harness as api
 from mlperf_harness.cli import options as o
 from mlperf_harness.cli.output import print_json, print_table, print_text
 from mlperf_harness.cli.sweep import print_sweeps
@@ -35,19 +37,19 @@ def report(
 
     Example: `mlperf report results --format html > overview.html`
     """
-    from mlperf_harness.commands.reports import open_report
+    from mlperf_harness.commands.reports import open_report, refuse_paperwork_options
 
     if output_format in ("latex", "appendix", "codecheck"):
-        from mlperf_harness.commands.paperwork.command import paperwork
-
-        if show or output_dir:
-            raise InputError(
-                f"--open and --output-dir are for the page, and not for --format {output_format}."
-            )
-        sys.stdout.write(paperwork(path, output_format, anonymous=anonymous, registry=registry))
+        if show:
+            raise InputError(f"--open is for the page, and not for --format {output_format}.")
+        text = api.report(
+            path, output_dir=output_dir, paperwork=output_format, anonymous=anonymous, registry=registry
+        )
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # which CODECHECK requires, whatever the locale
+        print(text, end="")
         return
-    if anonymous or registry:
-        raise InputError("--anonymous and --registry go with --format latex, appendix or codecheck.")
+    refuse_paperwork_options(anonymous, registry)
     with open_report(path, output_dir) as views:
         if show:
             _open_page(views.page())

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from mlperf_harness.commands.arguments import (
     AnyPath,
@@ -57,13 +58,33 @@ class Views:
 
 
 @verb
-def report(path: AnyPath, *, output_dir: AnyPath | None = None) -> Document:
+def report(
+    path: AnyPath,
+    *,
+    output_dir: AnyPath | None = None,
+    paperwork: Literal["latex", "appendix", "codecheck"] | None = None,
+    anonymous: bool = False,
+    registry: AnyPath | None = None,
+) -> Document | str:
     """Give the report of a run, of several runs, of a sweep or of a reproduction, whichever is there.
 
-    With `output_dir`, its page is written there as report.html.
+    With `output_dir`, its page is written there as report.html. With `paperwork`, it gives that document's text
+    in place of the report, and `anonymous` and `registry` say whom the document names.
     """
+    if paperwork:
+        from mlperf_harness.commands.paperwork.command import paperwork_text
+
+        if output_dir:
+            raise InputError(f"--output-dir is for the page, and not for --format {paperwork}.")
+        return paperwork_text(as_path(path), paperwork, anonymous=anonymous, registry=optional_path(registry))
+    refuse_paperwork_options(anonymous, registry)
     with open_report(as_path(path), optional_path(output_dir)) as views:
         return views.document
+
+
+def refuse_paperwork_options(anonymous: bool, registry: AnyPath | None) -> None:
+    if anonymous or registry:
+        raise InputError("--anonymous and --registry go with --format latex, appendix or codecheck.")
 
 
 @contextmanager

@@ -21,7 +21,7 @@ from mlperf_harness.trust.stages import VERIFY_STAGES, chain_findings
 Form = Literal["latex", "appendix", "codecheck"]
 
 
-def paperwork(path: Path, form: Form, *, anonymous: bool = False, registry: Path | None = None) -> str:
+def paperwork_text(path: Path, form: Form, *, anonymous: bool = False, registry: Path | None = None) -> str:
     """The text of one document, from the signed runs at a path."""
     with open_results(path) as results:
         runs = _sources(distinct_runs(results), path)

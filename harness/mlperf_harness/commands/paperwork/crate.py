@@ -34,14 +34,14 @@ def crate(runs: Mapping[str, Run], citation: Citation, payload: Collection[str])
     people = {
         author: _author(author, index) for index, author in enumerate((*artifact.authors, *paper.authors), 1)
     }
-    article = {
+    article: Entity = {
         "@id": _doi(paper.doi) or paper.url,
         "@type": "ScholarlyArticle",
         "name": paper.title,
         "author": _links(*(people[author] for author in paper.authors)),
     }
     last_day = max(run.report.started for run in runs.values()).astimezone(UTC).date()
-    root = {
+    root: Entity = {
         "@id": "./",
         "@type": "Dataset",
         "name": artifact.title or f"Sealed results of {workloads}",
@@ -56,7 +56,7 @@ def crate(runs: Mapping[str, Run], citation: Citation, payload: Collection[str])
         "hasPart": _links(*(entity for entity in described if entity["@type"] == "Dataset"), *others),
         "mentions": _links(*(entity for entity in described if entity["@type"] == "CreateAction")),
     }
-    descriptor = {
+    descriptor: Entity = {
         "@id": _id(CRATE),
         "@type": "CreativeWork",
         "conformsTo": {"@id": _SPECIFICATION},
