@@ -56,7 +56,7 @@ def pipeline_draft(words: Sequence[str], folder: Path) -> tuple[Project, Draft] 
 
 
 def _targets(arguments: Sequence[str], folder: Path) -> tuple[Path, list[str]]:
-    files, targets = set(), []
+    files, targets = set[Path](), list[str]()
     for word in (word for word in arguments if word not in _WITHOUT_EFFECT):
         if word.startswith("-"):
             raise InputError(

@@ -110,9 +110,9 @@ class Pipeline:
                 "foreach": stage.foreach,
                 "needs": stage.needs,
                 "same": stage.same,
-                "code": stage.hidden and _covering(names, stage.hidden),
                 "command": list(command) if "\n" in "".join(command) else _line(command),
                 "outputs": stage.outputs,
+                "code": stage.hidden and _covering(names, stage.hidden),
                 "metrics": {
                     key: metric.model_dump(exclude_defaults=True) for key, metric in stage.metrics.items()
                 },

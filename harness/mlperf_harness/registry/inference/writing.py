@@ -134,7 +134,13 @@ def _lines(fields: dict[str, Any]) -> Iterator[str]:
             yield "stages:  # from dvc.yaml"
             for key, stage in value.items():
                 yield f"  {_flow(key)}:"
-                yield from (f"    {line}" for line in _lines(stage))
+                yield from (
+                    f"    {field}: {_flow(item)}" for field, item in stage.items() if field != "metrics"
+                )
+                yield from (
+                    f"    {line}"
+                    for line in _lines({"metrics": stage["metrics"]} if "metrics" in stage else {})
+                )
         elif isinstance(value, list) and len(_flow(value)) > 60:
             yield f"{name}:{comment}"
             yield from (f"  - {_flow(item)}" for item in value)
