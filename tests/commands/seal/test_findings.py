@@ -58,6 +58,69 @@ def test_only_what_could_be_a_timing_of_this_run_is_taken_out(tmp_path, name, te
     assert ("".join(without_timings(name, text, pattern).split()) if pattern else None) == rest
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("log_probs.json", "log_likelihood.txt", "log_reg.model", "log_model.json", "logits.out"),
+        *("logs/predictions.txt", "results.log", "accuracy.log"),
+    ],
+)
+def test_a_file_that_is_named_for_a_result_is_no_log(name):
+    assert not is_log(name)
+
+
+def test_logs_with_settings_in_their_names_are_still_logs():
+    assert all(
+        map(is_log, ["log_lr0.1.txt", "train_log", "logs/resnet.txt", "log2.out", "wandb/a/metrics.json"])
+    )
+
+
+def test_a_result_that_speaks_of_time_is_not_taken_for_a_timing(tmp_path):
+    results = [
+        "survival_time",
+        "time_series_mse",
+        "runtime_r2",
+        "latency_error",
+        "test_time_accuracy",
+        "mae_ms",
+    ]
+    timings = ["svm_time", "loss_time", "score_time", "time_to_accuracy", "time_cost", "cost_ms", "elapsed"]
+    values = dict.fromkeys([*results, *timings], 0.5) | {"duration": 431.5, "step_time": 431.5}
+    (tmp_path / "m.json").write_text(json.dumps(values))
+    assert Timings(REPORT, reads_clock=True).names_in(tmp_path / "m.json") == [*timings, "step_time"]
+
+
+@pytest.mark.parametrize(
+    ("text", "reads_clock", "numbers"),
+    [
+        ("time series mse: 0.31, time: 0.2", True, ["0.31"]),
+        ("Median survival 4.5 s, done in 0.2 s", True, ["4.5"]),
+        ("Test time accuracy: 0.9\nTime to train the model: 0.2", True, ["0.9"]),
+        ("eta=0.1 speed: 3.5\nelapsed 0.2\nWall time: 3 ms", False, ["0.1", "3.5"]),
+        ("".join(f"survival in group {'x' * n}: 1.5 s\n" for n in range(1, 30)), True, ["1.5"] * 29),
+    ],
+    ids=range(5),
+)
+def test_printed_results_that_look_like_timings_are_still_compared(text, reads_clock, numbers):
+    rest = without_timings("printed.txt", text, text_pattern(text, reads_clock=reads_clock))
+    assert regex.findall(r"\d[\d.]*", rest) == numbers
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "reads_clock", "expected"),
+    [
+        ("timings.csv", "model,fit_time,score_time\nsvm,0.1,0.2\n", False, True),
+        ("timings.csv", "model,seconds,accuracy\nsvm,0.1,0.9\n", True, False),
+        ("arrival_times.txt", "0.1\n", True, False),
+        ("times.txt", "0.1\n", True, True),
+        ("times.txt", "0.1\n", False, False),
+    ],
+)
+def test_a_whole_file_is_left_out_only_if_it_holds_timings_alone(tmp_path, name, text, reads_clock, expected):
+    (tmp_path / name).write_text(text)
+    assert Timings(REPORT, reads_clock).is_timing_file(tmp_path / name) == expected
+
+
 def test_a_simulations_time_is_a_result_if_the_code_never_reads_the_clock(tmp_path):
     (tmp_path / "orbit.csv").write_text("time,x\n0.1,3\n")
     assert not Timings(REPORT, reads_clock=False).pattern_for(tmp_path / "orbit.csv")
@@ -70,7 +133,7 @@ def test_a_notebook_keeps_its_figures_and_numbers_without_its_timings():
         cell = {"outputs": [*outputs, {"output_type": "display_data", "data": shown}]}
         return json.dumps({"cells": [cell], "metadata": {}})
 
-    pattern = text_pattern("loss 0.5, dt 1.20s <a at 0x7f>")
+    pattern = text_pattern("loss 0.5, dt 1.20s <a at 0x7f>", reads_clock=True)
     first, same, other = (
         without_timings("a.ipynb", text, pattern)
         for text in (
@@ -85,7 +148,7 @@ def test_a_notebook_keeps_its_figures_and_numbers_without_its_timings():
 
 def test_the_pattern_for_timings_leaves_every_other_number():
     text = "2026-03-04 10:00:01 step 3 | loss 0.25 | step time 12.50ms | 31 it/s\n 1%\r100% acc=0.9 [00:03<00:00]\n"
-    rest = regex.sub(text_pattern(text), "", text, flags=regex.MULTILINE)
+    rest = regex.sub(text_pattern(text, reads_clock=True), "", text, flags=regex.MULTILINE)
     assert regex.findall(r"\d[\d.]*", rest) == ["3", "0.25", "100", "0.9"]
 
 
@@ -109,6 +172,7 @@ def test_patterns_name_a_folder_only_if_it_holds_nothing_else():
             {"accuracy": 0.81, "cost": 1.01, "time": 0.02},
         ),
         ({}, "memory: 3.5\nRMSE: 0.93\nacc=tensor(0.5)", {"acc": 0.5, "rmse": 0.93}),
+        ({}, "Test time accuracy: 0.5", {"test_time_accuracy": 0.5}),
         ({}, "mean: 2.5", {"mean": 2.5}),
         (
             {"h.json": '{"epochs": [{"epoch": 1, "val_acc": 0.5}, {"epoch": 2, "val_acc": 0.7}]}'},

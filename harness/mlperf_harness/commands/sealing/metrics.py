@@ -6,15 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mlperf_harness.commands.sealing.outputs import spelled
-from mlperf_harness.commands.sealing.timings import (
-    Timings,
+from mlperf_harness.commands.sealing.labels import (
+    HIGHER,
+    LOWER,
+    is_quality,
     is_rate,
+    names_result,
     names_timing,
-    read_document,
-    read_table,
     words_of,
 )
+from mlperf_harness.commands.sealing.outputs import spelled
+from mlperf_harness.commands.sealing.timings import Timings, read_document, read_table
 from mlperf_harness.formats.limits import MIB
 from mlperf_harness.formats.measures import Metric
 from mlperf_harness.results.run import Run
@@ -22,11 +24,6 @@ from mlperf_harness.results.scoring.judge import measure
 
 _MOST = 20
 _MOST_FILES = 200
-_HIGHER = set(
-    """accuracy acc top1 top5 f1 auc auroc roc auprc precision prec recall r2 score bleu rouge iou miou dice map ndcg
-    mrr psnr ssim reward return kappa mcc elbo likelihood correlation corr sensitivity specificity""".split()  # noqa: SIM905
-)
-_LOWER = set("loss cost error err mse rmse mae mape nll ppl perplexity wer fid bpc".split())  # noqa: SIM905
 _HELD_OUT = {"test", "testset", "val", "valid", "validation", "eval", "final", "best"}
 _SETTINGS = set("epoch epochs step steps iter iteration seed lr fold index id threshold".split())  # noqa: SIM905
 _METRICS_FILE = re.compile(r"(metric|result|score|eval|summary|stats|performance)[^/]*$", re.IGNORECASE)
@@ -52,7 +49,7 @@ def find_metrics(run: Run, files: Collection[str], timings: Timings) -> tuple[di
     tables = [name for name in files if name.endswith((".json", ".jsonl", ".csv", ".tsv"))]
     tables = sorted(tables, key=lambda name: (not _METRICS_FILE.search(name), name))[:_MOST_FILES]
     written = [found for name in tables for found in _from_file(run.folder / "outputs" / name, name, timings)]
-    printed = list(_from_logs(run.folder / "logs"))
+    printed = list(_from_logs(run.folder / "logs", timings.reads_clock))
     raw, metrics, lost = run.raw({}), dict[str, Metric](), []
     values: set[tuple[str, float]] = set()
     for candidate in sorted([*written, *printed], key=_rank):
@@ -61,13 +58,13 @@ def find_metrics(run: Run, files: Collection[str], timings: Timings) -> tuple[di
             _MOST if metric.kind == "quality" else 3
         ):
             continue
-        has_known = any(_is_known(name) for name in metrics)
-        if metric.pattern and metric.kind == "quality" and has_known and not _is_known(candidate.label):
+        has_known = any(is_quality(name) for name in metrics)
+        if metric.pattern and metric.kind == "quality" and has_known and not is_quality(candidate.label):
             continue  # beside real metrics, it is more likely a setting or a reading of the machine
         measured, name = measure("found", metric, raw), _identifier(candidate.label)
         if measured.value is None:
             lost += (
-                [name] if re.search(r"(?i)\b(nan|inf)\b", measured.problem or "") and _is_known(name) else []
+                [name] if re.search(r"(?i)\b(nan|inf)\b", measured.problem or "") and is_quality(name) else []
             )
         elif name and (name, measured.value) not in values and not (metric.pattern and name in metrics):
             values.add((name, measured.value))
@@ -80,19 +77,15 @@ def find_metrics(run: Run, files: Collection[str], timings: Timings) -> tuple[di
     return metrics, lost
 
 
-def _is_known(label: str) -> bool:
-    return not (_HIGHER | _LOWER).isdisjoint(words_of(label))
-
-
 def _rank(candidate: _Candidate) -> tuple[bool, ...]:
     words, metric = set(words_of(candidate.label)), candidate.metric
     return (
         metric.kind != "quality",
-        not _is_known(candidate.label),
+        not is_quality(candidate.label),
         metric.file is None,
         "train" in words,
         words.isdisjoint(_HELD_OUT),
-        words.isdisjoint(_HIGHER),
+        words.isdisjoint(HIGHER),
     )
 
 
@@ -101,7 +94,7 @@ def _identifier(label: str) -> str:
 
 
 def _candidate(label: str, is_timing: bool, **source: Any) -> _Candidate:
-    is_lower = not is_rate(label) if is_timing else not _LOWER.isdisjoint(words_of(label))
+    is_lower = not is_rate(label) if is_timing else not LOWER.isdisjoint(words_of(label))
     kind = "performance" if is_timing else "quality"
     return _Candidate(label, Metric(**source, kind=kind, better="lower" if is_lower else "higher"))
 
@@ -118,7 +111,7 @@ def _from_file(path: Path, name: str, timings: Timings) -> Iterator[_Candidate]:
     for key, scorer, options in keys:
         label = re.sub(r"(^|\.)-1\b", "", key) if scorer == "json" else key
         is_timing, words = not timed.isdisjoint([label, *label.split(".")]), words_of(label)
-        is_wanted = bool(is_timing or _is_known(label) or takes_all)
+        is_wanted = bool(is_timing or is_quality(label) or takes_all)
         is_wanted &= bool(
             scorer == "json" or is_timing or _METRICS_FILE.search(name) or _is_history(rows[0], name)
         )
@@ -145,7 +138,7 @@ def _number_keys(value: Any, prefix: str = "", depth: int = 0) -> Iterator[str]:
             yield from _number_keys(item, f"{prefix}{key}.", depth + 1)
 
 
-def _from_logs(logs: Path) -> Iterator[_Candidate]:
+def _from_logs(logs: Path, reads_clock: bool) -> Iterator[_Candidate]:
     """For each label that comes before a number, a pattern that finds its last value. Later lines come first."""
     last: dict[str, re.Match[str]] = {}
     for stream in ("stderr", "stdout"):
@@ -159,13 +152,14 @@ def _from_logs(logs: Path) -> Iterator[_Candidate]:
         ]
         for match in _PRINTED.finditer("\n".join(lines)):
             # Libraries chatter on standard error, so only a well-known name counts there.
-            if (match["mark"] or match["gap"]) and (stream == "stdout" or _is_known(match["label"])):
+            if (match["mark"] or match["gap"]) and (stream == "stdout" or is_quality(match["label"])):
                 last.pop(match["label"], None)
                 last[match["label"]] = match
     for label, match in reversed(last.items()):
         words, is_fraction = words_of(label), not match["number"].lstrip("-").isdecimal()
-        is_timing = names_timing(label) or bool(re.match(r" ?[ms]", match["unit"]))
-        is_named = _is_known(" ".join(words[-2:])) and bool(match["mark"] or is_fraction)
+        is_timing = names_timing(label, reads_clock=reads_clock)
+        is_timing |= bool(re.match(r" ?[ms]", match["unit"])) and not names_result(label)
+        is_named = is_quality(" ".join(words[-2:])) and bool(match["mark"] or is_fraction)
         if words[-1] in _SETTINGS or not (is_timing or is_named or (match["mark"] and is_fraction)):
             continue
         # `loss` must not find the value of `test loss`.

@@ -5,8 +5,10 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable
 
+from mlperf_harness.commands.sealing.labels import is_quality
 from mlperf_harness.commands.sealing.timings import read_small, text_pattern
 from mlperf_harness.formats.workspace import PrintedOutput
+from mlperf_harness.results.derived import without_timings
 from mlperf_harness.results.run import Run
 from mlperf_harness.trust.agreement import given_files
 from mlperf_harness.trust.names import wildcard_for
@@ -16,28 +18,32 @@ from mlperf_harness.trust.stored_models import is_checkpoint
 _RESULT_TYPE = re.compile(
     r"\.(np[yz]|mat|nc|parquet|feather|arrow|[ct]sv|xlsx?|png|jpe?g|gif|svg|pdf|eps|tex|rds)$"
 )
-_LOG_FILE = re.compile(
+_TOOLS_FILE = re.compile(
     r"""(?x)
       (^|/)(wandb|mlruns|swanlog|\.hydra|\.neptune|\.aim|\.cometml-runs|\.dvc|\.snakemake|\.quarto|\.jupyter\w*
            |\.cache|\.\w+_cache|__pycache__|\.ipynb_checkpoints|\.git)/
-    | \.(log|rout|err|prof|pid|wandb)(\.\d+)?$ | \.tfevents\. | (^|/)(nohup|slurm-\w+|log\w*)\.out$
-    | (^|/)(\w+[_-])?(logs?|std(out|err))([_-][\w.-]+)?(\.txt)?$ | (^|/)logs?/[^/]+\.(txt|out)$
+    | \.(rout|err|prof|pid|wandb)(\.\d+)?$ | \.tfevents\. | (^|/)(nohup|slurm-\w+)\.out$
     | (^|/)(mlflow\.db|\.rhistory)$
     """
 )
-_TIMING_FILE = re.compile(
-    r"(^|[/_-])(timings?|times?(?=\.txt)|(run|wall|elapsed)[_-]?times?|elapsed|durations?)\.(txt|json|csv)$"
+_LOG_FILE = re.compile(
+    r"""(?x)
+      \.log(\.\d+)?$ | (^|/)logs?/[^/]+\.(txt|out)$
+    | (^|/)(\w+[_-])?(log(s|file|\d+)?|std(out|err))([_-]([\w-]|\.\d)+)?(\.txt|\.out)?$
+    """
+)
+_RESULT_NAME = re.compile(
+    r"(?<![a-z])(result|metric|pred(iction)?|sample|weight|coef|prob|lik|odd|posterior|evidence|reg)s?(?![a-z])"
 )
 
 
 def is_log(name: str) -> bool:
-    """A checkpoint, an array, a table or a figure is a result wherever it lies."""
-    is_result = _RESULT_TYPE.search(name.lower()) or is_checkpoint(posixpath.basename(name))
-    return not is_result and bool(_LOG_FILE.search(name.lower()))
-
-
-def is_timing_file(name: str) -> bool:
-    return bool(_TIMING_FILE.search(name.lower()))
+    """A checkpoint, an array, a table or a figure is a result wherever it lies, and so is `log_likelihood.txt`."""
+    name, base = name.lower(), posixpath.basename(name)
+    if _RESULT_TYPE.search(name) or is_checkpoint(base):
+        return False
+    is_named = is_quality(base) or _RESULT_NAME.search(base.lower())
+    return bool(_TOOLS_FILE.search(name) or (_LOG_FILE.search(name) and not is_named))
 
 
 def spelled(name: str) -> str:
@@ -57,14 +63,14 @@ def downloaded_outputs(run: Run) -> set[str]:
     return {name for name in run.outputs if name in unpacked or name.startswith(folders)} | copies
 
 
-def printed_output(run: Run, results: Collection[str]) -> PrintedOutput | None:
+def printed_output(run: Run, results: Collection[str], reads_clock: bool) -> PrintedOutput | None:
     """Make an output of the printed text and the logged weights, if no file shows anything."""
     copies = copied_outputs(run.signed, given_files(run.recipe, run.report.datasets))
     if set(results) - copies.keys() - downloaded_outputs(run):
         return None
     text = "".join(map(read_small, sorted((run.folder / "logs").glob("*.stdout.log"))))
-    ignore = text_pattern(text)
-    if not (run.report.weights or re.sub(ignore, "", text, flags=re.MULTILINE).strip()):
+    ignore = text_pattern(text, reads_clock=reads_clock)
+    if not (run.report.weights or without_timings("printed.txt", text, ignore).strip()):
         return None
     name = next(name for name in (f"printed{'_' * n}.txt" for n in range(99)) if name not in run.outputs)
     return PrintedOutput(file=name, ignore=ignore or None, weights=bool(run.report.weights))

@@ -6,7 +6,6 @@ from mlperf_harness.commands.sealing.metrics import find_metrics
 from mlperf_harness.commands.sealing.outputs import (
     downloaded_outputs,
     is_log,
-    is_timing_file,
     patterns_for,
     printed_output,
     spelled,
@@ -33,8 +32,11 @@ def declare_results(draft: Draft, run: Run, reads_clock: bool) -> None:
     )
     own = [name for name in run.outputs if not is_log(name) and name not in downloaded]
     timed = {name: pattern for name in own if (pattern := timings.pattern_for(folder / name))}
-    mixed = {name: pattern for name, pattern in timed.items() if _has_more(run, name, pattern)}
-    results = [name for name in run.outputs if not (is_log(name) or name in timed or is_timing_file(name))]
+    timing_files = {name for name in own if timings.is_timing_file(folder / name)}
+    mixed = {
+        n: pattern for n, pattern in timed.items() if n not in timing_files and _has_more(run, n, pattern)
+    }
+    results = [name for name in run.outputs if not (is_log(name) or name in timed or name in timing_files)]
     others = {*run.outputs, *run.recipe.code}.difference(results)
     # The draft already names the old files that the run rewrites. A log among them must stay out of the code too.
     kept = [pattern for pattern in draft.deterministic if matching(dict.fromkeys(results, ""), [pattern])]
@@ -42,7 +44,7 @@ def declare_results(draft: Draft, run: Run, reads_clock: bool) -> None:
     old = [name for name in old if (draft.root / name).is_file()]
     patterns = patterns_for(results - matching(run.outputs, kept).keys(), others)
     draft.timings = {spelled(name): pattern for name, pattern in mixed.items()}
-    draft.printed = printed_output(run, [*results, *mixed])
+    draft.printed = printed_output(run, [*results, *mixed], reads_clock)
     derived = [UNTIMED if mixed else "", draft.printed.file if draft.printed else ""]
     draft.deterministic = [*kept, *patterns, *filter(None, derived)]
     draft.withhold = list(
@@ -53,9 +55,7 @@ def declare_results(draft: Draft, run: Run, reads_clock: bool) -> None:
 
 
 def _has_more(run: Run, name: str, pattern: str) -> bool:
-    """Whether a file holds anything besides its timings. Of a file named for them, the rest is only labels."""
-    if is_timing_file(name):
-        return False
+    """Whether a file holds anything besides its timings."""
     rest = without_timings(
         name, (run.folder / "outputs" / name).read_bytes().decode(errors="replace"), pattern
     )
@@ -63,8 +63,14 @@ def _has_more(run: Run, name: str, pattern: str) -> bool:
 
 
 def _explain(draft: Draft, lost: Iterable[str]) -> None:
-    for name in list(draft.timings)[:3]:
-        draft.guess(f"{name} holds timings or memory addresses, so a rerun is compared with the rest of it.")
+    for name, pattern in draft.timings.items():
+        if name.endswith((".json", ".jsonl", ".csv", ".tsv")):
+            keys = pattern.replace("\\", "").replace("|", ", ")
+            draft.guess(f"In {name}, these are taken for timings, and a rerun need not repeat them: {keys}.")
+        else:
+            draft.guess(
+                f"{name} holds timings or memory addresses, so a rerun is compared with the rest of it."
+            )
     if draft.printed:
         less = ", without its timings" if draft.printed.ignore else ""
         more = ", and with the digests of its weights" if draft.printed.weights else ""
@@ -88,7 +94,8 @@ def listed_outputs(run: Run, reads_clock: bool) -> tuple[ListedOutput, ...]:
             return "compared without its timings"
         if is_log(name):
             return "a log"
-        is_timed = is_timing_file(name) or timings.pattern_for(run.folder / "outputs" / name)
+        path = run.folder / "outputs" / name
+        is_timed = timings.is_timing_file(path) or timings.pattern_for(path)
         return "timings" if is_timed else "workloads.yaml does not list it"
 
     return tuple(

@@ -1,4 +1,4 @@
-"""Tell timings from results, in names, tables, JSON and printed text."""
+"""Tell timings from results, in tables, JSON and printed text."""
 
 import csv
 import re
@@ -8,19 +8,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from mlperf_harness.commands.sealing.labels import is_quality, is_rate, names_result, names_timing, words_of
 from mlperf_harness.formats.report import Report
 from mlperf_harness.results.derived import LARGEST_TIMED, parse_document, parse_table
 
-_TIMING = re.compile(
-    r"\b(elapsed|runtime|wall(time|clock)?|took|latency|timings?|seconds|m?secs?|ms|throughput|[fsq]ps|mfu|speedup"
-    r"|per s|(fit|score|train(ing)?|test|eval|epoch|step|iter|inference|total|cpu|run) (time|duration)s?)\b"
+_TIMING_FILE = re.compile(
+    r"(^|[_-])(timings?|times?(?=\.txt)|(run|wall|elapsed)[_-]?times?|elapsed|durations?)\.(txt|json|csv)$"
 )
-_DOUBTFUL = re.compile(
-    r"\b(times?|duration|timestamp|date(time)?|speed|dt|minutes|started|finished|created)\b"
-)
-"""A simulation or a dataset may have a `time` too."""
-_RATE = re.compile(r"\b(throughput|[fsq]ps|mfu|speed(up)?|per s(ec(ond)?)?)\b")
 _DAY_SECONDS = 86_400
+_PER_SECOND = {"ms": 1e3, "msec": 1e3, "millis": 1e3, "us": 1e6, "ns": 1e9, "cpu": 1e3}
+"""How much of a unit a second can hold. CPU time adds up over cores."""
 
 _DATE = r"\d\d\d\d-\d\d-\d\d(?=[ T]\d)"
 _CLOCK = r"\d+:\d\d:\d\d([.,]\d+)?|\d\d:\d\d<[\d:?]+"
@@ -33,25 +30,41 @@ _REDRAWN = r"^.*\r(?!$)"  # the earlier states of a progress bar
 _ADDRESS = r" at 0x[0-9a-f]+"  # Python's way to name an object, which changes as timings do
 _TEXT_PATTERNS = (_REDRAWN, _DATE, _CLOCK, _WITH_UNIT, _LABELLED, _ADDRESS)
 """They hold no counted repeat, which a recipe would refuse."""
+_LONGEST_KEPT = 600
+"""What a recipe's limit on a pattern leaves for the labels of results."""
+_LABEL = re.compile(r"(?<![A-Za-z_() ]) *([A-Za-z_() ]*[A-Za-z_()])[:= ]+$")
 
 
-def words_of(name: str) -> list[str]:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", re.sub(r"/s(ec)?$", " per s", name))
-    return re.findall(r"[a-z]+\d*|\d+", spaced.lower())
+def text_pattern(text: str, *, reads_clock: bool) -> str:
+    """A regular expression for the kinds of timing that a text holds. It is empty if there are none.
+
+    It passes over a number that only looks like one, such as that of `time series error: 0.3`.
+    """
+    patterns = [pattern for pattern in _TEXT_PATTERNS if re.search(pattern, text, re.MULTILINE)]
+    kept = "|".join(dict.fromkeys(_literal(label) for label in _result_labels(text, reads_clock)))
+    if len(kept) > _LONGEST_KEPT:
+        return "|".join(pattern for pattern in patterns if pattern not in (_WITH_UNIT, _LABELLED))
+    return "|".join([rf"({kept})[:= ]+\d[\d.e-]*(*SKIP)(*FAIL)"] * bool(kept) + patterns)
 
 
-def is_rate(name: str) -> bool:
-    return bool(_RATE.search(" ".join(words_of(name))))
+def _result_labels(text: str, reads_clock: bool) -> Iterator[str]:
+    for match in re.finditer(rf"(?={_WITH_UNIT}|{_LABELLED})\D*", text):
+        number = match.end()
+        if label := _LABEL.search(text[max(0, number - 80) : number]):
+            # Libraries time themselves, but they give a unit or a plain name such as `elapsed`.
+            has_unit = re.match(_WITH_UNIT, text[number : number + 40])
+            if names_result(label[1]) if has_unit else not names_timing(label[1], reads_clock=reads_clock):
+                yield label[1]
 
 
-def names_timing(name: str, *, reads_clock: bool = True) -> bool:
-    words = " ".join(words_of(name))
-    return bool(_TIMING.search(words) or (reads_clock and _DOUBTFUL.search(words)))
+def _literal(name: str) -> str:
+    return re.sub(r"[^\w /-]", r"\\\g<0>", name)
 
 
-def text_pattern(text: str) -> str:
-    """A regular expression for the kinds of timing that a text holds. It is empty if there are none."""
-    return "|".join(pattern for pattern in _TEXT_PATTERNS if re.search(pattern, text, re.MULTILINE))
+def _finds(pattern: str, text: str) -> Iterator[str]:
+    import regex  # `re` has no (*SKIP)
+
+    return (match[0] for match in regex.finditer(pattern, text, regex.MULTILINE) if match[0])
 
 
 @dataclass(frozen=True)
@@ -80,14 +93,22 @@ class Timings:
     def pattern_for(self, path: Path) -> str:
         """What a workload's `timings` would say of a file. It is empty if the file holds none."""
         if path.suffix == ".ipynb":
-            return text_pattern("\n".join(_shown_texts(read_document(path))))
-        if path.suffix in (".txt", ".md", ".yaml", ".yml", ".out"):
+            return text_pattern("\n".join(_shown_texts(read_document(path))), reads_clock=self.reads_clock)
+        if path.suffix in (".txt", ".md", ".yaml", ".yml", ".out", ".log"):
             text = read_small(path) if self.reads_clock else ""
             # Generated prose may speak of "5 minutes". A measurement has a fraction, or today's date.
-            found = (match[0] for match in re.finditer(f"{_WITH_UNIT}|{_LABELLED}", text))
-            is_timed = any(re.search(r"\d\.\d", match) for match in found) or self._is_today(text)
-            return text_pattern(text) if is_timed else ""
-        return "|".join(re.sub(r"[^\w /-]", r"\\\g<0>", name) for name in self.names_in(path))
+            pattern = text_pattern(text, reads_clock=True)
+            is_timed = any(re.search(r"\d\.\d", found) for found in _finds(pattern, text))
+            return pattern if is_timed or self._is_today(text) else ""
+        return "|".join(map(_literal, self.names_in(path)))
+
+    def is_timing_file(self, path: Path) -> bool:
+        """Whether a file is named for timings, and nothing in it is named for a result."""
+        if not _TIMING_FILE.search(path.name.lower()):
+            return False
+        words = re.findall(r"[A-Za-z]\w*", read_small(path))
+        has_result = any(is_quality(word) and not names_timing(word, reads_clock=True) for word in {*words})
+        return names_timing(path.stem, reads_clock=self.reads_clock) and not has_result
 
     def _is_today(self, text: str) -> bool:
         return any(
@@ -106,8 +127,11 @@ class Timings:
             return True
         if is_rate(name):
             return True
-        is_fine = not number.is_integer() or bool({"ms", "msec", "us", "ns"} & {*words_of(name)})
-        return 0 <= number <= longest * (1e9 if "ns" in words_of(name) else 1000 if is_fine else 1)
+        # Milliseconds often go without their unit, but only for something short, such as a step.
+        words = {*words_of(name)}
+        is_short = not number.is_integer() and words & {"latency", "step", "iter", "batch", "inference", "dt"}
+        per_second = max((_PER_SECOND.get(word, 1) for word in words), default=1)
+        return 0 <= number <= longest * max(per_second, 1000 if is_short else 1)
 
 
 def _named_values(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
