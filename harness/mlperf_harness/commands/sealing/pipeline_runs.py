@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from mlperf_harness.commands.sealing.metrics import find_metrics
-from mlperf_harness.commands.sealing.outputs import downloaded_outputs, is_log, is_timing_file, patterns_for
+from mlperf_harness.commands.sealing.outputs import downloaded_outputs, is_log, patterns_for
 from mlperf_harness.commands.sealing.timings import Timings
 from mlperf_harness.formats.measures import Metric
 from mlperf_harness.formats.stages import UNDECLARED, fill
@@ -69,8 +69,9 @@ def declare_stage_results(draft: Draft, run: Run, reads_clock: bool) -> None:
     pipeline, timings = draft.pipeline, Timings(run.report, reads_clock)
     _adopt_outputs(draft, pipeline, run)
     declared = [name for name in run.outputs if not inside(name, UNDECLARED)]
-    own = [name for name in declared if not (is_log(name) or is_timing_file(name))]
-    timed = [name for name in own if timings.pattern_for(run.folder / "outputs" / name)]
+    folder = run.folder / "outputs"
+    own = [name for name in declared if not (is_log(name) or timings.is_timing_file(folder / name))]
+    timed = [name for name in own if timings.pattern_for(folder / name)]
     results = set(own) - set(timed)
     draft.deterministic = patterns_for(results, [*(run.outputs.keys() - results), *run.recipe.code])
     downloaded = downloaded_outputs(run) & set(declared)
