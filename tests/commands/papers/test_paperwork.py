@@ -10,7 +10,7 @@ import bagit
 import pytest
 import yaml
 
-from commands.papers.paper import edit, executed, run_paper
+from commands.papers.paper import TRAININGS, edit, executed, run_paper
 from commands.reference.quick_suite import call
 from mlperf_harness.commands.paperwork.claims import as_printed
 from mlperf_harness.results.render import latex
@@ -262,3 +262,14 @@ def test_the_validator_accepts_the_crate(cited, tmp_path, tool):
     assert named == []
     assert anonymous  # for the file that was taken away, and for nothing else
     assert all("curve.svg" in issue for issue in anonymous)
+
+
+def test_a_withheld_path_is_withheld_even_where_a_stage_wrote_it_undeclared(paper):
+    target, answer = package(paper, "--withhold", "debug.log", "--withhold", "runs/base-0", "--format=json")
+    withheld = {output["file"] for output in answer.ok().json["withheld"]}
+    assert withheld == {
+        "outputs/runs/base-0/m.json",
+        "outputs/undeclared/plot/runs/base-0/m.json",
+        *(f"outputs/undeclared/{name}/debug.log" for name in TRAININGS),
+    }
+    assert not [name for name in zipfile.ZipFile(target).namelist() if "undeclared" in name]

@@ -17,6 +17,7 @@ from mlperf_harness.host.console import say
 from mlperf_harness.registry.load import Registry
 from mlperf_harness.results.run import Run
 from mlperf_harness.trust.runs import matching
+from mlperf_harness.trust.stages import undeclared_name
 
 _EMPTY = hashlib.sha256().hexdigest()
 _MOST_FILES, _MOST_PARTS, _MOST_PASSAGES = 200, 20, 2000
@@ -203,18 +204,26 @@ def _checked_patterns(runs: Collection[Run], patterns: Sequence[str]) -> list[st
     wanted: list[str] = []
     for pattern in (pattern.removeprefix("./").rstrip("/") for pattern in patterns):
         forms = [pattern, pattern.removeprefix("outputs/")]
-        if not any(matching(user.outputs, forms) for run in runs for _, user in lineage(run)):
+        if not any(_named_by(user, forms) for run in runs for _, user in lineage(run)):
             raise InputError(
                 f"--withhold {pattern} matches no output.", "Give a name or wildcard below a run's outputs/."
             )
         wanted += forms
     # A workload's own pattern is no error, since it may be meant for the outputs of another profile.
-    idle = {
-        pattern for run in runs for pattern in run.recipe.withhold if not matching(run.outputs, [pattern])
-    }
+    idle = {pattern for run in runs for pattern in run.recipe.withhold if not _named_by(run, [pattern])}
     for pattern in sorted(idle):
         say(f"The workload's `withhold` names {pattern}, which matches no output of its run.")
     return wanted
+
+
+def _named_by(run: Run, patterns: Sequence[str]) -> set[str]:
+    """The outputs that these patterns name. One that a stage did not declare also has the path that it wrote."""
+    found = set(matching(run.outputs, patterns))
+    for step in run.report.steps:
+        aside = undeclared_name(step.name, "")
+        written = {name.removeprefix(aside): name for name in step.stage.undeclared} if step.stage else {}
+        found.update(matching(written, patterns).values())
+    return found
 
 
 def _outputs(name: str, run: Run, patterns: Sequence[str]) -> Iterator[_Output]:
@@ -230,7 +239,7 @@ def _outputs(name: str, run: Run, patterns: Sequence[str]) -> Iterator[_Output]:
             file for metric in recipe.metrics.values() for file in (metric.file, metric.against) if file
         ]
         named = {*matching(outputs, [*scored, *recipe.deterministic]), *checkpoint}
-        asked = matching(outputs, [*patterns, *recipe.withhold])
+        asked = _named_by(user, [*patterns, *recipe.withhold])
         for output, sha256 in outputs.items():
             yield _Output(
                 run=name,
