@@ -3,7 +3,7 @@ from datetime import date
 import pytest
 
 from mlperf_harness.formats.errors import InputError
-from mlperf_harness.results.citation import Author, Citation, Work, read_citation
+from mlperf_harness.results.citation import Author, Citation, Work, identifying, read_citation
 
 CLEAN = """\
 cff-version: 1.2.0
@@ -51,3 +51,20 @@ def test_values_are_read_as_written_and_the_artifacts_doi_is_not_the_papers(tmp_
 def test_a_mistake_is_named_with_its_line(tmp_path, text, problem):
     with pytest.raises(InputError, match=problem):
         read(tmp_path, text)
+
+
+def test_every_name_and_address_identifies_in_the_forms_that_people_write(tmp_path):
+    (tmp_path / "CITATION.cff").write_text("""
+date-released: soon
+authors: [{given-names: Ada Mae, family-names: Quorn, orcid: 0000-0000-0000-0000}, {family-names: Li}, oops]
+contact: {email: desk@uni.example}
+repository-artifact: https://www.archive.example/7/
+repository-code: code.example/quorn/net.git
+doi: 10.5281/zenodo.1
+identifiers: [{type: doi, value: "https://doi.org/10.5281/zenodo.2"}, {type: other, value: "1.2"}]
+references: [{authors: [{given-names: Some, family-names: Other}], doi: 10.1234/theirs}]
+""")
+    assert set(identifying(tmp_path / "CITATION.cff")) == {
+        *("Ada Mae Quorn", "Ada Quorn", "Quorn, Ada", "desk@uni.example"),
+        *("archive.example/7", "code.example/quorn/net", "10.5281/zenodo.1", "10.5281/zenodo.2"),
+    }

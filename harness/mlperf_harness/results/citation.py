@@ -1,6 +1,7 @@
 """Read a CITATION.cff: who made the work, what it is called, and where it is kept."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -13,6 +14,11 @@ _DOI = re.compile(r"(?i)(?:https?://(?:dx\.)?doi\.org/|doi: ?)?(10\.\d{4,9}(?:\.
 _ORCID = re.compile(r"(?i)(?:(?:https?://)?(?:www\.)?orcid\.org/)?((?:\d{4}-){3}\d{3}[\dX])/?")
 _URL = re.compile(r"(?i)((?:https?|s?ftp)://\S+)")
 _NAME_PARTS = ("given-names", "name-particle", "family-names", "name-suffix")
+_NO_ORCID = "0000-0000-0000-0000"
+"""Templates come with this one."""
+_PLACES = ("doi", "value", "url", "website", "repository", "repository-artifact", "repository-code")
+_ADDRESS = re.compile(r"(?i)(?:\w+://)?(?:www\.)?([\w-]+(?:\.[\w-]+)*\.[a-z]{2,}(?:[/:]\S*?)??)(?:\.git)?/?")
+"""An address without the parts that people leave out."""
 
 
 @dataclass(frozen=True)
@@ -45,14 +51,6 @@ class Citation:
     """A user may choose any one of them."""
     released: date | None = None
 
-    def identifying(self) -> list[str]:
-        """The texts that would tell a reviewer who the authors are. A name of one word would match too much."""
-        authors = (*self.artifact.authors, *self.paper.authors)
-        texts = [author.name for author in authors if author.is_person and " " in author.name]
-        texts += [text for author in authors for text in (author.orcid, author.email)]
-        texts += [text for work in (self.artifact, self.paper) for text in (work.doi, work.url)]
-        return [text for text in dict.fromkeys(texts) if text]
-
 
 def read_citation(path: Path) -> Citation:
     """Keys that the paperwork does not use are passed over, and so is their validity."""
@@ -71,6 +69,37 @@ def read_citation(path: Path) -> Citation:
         licenses or tuple(filter(None, [fields.text("license-url")])),
         fields.day("date-released"),
     )
+
+
+def identifying(path: Path) -> list[str]:
+    """The texts in the file that would tell a reviewer who the authors are, whether or not the file is valid."""
+    return list(dict.fromkeys(_identifying(read_yaml(path, as_written=lambda _: True).value)))
+
+
+def _identifying(part: object) -> Iterator[str]:
+    if isinstance(part, list):
+        yield from (text for item in part for text in _identifying(item))
+    if not isinstance(part, dict):
+        return
+    texts = {key: " ".join(value.split()) for key, value in part.items() if isinstance(value, str)}
+    given, particle, family, _ = (texts.get(key, "") for key in _NAME_PARTS)
+    family = f"{particle} {family}".strip()
+    if given and family:
+        first = given.split()[0]
+        yield from (f"{given} {family}", f"{first} {family}", f"{family}, {first}")
+    elif " " in given + family:  # a name of one word would match too much
+        yield given + family
+    if "@" in texts.get("email", ""):
+        yield texts["email"]
+    if (orcid := _ORCID.search(texts.get("orcid", ""))) and orcid[1] != _NO_ORCID:
+        yield orcid[1]
+    for text in filter(None, map(texts.get, _PLACES)):
+        if doi := _DOI.search(text):
+            yield doi[1]
+        elif address := _ADDRESS.fullmatch(text):
+            yield address[1]
+    for key in ("authors", "contact", "identifiers", "preferred-citation"):
+        yield from _identifying(part.get(key))
 
 
 @dataclass(frozen=True)
@@ -133,8 +162,7 @@ class _Fields:
         if not (name := person or entity or self.text(*at, "alias")):
             self.refuse(at, "an author needs `family-names`, `given-names`, `name` or `alias`")
         orcid = self.shaped(_ORCID, "https://orcid.org/0000-0002-1825-0097", *at, "orcid").upper()
-        # Templates come with this one.
-        orcid = "" if orcid == "0000-0000-0000-0000" else orcid
+        orcid = "" if orcid == _NO_ORCID else orcid
         return Author(
             name, bool(person or not entity), orcid, self.text(*at, "affiliation"), self.text(*at, "email")
         )

@@ -273,3 +273,17 @@ def test_a_withheld_path_is_withheld_even_where_a_stage_wrote_it_undeclared(pape
         *(f"outputs/undeclared/{name}/debug.log" for name in TRAININGS),
     }
     assert not [name for name in zipfile.ZipFile(target).namelist() if "undeclared" in name]
+
+
+def test_a_faulty_citation_never_turns_off_the_search_for_names(cited):
+    edit(cited / "CITATION.cff", "10.5281/zenodo.123_4", "soon")
+    edit(cited / "workloads.yaml", "at: Table 2", "at: 'van Wałęsa, Zoë'")
+    run_paper(cited).ok()
+    for problem in ("van Wałęsa, Zoë", "cannot be searched for"):
+        target, answer = package(cited, "--anonymous")
+        assert problem in answer.err
+        assert not target.exists()
+        answer = report(cited, "latex", "--anonymous")
+        assert problem in answer.err
+        assert not answer.out
+        (cited / "CITATION.cff").write_text("title: a: b\n")

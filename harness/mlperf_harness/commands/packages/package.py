@@ -28,7 +28,12 @@ from mlperf_harness.commands.packages.withheld import (
     private_data,
 )
 from mlperf_harness.commands.paperwork.crate import CRATE, crate
-from mlperf_harness.commands.paperwork.credit import citation_file, refuse_sealed_citation, usable_citation
+from mlperf_harness.commands.paperwork.credit import (
+    citation_file,
+    cited_names,
+    refuse_sealed_citation,
+    usable_citation,
+)
 from mlperf_harness.commands.sweeps.absent import absent_runs
 from mlperf_harness.commands.sweeps.axes import select_points
 from mlperf_harness.execution.session import Session
@@ -128,11 +133,10 @@ def package_runs(
             refuse_commits(runs)
             refuse_sealed_citation(runs)
         cited = citation_file(opened, runs, session.registry)
-        citation = usable_citation(cited)
-        credit = [CarriedFile(CITATION, cited, "")] if cited and citation and not options.anonymous else []
-        _refuse_leaks(
-            [*files, *credit], carried, session, options, citation.identifying() if citation else ()
-        )
+        citation = None if options.anonymous else usable_citation(cited)
+        credit = [CarriedFile(CITATION, cited, "")] if cited and citation else []
+        names = cited_names(cited) if options.anonymous and not options.accept_names else []
+        _refuse_leaks([*files, *credit], carried, session, options, names)
         summary = PackageSummary(
             dry_run=options.dry_run,
             runs=tuple(named),
@@ -157,7 +161,7 @@ def package_runs(
             payload[SELF_CHECK] = options.self_check.to_json()
         if credit:
             payload[PACKAGED_CITATION] = credit[0].path
-        payload[CRATE] = crate(named, citation if citation and credit else Citation(), payload)
+        payload[CRATE] = crate(named, citation or Citation(), payload)
         documents = {
             "README.md": pages.instructions(
                 named,

@@ -8,7 +8,7 @@ from mlperf_harness.commands.local_registry import registry_folder
 from mlperf_harness.commands.paperwork.appendix import BLANK, appendix
 from mlperf_harness.commands.paperwork.claims import claims_file
 from mlperf_harness.commands.paperwork.codecheck import codecheck
-from mlperf_harness.commands.paperwork.credit import citation_file, usable_citation
+from mlperf_harness.commands.paperwork.credit import citation_file, cited_names
 from mlperf_harness.formats.errors import CheckError, InputError
 from mlperf_harness.host.console import say
 from mlperf_harness.registry.load import load_registry
@@ -25,10 +25,11 @@ def paperwork_text(path: Path, form: Form, *, anonymous: bool = False, registry:
     """The text of one document, from the signed runs at a path."""
     with open_results(path) as results:
         runs = _sources(distinct_runs(results), path)
+        is_cited = anonymous or form != "latex"
+        file = citation_file(results, runs, load_registry(registry_folder(registry))) if is_cited else None
         if form == "latex":
             text = claims_file(runs)
         else:
-            file = citation_file(results, runs, load_registry(registry_folder(registry)))
             if not (file or anonymous):
                 say(
                     "No CITATION.cff belongs to these results, so the title, authors, licence and DOI are blank."
@@ -36,8 +37,8 @@ def paperwork_text(path: Path, form: Form, *, anonymous: bool = False, registry:
             citation = read_citation(file) if file and not anonymous else Citation()
             package = path.name if path.is_file() and not anonymous else "PACKAGE.zip"
             text = appendix(runs, citation, package) if form == "appendix" else codecheck(runs, citation)
-            if anonymous:
-                _refuse_names(text, usable_citation(file) or Citation())
+        if anonymous:
+            _refuse_names(text, cited_names(file))
         for run in (run for run in runs if not run.report.passed):
             say(f"{run.path} did not pass. {' '.join(run.report.problems)}")
     if blanks := form == "appendix" and text.count(f"{BLANK}{{"):
@@ -49,9 +50,9 @@ def paperwork_text(path: Path, form: Form, *, anonymous: bool = False, registry:
     return text
 
 
-def _refuse_names(text: str, citation: Citation) -> None:
+def _refuse_names(text: str, names: Sequence[str]) -> None:
     """The runs may name their authors too, as in the address of a dataset."""
-    for name in citation.identifying():
+    for name in names:
         if name in text or escape(name) in text:
             raise CheckError(
                 f"The document would not be anonymous: the runs hold {name!r}, which is in your CITATION.cff.",

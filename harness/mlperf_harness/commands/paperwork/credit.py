@@ -10,7 +10,7 @@ from mlperf_harness.host.console import say
 from mlperf_harness.host.home import bundled_dir
 from mlperf_harness.registry.git import repository_top
 from mlperf_harness.registry.load import Registry
-from mlperf_harness.results.citation import Citation, read_citation
+from mlperf_harness.results.citation import Citation, identifying, read_citation
 from mlperf_harness.results.find import OpenedResult
 from mlperf_harness.results.run import Run
 
@@ -38,6 +38,17 @@ def usable_citation(file: Path | None) -> Citation | None:
     except InputError as error:
         say(f"{CITATION} is passed over, since it cannot be read. {error.message} {error.remedy}".strip())
         return None
+
+
+def cited_names(file: Path | None) -> list[str]:
+    """What anonymous work must not hold. Without that list nothing is written, since the search would pass."""
+    try:
+        return identifying(file) if file else []
+    except InputError as error:
+        raise InputError(
+            f"The authors' names cannot be searched for, since {CITATION} cannot be read. {error.message}",
+            error.remedy or "Mend the file.",
+        ) from error
 
 
 def refuse_sealed_citation(runs: Sequence[Run]) -> None:
