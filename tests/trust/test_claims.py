@@ -63,6 +63,11 @@ def test_a_failure_shows_both_numbers_in_the_papers_notation():
     assert on_value(0.00126, "1.2e-3").shown == "1.26e-3"
 
 
+def test_a_failure_by_a_factor_of_a_hundred_says_what_to_write():
+    assert on_value(83.4, "83.4%").reason.endswith('give it `unit: "%"`')
+    assert on_value(0.834, "83.4").reason.endswith("write `is: 83.4%`")
+
+
 @pytest.mark.parametrize(
     ("statistic", "printed"),
     [("mean", "0.8340"), ("std", "0.00529"), ("median", "0.8320"), ("min", "0.830"), ("max", "0.840")],
@@ -103,6 +108,7 @@ def test_a_figure_must_be_written():
         ({"is": "1,234"}, "thousands or a fraction"),
         ({"is": "nan"}, "is not a number"),
         ({"within": "1"}, "write `within: 1%`"),
+        ({"is": "0.002", "within": "5%"}, "write `within: 0.0001` or `within: 0.05`"),
         ({"within": "-1%"}, "not negative"),
         ({"metric": "ac"}, "did you mean 'acc'"),
         ({"of": {"method": "our"}}, "did you mean 'ours'"),

@@ -121,14 +121,24 @@ def _having(instances: Iterable[Instance], values: Mapping[str, str], metric: st
 
 
 def require_plain_distance(claim: Claim, unit: str) -> None:
-    """Beside `is: 81.5%`, `within: 1` would be a hundred points, and so would hold for any result."""
-    if claim.is_ and claim.within and PrintedNumber.parse(claim.is_).scale(unit) > 1:
-        distance = PrintedNumber.parse(claim.within)
-        if not distance.is_percent and distance.digits >= Decimal("0.1"):
-            raise ValueError(
-                f"`within: {claim.within}` would allow {distance.digits * 100:f} percentage points;"
-                f" if you mean {claim.within}, write `within: {claim.within}%`"
-            )
+    """Refuse a distance that allows far more than a reader would take it to.
+
+    Beside `is: 81.5%`, `within: 1` would be a hundred points. Beside `is: 0.002`, `within: 5%` would be 0.05.
+    """
+    if not (claim.is_ and claim.within):
+        return
+    printed, distance = PrintedNumber.parse(claim.is_), PrintedNumber.parse(claim.within)
+    if printed.scale(unit) > 1 and not distance.is_percent and distance.digits >= Decimal("0.1"):
+        raise ValueError(
+            f"`within: {claim.within}` would allow {distance.digits * 100:f} percentage points;"
+            f" if you mean {claim.within}, write `within: {claim.within}%`"
+        )
+    if distance.scale(unit) > 1 and not printed.is_percent:
+        points = distance.digits / 100
+        raise ValueError(
+            f"beside `is: {claim.is_}`, `within: {claim.within}` may mean a share of it or percentage points;"
+            f" write `within: {(abs(printed.digits) * points).normalize():f}` or `within: {points:f}`"
+        )
 
 
 class ClaimResult(Model):

@@ -171,13 +171,21 @@ def _on_printed(claim: Claim, printed: PrintedNumber, value: float, subject: str
     if claim.within is not None:
         distance = PrintedNumber.parse(claim.within)
         allowed = Fraction(distance.digits) / distance.scale(unit)
-    holds = abs(Fraction(value) - Fraction(printed.digits) / scale) <= allowed * (1 + _ROUNDING)
-    holds |= same_value(value, float(printed.digits / scale))
+
+    def is_near(number: Fraction) -> bool:
+        return abs(number - Fraction(printed.digits) / scale) <= allowed * (1 + _ROUNDING)
+
+    holds = is_near(Fraction(value)) or same_value(value, float(printed.digits / scale))
     # One more digit than the paper has shows which way the number rounds.
     measured = Decimal(value) * scale
     places = max(len(printed.digits.as_tuple().digits), 1)
     text = f"{measured:.{places}e}" if "e" in str(claim.is_).lower() else f"{measured:.{1 - exponent}f}"
     shown = text + ("%" if printed.is_percent else "")
-    return _Reading(
-        value, shown, "" if holds else f"the paper has {wording(claim)}, and {subject} is {shown}"
-    )
+    if holds:
+        return _Reading(value, shown)
+    hint = ""
+    if scale > 1 and is_near(Fraction(value) / 100):
+        hint = '; if the metric is a percentage already, give it `unit: "%"`'
+    elif not printed.is_percent and is_near(Fraction(value) * 100):
+        hint = f"; if the paper's number is a percentage, write `is: {claim.is_}%`"
+    return _Reading(value, shown, f"the paper has {wording(claim)}, and {subject} is {shown}{hint}")
