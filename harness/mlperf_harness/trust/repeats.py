@@ -47,13 +47,17 @@ def obstacles(pair: RunPair) -> list[str]:
     return list(why_bits_may_differ(pair.original.report, pair.rerun.report, pair.rerun.packages))
 
 
-def explanation(pair: RunPair, setup: Iterable[Difference], first_step: int | None) -> str:
+def explanation(
+    pair: RunPair, setup: Iterable[Difference], first_step: int | None, instance: str = ""
+) -> str:
     """What two runs show by themselves about why their results differ. `setup` is all else that differs."""
     if not differences(pair):
         return ""
     sentences = [f"The bits of {listed(pair.changed)} differ."] if pair.changed else []
     if first_step is not None:
-        sentences.append(f"The weights first differ at logged step {first_step}.")
+        sentences.append(
+            f"The weights first differ at logged step {first_step}{instance and f' of {instance}'}."
+        )
     if pair.original.recipe.execution_digest != pair.rerun.recipe.execution_digest:
         named = (
             d.what if len(d.original + d.rerun) > 60 else f"{d.what} ({d.original}, then {d.rerun})"

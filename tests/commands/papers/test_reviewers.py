@@ -106,3 +106,20 @@ def test_two_runs_that_share_reused_stages_are_no_reproduction(paper):
     second = run_paper(paper).ok().json["runs"][0]["path"]
     answer = call("compare", first, second, "--format=json")
     assert outcome(answer)[:3] == (1, "not-comparable", ["plot"])
+
+
+def test_the_first_diverging_step_is_found_in_whichever_instance_has_it(paper):
+    logging = """
+for step in (1, 2, 3):
+    digest = "drifted" if os.environ["DRIFT"] == f"{method}{seed}" and step > 1 else f"{method}{seed}{step}"
+    print(json.dumps({"mlperf": "weights", "step": step, "digest": digest}))
+    open(f"runs/{method}-{seed}/weights{step}", "w").write(digest)
+"""
+    (paper / "main.py").write_text((paper / "main.py").read_text() + logging)
+    edit(paper / "workloads.yaml", "    stages:", "    env: {DRIFT: none}\n    stages:")
+    first = run_paper(paper).ok().json["runs"][0]["path"]
+    edit(paper / "workloads.yaml", "DRIFT: none", "DRIFT: ours0")
+    second = run_paper(paper).ok().json["runs"][0]["path"]
+    [result] = call("compare", first, second, "--format=json").json["results"]
+    assert result["first_diverging_step"] == 2
+    assert "at logged step 2 of train/method=ours,seed=0." in result["reason"]

@@ -1,9 +1,10 @@
 """Describe two runs side by side. `trust.verdicts` decides the verdict, and this adds what differed."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from mlperf_harness.formats.events import Weights
 from mlperf_harness.formats.report import Report
 from mlperf_harness.formats.reproduction import Comparison, Difference, Side, Speed
 from mlperf_harness.formats.scores import Score
@@ -58,15 +59,23 @@ def _shown(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
-def first_divergence(original: Report, rerun: Report) -> int | None:
-    """The first step, among those that both logged, at which the weights' digests differ."""
-    digests = {record.step: record.digest for record in reversed(rerun.weights)}
-    seen: set[int] = set()
-    for record in original.weights:
-        if record.step not in seen and digests.get(record.step, record.digest) != record.digest:
-            return record.step
-        seen.add(record.step)
-    return None
+def first_divergence(pair: RunPair) -> tuple[int | None, str]:
+    """The first step that both logged with other weights, and its instance. Each instance counts its own steps."""
+    for name, events in pair.original.events.items():
+        ours, theirs = _weights(events), _weights(pair.rerun.events.get(name, ()))
+        for step, digest in ours.items():
+            if theirs.get(step, digest) != digest:
+                return step, name if pair.original.recipe.stages else ""
+    return None, ""
+
+
+def _weights(events: Iterable[object]) -> dict[int, str]:
+    """The first digest that was logged at each step."""
+    found: dict[int, str] = {}
+    for event in events:
+        if isinstance(event, Weights):
+            found.setdefault(event.step, event.digest)
+    return found
 
 
 def _hardware(report: Report) -> set[str]:
@@ -136,9 +145,8 @@ def compare(
     if rule is verdicts.PAIR:
         return not_comparable(original, trust, reason).replace(rule=rule.id)
     differences, identical = list(setup_differences(original, rerun)), verdict == "identical"
-    reason = (
-        f"{reason} {explanation(pair, differences, first_divergence(original.report, rerun.report))}".strip()
-    )
+    first_step, instance = first_divergence(pair)
+    reason = f"{reason} {explanation(pair, differences, first_step, instance)}".strip()
     return Comparison(
         workload=original.recipe.workload,
         profile=original.recipe.profile,
@@ -149,7 +157,7 @@ def compare(
         rerun=side(rerun, trust),
         differences=() if identical else tuple(differences),
         despite=tuple(differences) if identical else (),
-        first_diverging_step=None if identical else first_divergence(original.report, rerun.report),
+        first_diverging_step=None if identical else first_step,
         outputs=pair.outputs,
         other_outputs_differing=len(other_changes(pair)),
         stored_models=tuple(stored_models(original.recipe)),
