@@ -287,3 +287,18 @@ def test_a_faulty_citation_never_turns_off_the_search_for_names(cited):
         assert problem in answer.err
         assert not answer.out
         (cited / "CITATION.cff").write_text("title: a: b\n")
+
+
+def test_a_package_leaves_out_the_drafts_that_a_newer_run_replaces(paper):
+    def packaged():
+        answer = package(paper, "--dry-run", "--format=json")[1].ok()
+        return [(run["seed"], run["passed"]) for run in answer.json["results"]]
+
+    edit(paper / "workloads.yaml", "is: 0.830", "is: 0.840")
+    assert run_paper(paper).code == 1
+    assert packaged() == [(0, False)]
+    edit(paper / "workloads.yaml", "is: 0.840", "is: 0.83")
+    run_paper(paper, "--no-reuse").ok()
+    run_paper(paper, "--no-reuse").ok()
+    run_paper(paper, "--seed", 7).ok()
+    assert sorted(packaged()) == [(0, True), (0, True), (7, True)]

@@ -19,6 +19,7 @@ from mlperf_harness.commands.packages.contents import (
     write_images,
 )
 from mlperf_harness.commands.packages.credentials import refuse_credentials
+from mlperf_harness.commands.packages.drafts import without_drafts
 from mlperf_harness.commands.packages.seeds import PARAMETER, OtherSeeds, other_seeds
 from mlperf_harness.commands.packages.withheld import (
     CarriedFile,
@@ -271,7 +272,7 @@ def _selected(runs: Sequence[Run], options: PackageOptions) -> list[Run]:
         )
         held = dict.fromkeys(f"{run.recipe.workload} at {run.recipe.profile}" for run in runs)
         raise InputError(f"There is no run{wanted} there.", f"It holds: {', '.join(held)}.")
-    return chosen
+    return without_drafts(chosen)
 
 
 def package_storage(path: Path, check: Check, session: Session, options: PackageOptions) -> PackageSummary:
