@@ -8,6 +8,7 @@ ALL = (
     "start_up",
     "large_files",
     "containers",
+    "pins",
     "grading",
     "storage_check",
     "sweeps",
