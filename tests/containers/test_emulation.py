@@ -65,7 +65,7 @@ def test_an_arm_container_starts_only_where_an_emulator_is_registered(need_engin
     assert "This machine cannot emulate linux-aarch64" in with_rules("").stderr
 
 
-@pytest.mark.parametrize("name", ["linux-64", "linux-aarch64"])
+@pytest.mark.parametrize("name", ["linux-64", "linux-aarch64", "diagnosis/linux-aarch64"])
 def test_the_preloaded_library_needs_no_helper_of_the_compiler(name):
     """It is linked without libgcc, so no step could start on a platform that the other tests never run."""
     with (ROOT / f"images/preload/{name}.so").open("rb") as file:
