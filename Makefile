@@ -34,6 +34,8 @@ requirements: .venv/dev.installed
 locks: .venv/dev.installed
 	$(BIN)/mlperf lock --upgrade
 	$(BIN)/mlperf lock --upgrade --registry tests/environment
+	$(BIN)/mlperf lock --upgrade --registry tests/environment-with-numpy
+	$(BIN)/mlperf lock --upgrade --registry tests/repeatability
 	$(BIN)/python -m mlperf_harness.registry.resolve.sandbox
 
 .venv/%.installed: requirements/%.txt pyproject.toml

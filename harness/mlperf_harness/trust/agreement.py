@@ -26,6 +26,7 @@ _UNPINNED = (
         "vendor",
         "uses approximate instructions that each vendor rounds its way",
     ),
+    ("torch|mkl", "vendor", "takes some elementary functions from MKL, whose last bits follow the vendor"),
     (
         "(py)?torch|tensorflow([-_](cpu|base))?|onednn",
         "L2 cache size",
