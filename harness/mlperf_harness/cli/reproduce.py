@@ -53,6 +53,13 @@ def reproduce(
         list[str] | None,
         Option("--from", metavar="STAGE", help="Start at this stage, and take earlier outputs on trust."),
     ] = None,
+    sample: Annotated[
+        int | None,
+        Option("--sample", metavar="K", help="Replay K segments: the first, the last, and others at random."),
+    ] = None,
+    segments: Annotated[
+        str | None, Option("--segments", metavar="LIST", help="Replay these segments, such as 4,7-9.")
+    ] = None,
     require: Require = "within-tolerance",
     signers: o.Signers = None,
     digest: Digest = None,
@@ -99,6 +106,8 @@ def reproduce(
         points=points or (),
         claims=claims or (),
         from_stages=from_stages or (),
+        sample=sample,
+        segments=segments,
         require=require,
         signers=signers or (),
         digest=digest,

@@ -33,6 +33,8 @@ class StepOutputs:
     files: list[str]
     links: dict[str, str]
     """Where each symbolic link pointed, inside the container."""
+    untouched: list[str]
+    """The provided files that are still there, as they were."""
 
 
 def checked_outputs(out: Path, most: int = limits.OUTPUT_FILES) -> Tree:
@@ -52,7 +54,7 @@ def step_outputs(out: Path, provided: Provided) -> StepOutputs:
     files = {name: status for name, status in tree.files.items() if not provided.is_untouched(name, status)}
     _admit(out, files)
     made = {printable(name): target for name, target in links.items() if provided.links.get(name) != target}
-    return StepOutputs(list(files), made)
+    return StepOutputs(list(files), made, [name for name in tree.files if name not in files])
 
 
 def _target(link: Path) -> str:

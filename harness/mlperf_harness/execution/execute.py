@@ -20,6 +20,7 @@ from mlperf_harness.execution.downloads.recorder import Recorder
 from mlperf_harness.execution.downloads.serve import serving_downloads
 from mlperf_harness.execution.job import SETUPS, add_hub_references, step_container, step_inputs
 from mlperf_harness.execution.prepare import prepared, run_prepare
+from mlperf_harness.execution.segments import untouched_state
 from mlperf_harness.execution.side_by_side import room_for, side_by_side
 from mlperf_harness.execution.stages import Task, execute_stages
 from mlperf_harness.execution.unfinished import salvage_step
@@ -257,7 +258,8 @@ def _run_step(
             written = step_outputs(folder / "out", provided)
             read = check_old_state(recipe, folder, written.files, provided) if watched else FilesRead()
             asked = asked_git(folder)
-            move_outputs(folder / "out", written.files, places.outputs)
+            kept = untouched_state(folder / "out", recipe.state, written)
+            move_outputs(folder / "out", [*written.files, *kept], places.outputs)
         except BaseException:
             salvage_step(step.name, folder / "out", provided, places.outputs, places.logs)
             raise

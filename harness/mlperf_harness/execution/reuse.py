@@ -18,13 +18,13 @@ from mlperf_harness.formats.base import M, parse_model
 from mlperf_harness.formats.errors import CheckError, HarnessError
 from mlperf_harness.formats.recipe import Platform, Recipe
 from mlperf_harness.formats.report import Observation, Report, StageRecord
-from mlperf_harness.formats.stages import Instance
+from mlperf_harness.formats.stages import Instance, state_folder
 from mlperf_harness.formats.statement import ENVELOPE, RESULTS_MARKER, UNFINISHED, Kind
 from mlperf_harness.host.console import say
 from mlperf_harness.host.files import read_bytes
 from mlperf_harness.host.hashing import copy_file, sha256_file
 from mlperf_harness.host.scratch import remove_tree, scratch
-from mlperf_harness.results.output_dir import publish
+from mlperf_harness.results.output_dir import flush_folder, publish
 from mlperf_harness.results.signed_folder import seal_folder
 from mlperf_harness.trust.runs import matching
 from mlperf_harness.trust.signatures import PrivateKey, open_envelope
@@ -52,7 +52,8 @@ class _Finished:
     def written(self) -> dict[str, str]:
         """Each file's name among the folder's outputs, by the name under which the instance wrote it."""
         aside = undeclared_name(self.seen.steps[0].name, "")
-        return {name: name for name in self.record.outputs} | {
+        state = state_folder(self.seen.steps[0].name)
+        return {name.removeprefix(state): name for name in self.record.outputs} | {
             n.removeprefix(aside): n for n in self.record.undeclared
         }
 
@@ -92,7 +93,8 @@ class StageStore:
                 written = {
                     name: earlier.signed.get(f"outputs/{at}", "") for name, at in earlier.written.items()
                 }
-                chain.record(instance.name, matching(written, instance.outputs))
+                declared = matching(written, instance.declared())
+                chain.record(instance.name, {instance.stored(n): sha256 for n, sha256 in declared.items()})
                 found.add(instance.name)
         return found
 
@@ -141,6 +143,8 @@ class StageStore:
                 seal_folder(work / "draft", "stage", self._key, {"instance": step.name})
                 remove_tree(self._place(step.stage.digest))
                 publish(work / "draft", self._place(step.stage.digest))
+                for folder in self._folder.parents[:2]:  # which may be new too
+                    flush_folder(folder)
         except OSError as error:  # the run itself can go on
             say(f"{step.name} cannot be kept for a later run in {self._folder}: {error.strerror}.")
 

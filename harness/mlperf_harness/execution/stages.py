@@ -12,11 +12,12 @@ from pathlib import Path
 
 from mlperf_harness.execution.data import fetch_dataset, with_copies
 from mlperf_harness.execution.reuse import StageStore
+from mlperf_harness.execution.segments import SharedStates, refuse_links
 from mlperf_harness.formats.base import relative_path
 from mlperf_harness.formats.errors import CheckError
 from mlperf_harness.formats.machine import Host
 from mlperf_harness.formats.report import DatasetRecord, Observation, StageRecord
-from mlperf_harness.formats.stages import UNDECLARED, Instance, rounds
+from mlperf_harness.formats.stages import UNDECLARED, Instance
 from mlperf_harness.host.console import say
 from mlperf_harness.host.fetch import Origins
 from mlperf_harness.host.files import list_tree
@@ -63,10 +64,11 @@ def execute_stages(
     gathering = _Gathering(
         replace(plan, files={name: run / "recipe" / name for name in plan.files}), run, store
     )
-    for stages in map(set, rounds(recipe.stages)):
-        ready, timed = [one for one in gathering.chain.to_run if one.stage in stages], gathering.chain.timed
+    timed = gathering.chain.timed
+    for ready in gathering.chain.rounds():
         gathering.complete([one for one in ready if one.name not in timed], runner)
         gathering.complete([one for one in ready if one.name in timed], runner)
+    gathering.say_resumed()
     seen = [gathering.seen[instance.name] for instance in gathering.chain.to_run]
     fresh_first = sorted(seen, key=_is_reused)
     hosts = _hosts(fresh_first)
@@ -93,7 +95,8 @@ class _Gathering:
         self._stage_plans = {
             name: plan.of_stage(stage_recipe(plan.recipe, name)) for name in plan.recipe.stages
         }
-        self._writers = output_writers()
+        self._writers, self._states = output_writers(), SharedStates()
+        self._resumed: dict[str, Instance] = {}
         self._files = {sha256: run / "recipe/given" / sha256 for sha256 in plan.recipe.given_digests}
 
     def complete(self, instances: Sequence[Instance], runner: Runner) -> None:
@@ -104,13 +107,18 @@ class _Gathering:
                 self.chain, task.instance, task.outputs, task.logs
             ):
                 self._admit(task, earlier)
-                reused[task.instance.stage] += 1
+                if task.instance.segment:
+                    self._resumed[task.instance.whole] = task.instance
+                else:
+                    reused[task.instance.stage] += 1
             else:
                 waiting.append(task)
         totals = Counter(instance.stage for instance in instances)
         for stage, count in reused.items():
             which = f"{count:,} of the {totals[stage]:,} instances of {stage}" if totals[stage] > 1 else stage
             say(f"{self._plan.recipe.workload}: reused {which}, whose code and inputs have not changed.")
+        if waiting:
+            self.say_resumed()
         failures: list[CheckError] = []
         with closing(runner(waiting)) as results:
             for task, outcome in results if waiting else ():
@@ -123,6 +131,13 @@ class _Gathering:
                     waiting.clear()
         if failures:
             raise failures[0]
+
+    def say_resumed(self) -> None:
+        """One line for each chain of segments, however many of them were reused."""
+        for whole, last in self._resumed.items():
+            total = self._plan.recipe.stages[last.stage].segments
+            say(f"{self._plan.recipe.workload}: reused {whole} up to segment {last.segment} of {total}.")
+        self._resumed.clear()
 
     def _task(self, instance: Instance) -> Task:
         shared, outputs = (
@@ -148,6 +163,7 @@ class _Gathering:
             checkout=self._plan.recipe.checkout if seen.steps[0].asked_git else None,
         )
         seen = seen.replace(steps=(seen.steps[0].replace(stage=record),))
+        self._states.share(task.instance, task.outputs, record.outputs)
         if self._store and not task.is_timed:
             self._store.keep(seen, task.outputs, task.logs)
         return seen
@@ -157,24 +173,28 @@ class _Gathering:
         instance, step, outputs = task.instance, seen.steps[0], self._run / "outputs"
         assert step.stage
         written, label = step.stage.outputs, f"{self._plan.recipe.workload}: {instance.name}"
-        if missing := missing_outputs(instance, written):
+        refuse_links(label, instance, step.links)
+        if missing := missing_outputs(instance.declared(), written):
+            kind = "state" if missing[0] == instance.state else "output"
             raise CheckError(
-                f"{label} did not write its output {missing[0]}.", _instead(missing[0], written, step.links)
+                f"{label} did not write its {kind} {missing[0]}.", _instead(missing[0], written, step.links)
             )
-        declared = matching(written, instance.outputs)
+        own = matching(written, instance.declared())
+        self._states.share(instance, task.outputs, own)
         try:
+            declared = {relative_path(instance.stored(name)): sha256 for name, sha256 in own.items()}
             others = {
-                relative_path(undeclared_name(instance.name, n)): written[n]
-                for n in written
-                if n not in declared
+                relative_path(undeclared_name(instance.name, n)): written[n] for n in written if n not in own
             }
             for name in declared:
                 self._writers.add(instance.name, name)
         except ValueError as error:
             raise CheckError(f"The outputs of {label} are refused: {error}.") from error
-        for name, sha256 in declared.items():
-            (outputs / name).parent.mkdir(parents=True, exist_ok=True)
-            self._files[sha256] = (task.outputs / name).rename(outputs / name)
+        for name, sha256 in own.items():
+            target = outputs / instance.stored(name)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            self._files[sha256] = (task.outputs / name).rename(target)
+            self._states.add(instance, sha256, target)
         if not others:
             remove_tree(task.outputs)
         self.chain.record(instance.name, declared)

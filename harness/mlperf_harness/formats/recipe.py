@@ -151,6 +151,8 @@ class Recipe(Model):
     """Set if only some of the instances run."""
     given: Annotated[dict[RelativePath, Hex256], Since(2)] = optional({})
     """In an instance's recipe, the outputs of the instances that it needs. They are `recipe/given/<SHA-256>`."""
+    state: Annotated[RelativePath | None, Since(2)] = optional(None)
+    """In a segment's recipe, its state. Given files that it leaves there unchanged count as written."""
     writable_code: bool = False
     workdir: Annotated[RelativePath | None, Since(2)] = optional(None)
     """The folder of the working copy in which a command starts."""
@@ -225,7 +227,9 @@ class Recipe(Model):
         owners = {name: metric.instance for name, metric in self.metrics.items()}
         for name, owner in owners.items() if self.stages else ():
             if owner and (
-                owner not in instances or instances[owner].qualified(name.partition("/")[0]) != name
+                owner not in instances
+                or not instances[owner].is_final
+                or instances[owner].qualified(name.partition("/")[0]) != name
             ):
                 raise ValueError(f"the metric {name} is not that of the instance {owner[:200]}")
         for name, claim in self.claims.items():
@@ -309,7 +313,7 @@ def _of_stages(recipe: Recipe) -> dict[str, Any]:
     # A digest sorts keys, and the order of stages and of their lists gives each instance its place and name.
     stages = [[name, list(s.foreach), s.model_dump(mode="json")] for name, s in recipe.stages.items()]
     part = recipe.part and recipe.part.model_dump(mode="json")
-    return {"stages": stages, "part": part, "earlier outputs": recipe.given}
+    return {"stages": stages, "part": part, "earlier outputs": recipe.given, "state": recipe.state}
 
 
 _EXECUTION_VALUES: Mapping[int, Callable[[Recipe], dict[str, Any]]] = {1: _execution_1, 2: _execution_2}

@@ -79,6 +79,20 @@ class ClaimComparison(Model):
     outputs: SkipJsonSchema[tuple[OutputComparison, ...]] = Field((), exclude=True, repr=False)
 
 
+class SegmentReplay(Model):
+    """What a rerun shows about one chain of segments."""
+
+    name: str
+    count: int
+    equal: tuple[int, ...] = ()
+    """The segments that started from the original's state, and gave the original's next one."""
+    differing: tuple[int, ...] = ()
+    """Those that started from it, and gave another."""
+    catches_one: float | None = None
+    catches_tenth: float | None = None
+    """For a random sample, the chance that it holds one bad segment, and that it holds one of a bad tenth."""
+
+
 class Speed(Model):
     """With repetitions, its times and metrics are medians."""
 
@@ -147,6 +161,7 @@ class Comparison(_Judged):
     """The instances of stages that the rerun executed."""
     on_trust: tuple[str, ...] = ()
     """Those whose outputs it took from the original."""
+    segments: tuple[SegmentReplay, ...] = optional(())
     speed: Speed | None = None
     notes: tuple[str, ...] = ()
     unmet: tuple[str, ...] = ()

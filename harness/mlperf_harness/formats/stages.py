@@ -3,11 +3,11 @@
 import hashlib
 import math
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
-from itertools import product
+from itertools import groupby, product
 from typing import Annotated, Self
 
 from pydantic import Field, StringConstraints, WithJsonSchema, model_validator
@@ -27,6 +27,8 @@ QualifiedName = Annotated[
 
 UNDECLARED = "undeclared"
 """The folder, among a run's outputs, for what each instance wrote besides its declared outputs."""
+SEGMENTS = "segments"
+"""The folder, among a run's outputs, for the state that each segment handed to the next."""
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")
 
@@ -61,6 +63,20 @@ class StageShape(Model):
     """Of those stages' instances, it sees only the ones that have its own values of these `foreach` names."""
     outputs: tuple[RelativePath, ...] = optional(())
     """The files and folders that it must write, and that other stages can need. Shell wildcards are allowed."""
+    segments: Annotated[int, Field(ge=1, le=INSTANCES, strict=True)] | None = optional(None)
+    """It runs as a chain of this many containers. `{segment}` stands for each one's number, from 1."""
+    state: RelativePath | None = optional(None)
+    """The folder or file that each segment hands to the next. The last one's is an output."""
+
+    @model_validator(mode="after")
+    def _has_a_state_for_its_segments(self) -> Self:
+        if (self.segments is None) != (self.state is None):
+            raise ValueError("`segments` and `state` go together: each segment resumes from the state")
+        if self.state and (set(self.state) & set("*?[") or "segment" in placeholders([self.state])):
+            raise ValueError("`state` is one folder or file for all segments, with no wildcard or {segment}")
+        if self.segments and "segment" in self.foreach:
+            raise ValueError("a stage with `segments` cannot have a `foreach` list named segment")
+        return self
 
     @model_validator(mode="after")
     def _has_usable_values(self) -> Self:
@@ -80,7 +96,7 @@ class StageShape(Model):
 
 @dataclass(frozen=True)
 class Instance:
-    """A stage at one combination of its `foreach` values. It runs in a container of its own."""
+    """A stage at one combination of its `foreach` values, or one segment of that. It has its own container."""
 
     stage: str
     name: str
@@ -88,10 +104,53 @@ class Instance:
     outputs: tuple[str, ...]
     needs: tuple[tuple[str, ...], ...]
     """The instances whose outputs it sees, in one group for each stage that it needs."""
+    folders: tuple[str, ...] = ()
+    """The folders that its stage's outputs lie in, as far as no wildcard names them."""
+    segment: int | None = None
+    state: str | None = None
+    """Where a segment has its state in its working copy."""
+    is_final: bool = True
+    """False for a segment that another follows. Its only output is its state, in a folder of its own."""
+
+    @property
+    def whole(self) -> str:
+        """Its name without a segment's number."""
+        return self.name.rpartition("/")[0] if self.segment else self.name
 
     def qualified(self, name: str) -> str:
         """The name that one of its stage's metrics has in this instance."""
-        return name + self.name.removeprefix(self.stage)
+        return name + self.whole.removeprefix(self.stage)
+
+    def stored(self, path: str) -> str:
+        """The name among the run's outputs of a declared output that it wrote at this path."""
+        return path if self.is_final else state_folder(self.name) + path
+
+    def declared(self) -> tuple[str, ...]:
+        """What it must write, by the paths in its working copy."""
+        return tuple(output.removeprefix(self.stored("")) for output in self.outputs)
+
+
+def state_folder(instance: str) -> str:
+    """What the stored names of a segment's state begin with. Empty for the name of any other instance."""
+    return f"{SEGMENTS}/{instance}/" if re.search(r"/\d+$", instance) else ""
+
+
+def parse_ranges(text: str) -> set[int]:
+    """Read segments' numbers such as `4,7-9`. Raises ValueError."""
+    numbers: set[int] = set()
+    for part in text.split(","):
+        match = re.fullmatch(r"\s*([0-9]{1,9})\s*(?:-\s*([0-9]{1,9})\s*)?", part)
+        if not match or not 1 <= (first := int(match[1])) <= (last := int(match[2] or first)) <= INSTANCES:
+            raise ValueError(f"{part[:40]!r} is not a number or a rising range from 1 to {INSTANCES:,}")
+        numbers.update(range(first, last + 1))
+    return numbers
+
+
+def as_ranges(numbers: Iterable[int]) -> str:
+    runs = (
+        [n for _, n in run] for _, run in groupby(enumerate(sorted(numbers)), lambda pair: pair[1] - pair[0])
+    )
+    return ",".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
 
 
 def _name(stage: str, values: Mapping[str, str]) -> str:
@@ -123,7 +182,7 @@ def rounds(stages: Mapping[str, StageShape]) -> list[list[str]]:
 def unfold(stages: Mapping[str, StageShape]) -> dict[str, Instance]:
     """Every instance by its name, each after those that it needs. Raises ValueError if the stages make no sense."""
     counts = {name: math.prod(map(len, stage.foreach.values())) for name, stage in stages.items()}
-    if (count := sum(counts.values())) > INSTANCES:
+    if (count := sum(counts[name] * (stage.segments or 1) for name, stage in stages.items())) > INSTANCES:
         raise ValueError(f"the stages have {count:,} instances, and the limit is {INSTANCES:,}")
     if (count := sum(counts[name] * len(stage.outputs) for name, stage in stages.items())) > DECLARED_OUTPUTS:
         raise ValueError(f"the instances have {count:,} `outputs`, and the limit is {DECLARED_OUTPUTS:,}")
@@ -152,13 +211,42 @@ def _instances(
                 )
             needs.append(group)
         outputs = tuple(relative_path(fill(output, values)) for output in stage.outputs)
-        found.append(Instance(name, _name(name, values), values, outputs, tuple(needs)))
+        whole = Instance(name, _name(name, values), values, outputs, tuple(needs), _folders_above(outputs))
+        found += _segments(whole, stage) if stage.segments else [whole]
     return found
+
+
+def _segments(whole: Instance, stage: StageShape) -> Iterator[Instance]:
+    """Each segment needs what its stage needs, and the segment before it."""
+    assert stage.segments
+    assert stage.state
+    state = relative_path(fill(stage.state, whole.values))
+    outputs = tuple(dict.fromkeys([*whole.outputs, state]))
+    if taken := [path for path in outputs if f"{path}/".startswith(f"{SEGMENTS}/{whole.stage}/")]:
+        raise ValueError(f"{whole.name} cannot write {taken[0]}, since its segments' states are kept there")
+    folders = _folders_above(outputs)
+    for number in range(1, stage.segments + 1):
+        name, is_final = f"{whole.name}/{number}", number == stage.segments
+        yield replace(
+            whole,
+            name=name,
+            values={**whole.values, "segment": str(number)},
+            outputs=outputs if is_final else (state_folder(name) + state,),
+            needs=(*whole.needs, (f"{whole.name}/{number - 1}",)) if number > 1 else whole.needs,
+            folders=folders,
+            segment=number,
+            state=state,
+            is_final=is_final,
+        )
+
+
+def _folders_above(outputs: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted({re.split(r"[*?[]", output)[0].rpartition("/")[0] for output in outputs} - {""}))
 
 
 def _grouped(instances: Iterable[Instance], axes: list[str]) -> dict[tuple[str, ...], tuple[str, ...]]:
     groups: dict[tuple[str, ...], list[str]] = {}
-    for instance in instances:
+    for instance in filter(lambda one: one.is_final, instances):
         groups.setdefault(tuple(instance.values[axis] for axis in axes), []).append(instance.name)
     return {key: tuple(names) for key, names in groups.items()}
 
@@ -188,4 +276,13 @@ class Part(Model):
 
     run: tuple[QualifiedName, ...] = Field(min_length=1, max_length=INSTANCES)
     taken: dict[QualifiedName, dict[RelativePath, Hex256]] = {}
-    """The SHA-256 of each, by the instance that wrote it. The files are `recipe/given/<SHA-256>`."""
+    """The SHA-256 of each, by the instance that wrote it. The files are `recipe/given/<SHA-256>`.
+
+    A segment may be both run and taken: the next then starts from the original's state, and need not wait.
+    """
+
+    @property
+    def on_trust(self) -> dict[str, dict[str, str]]:
+        """What is taken, and not made again."""
+        run = set(self.run)
+        return {name: files for name, files in self.taken.items() if name not in run}

@@ -162,8 +162,8 @@ def plan_workload(registry: Registry, name: str, profile_name: ProfileName, devi
             },
             quality_target=target,
             deterministic=(
-                *workload.deterministic,
-                *dict.fromkeys(f for f in figures if f not in workload.deterministic),
+                *declared.deterministic(),
+                *dict.fromkeys(f for f in figures if f not in declared.deterministic()),
             ),
             claims=workload.claims,
             claims_aside=_claims_aside(workload, profile_name),

@@ -9,7 +9,16 @@ from mlperf_harness.formats.claims import chosen_metrics, require_plain_distance
 from mlperf_harness.formats.errors import InputError
 from mlperf_harness.formats.measures import Metric
 from mlperf_harness.formats.recipe import Platform, RecipeStage
-from mlperf_harness.formats.stages import UNDECLARED, Instance, Writers, fill, no_such, placeholders, unfold
+from mlperf_harness.formats.stages import (
+    UNDECLARED,
+    Instance,
+    StageShape,
+    Writers,
+    fill,
+    no_such,
+    placeholders,
+    unfold,
+)
 from mlperf_harness.formats.workloads import Stage, Workload
 from mlperf_harness.registry.load import Registry
 from mlperf_harness.registry.locks import LockFile
@@ -50,12 +59,19 @@ class DeclaredStages:
         self.stages = {key: _with_metric_files(stage) for key, stage in self.workload.stages.items()}
         with _at(registry, name, "stages"):
             self.instances = unfold(self.stages)
-        self.outputs = [output for instance in self.instances.values() for output in instance.outputs]
+        self._final = [instance for instance in self.instances.values() if instance.is_final]
+        self.outputs = [output for instance in self._final for output in instance.outputs]
+
+    def deterministic(self) -> tuple[str, ...]:
+        """What the workload names, and the state that each chain of segments ends with."""
+        named = self.workload.deterministic
+        states = (instance.state for instance in self._final if instance.state)
+        return (*named, *(state for state in states if not matching({state: ""}, named)))
 
     def metrics(self) -> dict[str, Metric]:
         """The workload's own metrics, and then those of each instance under their qualified names."""
         found = {name: metric.replace(instance=None) for name, metric in self.workload.metrics.items()}
-        for instance in self.instances.values():
+        for instance in self._final:
             for name, metric in self.stages[instance.stage].metrics.items():
                 with _at(self._registry, self._name, "stages", instance.stage, "metrics", name):
                     found[instance.qualified(name)] = _measuring(metric, instance)
@@ -102,18 +118,18 @@ class DeclaredStages:
         workload = self.workload
         if twice := [name for name in stage.metrics if name in taken]:
             raise ValueError(f"another metric is named {twice[0]} too, so a claim could not tell them apart")
-        if silent := [needed for needed in stage.needs if not self.stages[needed].outputs]:
+        if silent := [n for n in stage.needs if not (self.stages[n].outputs or self.stages[n].state)]:
             raise ValueError(f"it needs {silent[0]}, which declares no `outputs`")
         for dataset in stage.datasets or ():
             if dataset not in workload.all_datasets():
                 raise ValueError(
                     f"among the workload's, {no_such('dataset', dataset, workload.all_datasets())}"
                 )
-        for unknown in set(placeholders(stage.outputs)) - stage.foreach.keys():
+        for unknown in set(placeholders([*stage.outputs, stage.state or ""])) - stage.foreach.keys():
             raise ValueError(f"in this stage's `foreach`, {no_such('list', unknown, stage.foreach)}")
         # A command's braces may be its own, as awk's are, so only a name that looks like one of ours is a mistake.
         params = [name for profile in workload.profiles.values() for name in profile.params]
-        known = [*stage.foreach, *params, *_SETTINGS]
+        known = [*stage.foreach, *params, *_SETTINGS, *(["segment"] if stage.segments else [])]
         axes = {axis for other in self.stages.values() for axis in other.foreach}
         words = [word for word in (*stage.command, *map(as_word, stage.env.values())) if " " not in word]
         for used in placeholders(words):
@@ -149,7 +165,7 @@ class DeclaredStages:
         needed = [o for one in self.instances.values() if one.stage in stage.needs for o in one.outputs]
         replaced = matching({name: "" for name in seen if name.endswith(".ipynb")}, needed)
         return RecipeStage(
-            **{field: getattr(stage, field) for field in ("foreach", "needs", "same", "outputs", "command")},
+            **{field: getattr(stage, field) for field in (*StageShape.model_fields, "command")},
             code=None if stage.code is None and not replaced else tuple(sorted(seen.keys() - replaced)),
             datasets=stage.datasets,
             env={name: as_word(value) for name, value in stage.env.items()},

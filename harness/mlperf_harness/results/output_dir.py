@@ -1,8 +1,10 @@
 """The folder that results go to. A result appears there whole, and never replaces another."""
 
 import datetime
+import os
 import secrets
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from mlperf_harness.containers.outputs import link_or_copy
@@ -60,9 +62,23 @@ def publish(draft: Path, target: Path) -> None:
 
     Renaming refuses a target that is not empty, so nothing is ever overwritten.
     """
-    for name in list_tree(draft).files:
+    files = list_tree(draft).files
+    for name in files:
         flush(draft / name)
+    for folder in {parent for name in files for parent in Path(name).parents}:
+        flush_folder(draft / folder)
     draft.rename(target)
+    flush_folder(target.parent)
+
+
+def flush_folder(folder: Path) -> None:
+    """Write a folder's own entries to disk, or a power cut could lose files that were flushed."""
+    with suppress(OSError):  # some network file systems cannot
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def publish_copy(folder: Path, target: Path) -> None:

@@ -84,6 +84,9 @@ With 16 to 26 met:
     `not-comparable` if the original ran on another kind of CPU, or in an untried engine.  [reproduce.machine]
     If only a part of the stages was rerun, all of the above compares that part (parts.py), and either verdict becomes
     `partial` (papers.py). The whole original must still meet 17, 22 and 23.  [reproduce.partial]
+    Each segment that ran again must leave the original's state, bit for bit (segments.py). If one does not, the verdict
+    is `outside-tolerance`. Where equal bits are not promised, or reruns differ from each other, a replay is
+    `not-comparable`, and a whole rerun at best `within-tolerance`.  [reproduce.states]
 29. The command exits with 0 for those three verdicts only, and only if the original had passed, no claim fails, each
     claim that --claim names holds, and whatever --require and --max-slowdown ask for is met. A result's `unmet` lists
     what is not. A claim holds only if it follows both from the original's outputs and from instances that the rerun

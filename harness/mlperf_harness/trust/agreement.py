@@ -122,7 +122,8 @@ def given_files(recipe: Recipe, used: Iterable[DatasetRecord] = ()) -> dict[str,
     }
     given |= {file.sha256: f"a copy of the data {d.id}/{file.name}" for d in used for file in d.copies}
     given |= {sha256: f"a copy of the checkpoint {name}" for name, sha256 in weights.items()}
-    given |= dict.fromkeys(recipe.given_digests, "a copy of an output that was taken on trust")
+    for files in (recipe.given, *(recipe.part.on_trust.values() if recipe.part else ())):
+        given |= dict.fromkeys(files.values(), "a copy of an output that was taken on trust")
     return given | {_EMPTY: "empty"}
 
 

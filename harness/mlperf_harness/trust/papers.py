@@ -12,7 +12,7 @@ from mlperf_harness.formats.claims import ClaimResult, ClaimStatus
 from mlperf_harness.formats.findings import Rule
 from mlperf_harness.formats.reproduction import ClaimComparison, Comparison, OutputComparison, Verdict
 from mlperf_harness.formats.scores import Measurement, Score
-from mlperf_harness.formats.stages import unfold
+from mlperf_harness.formats.stages import state_folder, unfold
 from mlperf_harness.trust.agreement import given_files, same_value
 from mlperf_harness.trust.claims import judge_claims, measured_by, misjudged_claims
 from mlperf_harness.trust.names import files_named
@@ -21,6 +21,7 @@ from mlperf_harness.trust.outputs import listed
 from mlperf_harness.trust.pairs import scored_from_withheld, shown
 from mlperf_harness.trust.parts import claim_sources, with_ancestors
 from mlperf_harness.trust.runs import InspectedRun, claims, contradictions, false_page, matching, unwritten
+from mlperf_harness.trust.segments import with_states, worth
 from mlperf_harness.trust.stages import chain_faults
 from mlperf_harness.trust.verdicts import CLAIMS, CONSISTENT, PAIR
 
@@ -40,6 +41,8 @@ class PaperPair:
     """The outputs that claims name, compared by content."""
     rescored: Score | None = None
     """What the original's own outputs earn. `compare` has no labels to find that out with."""
+    is_drawn: bool = False
+    """Whether the reviewer drew the replayed segments at random."""
 
     @cached_property
     def earned(self) -> list[Measurement]:
@@ -67,7 +70,7 @@ class PaperPair:
     def on_trust(self) -> list[str]:
         """The instances whose outputs the rerun was given, and did not make."""
         part = self.rerun.recipe.part if self.rerun else None
-        return [*(part.taken if part else ()), *self.shared]
+        return [*(part.on_trust if part else ()), *self.shared]
 
     @cached_property
     def copies(self) -> dict[str, str]:
@@ -93,15 +96,22 @@ def judged(pair: PaperPair, found: Comparison, asked: Collection[str] = ()) -> C
         return found
     reason = " ".join(filter(None, [found.reason, _departure(pair.original, pair.rerun, found)]))
     found = found.replace(reason=reason, replayed=tuple(pair.replayed), on_trust=tuple(pair.on_trust))
+    objection = next(_objections(pair, pair.rerun), None)
+    if not objection:
+        found = with_states(found, pair.original, pair.rerun, is_drawn=pair.is_drawn)
+        reason = found.reason
     is_yes = found.verdict in ("identical", "within-tolerance")
-    if objection := next(_objections(pair, pair.rerun), None):
+    if objection:
         verdict, rule, text = objection
         if is_yes:
             return found.replace(verdict=verdict, rule=rule.id, reason=text)
         return found.replace(reason=f"{reason} {text}")
-    if not (pair.rerun.recipe.part or pair.original.recipe.part):
+    is_whole = pair.rerun.recipe.part is None or pair.replayed == pair.original.recipe.step_names()
+    if is_whole and not pair.original.recipe.part:
         return found
-    found = found.replace(reason=f"{reason} {_extent(pair)}")
+    found = found.replace(
+        reason=" ".join([reason, _extent(pair), *(worth(found.segments) if is_yes else ())])
+    )
     return found.replace(verdict="partial", rule=PARTIAL.id) if is_yes else found
 
 
@@ -137,9 +147,12 @@ def _objections(pair: PaperPair, rerun: InspectedRun) -> Iterator[tuple[Verdict,
 def tally(instances: Iterable[str]) -> str:
     """Name instances by their stages, such as `train (10 instances), plot`."""
     names = list(instances)
+    kinds = {name.partition("/")[0]: "segments" if state_folder(name) else "instances" for name in names}
     counts = Counter(name.partition("/")[0] for name in names)
     single = {name.partition("/")[0]: name for name in names}
-    return listed([single[stage] if n == 1 else f"{stage} ({n:,} instances)" for stage, n in counts.items()])
+    return listed(
+        [single[stage] if n == 1 else f"{stage} ({n:,} {kinds[stage]})" for stage, n in counts.items()]
+    )
 
 
 def _extent(pair: PaperPair) -> str:

@@ -71,12 +71,18 @@ def partial_recipe(original: SignedRun, names: Collection[str]) -> Recipe:
     recipe, chain, chosen = original.recipe, Chain(original.recipe), set(names)
     records = {step.name: step.stage for step in original.report.steps if step.stage}
     groups = {id(group): group for name in chosen for group in chain.instances[name].needs}
-    taken = {name: records[name].outputs for group in groups.values() for name in group if name not in chosen}
+    needed = (chain.instances[name] for group in groups.values() for name in group)
+    taken = {
+        one.name: records[one.name].outputs for one in needed if not (one.is_final and one.name in chosen)
+    }
+    # Whatever the original declares, a segment's state must repeat.
+    states = [one.stored(one.state) for one in chain.to_run if one.state and one.name in chosen]
     written = _written(original, chosen)
     metrics = {name: m for name, m in recipe.metrics.items() if chosen.issuperset(chain.sources(m))}
     stages = {chain.instances[name].stage for name in chosen}
     used = {item.id for stage in stages for item in stage_recipe(recipe, stage).inputs}
     sources = claim_sources(recipe)
+    repeating = [pattern for pattern in recipe.deterministic if matching(written, [pattern])]
     return recipe.replace(
         part=Part(run=tuple(name for name in records if name in chosen), taken=dict(sorted(taken.items()))),
         inputs=tuple(item for item in recipe.inputs if item.id in used),
@@ -84,7 +90,7 @@ def partial_recipe(original: SignedRun, names: Collection[str]) -> Recipe:
         quality_target=recipe.quality_target
         if headline_metric(recipe.metrics, recipe.quality_target) in metrics
         else None,
-        deterministic=tuple(pattern for pattern in recipe.deterministic if matching(written, [pattern])),
+        deterministic=(*repeating, *(state for state in states if not matching({state: ""}, repeating))),
         withhold=tuple(pattern for pattern in recipe.withhold if matching(written, [pattern])),
         claims={name: claim for name, claim in recipe.claims.items() if sources[name] <= chosen},
     )

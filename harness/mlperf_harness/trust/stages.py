@@ -4,7 +4,6 @@ An instance runs as a recipe of one step, which holds only what its stage declar
 recipe, so two instances with one digest did the same work, whichever run they belong to.
 """
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
@@ -39,7 +38,26 @@ class Chain:
 
     def inputs(self, instance: Instance) -> dict[str, str]:
         """The SHA-256 of each earlier output that an instance finds in its working copy, by its path."""
-        return self._outputs_of(name for group in instance.needs for name in group)
+        return {
+            path.removeprefix(self.instances[name].stored("")): sha256
+            for group in instance.needs
+            for name in group
+            for path, sha256 in self._written[name].items()
+        }
+
+    def rounds(self) -> list[list[Instance]]:
+        """What is to run, in rounds. Each instance needs only those of earlier rounds, and what is taken."""
+        taken = self.recipe.part.taken if self.recipe.part else {}
+        place, after = dict.fromkeys(taken, -1), dict[int, int]()
+        found: dict[int, list[Instance]] = {}
+        for instance in self.to_run:
+            for group in instance.needs:
+                if id(group) not in after:
+                    after[id(group)] = 1 + max(place[name] for name in group)
+            own = max((after[id(group)] for group in instance.needs), default=0)
+            place.setdefault(instance.name, own)
+            found.setdefault(own, []).append(instance)
+        return [found[number] for number in sorted(found)]
 
     def _outputs_of(self, instances: Iterable[str]) -> dict[str, str]:
         return {path: sha256 for name in instances for path, sha256 in self._written[name].items()}
@@ -65,8 +83,9 @@ class Chain:
         own = [
             instance.name,
             dict(instance.values),
-            _folders_above(instance.outputs),
+            list(instance.folders),
             self.inputs_digest(instance),
+            *([instance.state] if instance.state else []),
         ]
         return value_digest([self._stage(instance.stage)[1], *own])
 
@@ -80,7 +99,8 @@ class Chain:
                 "seed": int(values.get("seed", shared.seed)),
                 "env": {name: fill(value, values) for name, value in shared.env.items()},
                 "given": given,
-                "folders": tuple(sorted({*shared.folders, *_folders_above(instance.outputs)})),
+                "state": instance.state,
+                "folders": tuple(sorted({*shared.folders, *instance.folders})),
                 "metrics": self._metrics.get(None, {}) | self._metrics.get(instance.name, {}),
             }
         )
@@ -164,13 +184,8 @@ def stage_recipe(recipe: Recipe, name: str) -> Recipe:
     return recipe.model_copy(update=changes)
 
 
-def _folders_above(outputs: Iterable[str]) -> list[str]:
-    """The folders that declared outputs lie in, as far as no wildcard names them."""
-    return sorted({re.split(r"[*?[]", output)[0].rpartition("/")[0] for output in outputs} - {""})
-
-
-def missing_outputs(instance: Instance, written: Mapping[str, str]) -> list[str]:
-    return [output for output in instance.outputs if not matching(written, [output])]
+def missing_outputs(outputs: Iterable[str], written: Mapping[str, str]) -> list[str]:
+    return [output for output in outputs if not matching(written, [output])]
 
 
 def undeclared_name(instance: str, path: str) -> str:
@@ -205,11 +220,13 @@ def chain_faults(run: SignedRun) -> Iterator[str]:
     for instance in chain.to_run:
         name, record = instance.name, records[instance.name]
         if record.inputs != chain.inputs_digest(instance):
-            needed = ", ".join(run.recipe.stages[instance.stage].needs) or "no stage"
+            stages = run.recipe.stages[instance.stage].needs
+            earlier = (group[0] for group in instance.needs[len(stages) :])  # the segment before it
+            needed = ", ".join([*stages, *earlier]) or "no stage"
             yield f"{name} was given other files than {needed} wrote"
         elif record.digest != chain.digest(instance):
             yield f"{name} ran with other code or settings than the recipe gives it"
-        if missing := missing_outputs(instance, record.outputs):
+        if missing := missing_outputs(instance.outputs, record.outputs):
             yield f"{name} did not write {missing[0]}"
         stray = changed_outputs(record.outputs, matching(record.outputs, instance.outputs))
         stray += [path for path in record.undeclared if not path.startswith(undeclared_name(name, ""))]

@@ -37,6 +37,7 @@ from mlperf_harness.commands.reproduction.papers import (
 from mlperf_harness.commands.reproduction.registries import Registries
 from mlperf_harness.commands.reproduction.repetitions import counterparts, with_repetitions
 from mlperf_harness.commands.reproduction.rerun import ComparedPair, rerun_all
+from mlperf_harness.commands.reproduction.segments import segment_choice
 from mlperf_harness.commands.review.remote import located
 from mlperf_harness.commands.sessions import DryRun, open_session
 from mlperf_harness.commands.sweeps.absent import absent_runs
@@ -111,6 +112,8 @@ def reproduce(
     points: Names = (),
     claims: Names = (),
     from_stages: Names = (),
+    sample: int | None = None,
+    segments: str | None = None,
     require: Requirement = "within-tolerance",
     signers: Names = (),
     digest: str | None = None,
@@ -146,13 +149,14 @@ def reproduce(
         platform not in (None, host_platform()),
     )
     limits = ReviewerLimits(time_limit, memory, here=scheduler is None, emulated=emulated)
+    replay = segment_choice(sample, segments, has_workers=bool(scheduler) and not overrides.settings())
     with ExitStack() as stack:
         here = stack.enter_context(located(path, digest))
         opened = [stack.enter_context(open_result(found)) for found in find_results(here)]
         originals, refused = admit(opened, trust)
         notes = _absent(opened, originals)
         originals = select_runs(originals, listed(workloads), listed(points)) if originals else []
-        choice = PartChoice(listed(claims), listed(from_stages))
+        choice = PartChoice(listed(claims), listed(from_stages), replay)
         originals = choice.among(originals)
         if dry_run:
             return _dry_run(session, originals, refused, overrides, choice, limits)

@@ -1,9 +1,10 @@
 """The reviewer's choice of claims and stages, and the account of a paper beside its verdict."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from mlperf_harness.commands.reproduction.segments import SegmentChoice
 from mlperf_harness.formats.base import Model
 from mlperf_harness.formats.errors import InputError
 from mlperf_harness.formats.recipe import Recipe
@@ -27,10 +28,11 @@ from mlperf_harness.trust.runs import InspectedRun, SignedRun
 
 @dataclass(frozen=True)
 class PartChoice:
-    """What `--claim` and `--from` ask for. With neither, everything is rerun."""
+    """What `--claim`, `--from` and the choice of segments ask for. With none, everything is rerun."""
 
     claims: Sequence[str] = ()
     stages: Sequence[str] = ()
+    segments: SegmentChoice = field(default_factory=SegmentChoice)
 
     def among(self, runs: Sequence[Run]) -> list[Run]:
         """The runs that it is about. Raises InputError for a name that none of them has."""
@@ -44,19 +46,21 @@ class PartChoice:
         chosen = [run for run in chosen if not self.stages or _shared(self.stages, run.recipe.stages)]
         if runs and not chosen:
             raise InputError("No run there has both that claim and that stage.")
-        return chosen
+        return self.segments.among(chosen)
 
     def narrowed(self, plan: Plan, original: Run) -> Plan:
         """The plan of the chosen part of an original. `plan` is that of all of it."""
         recipe = original.recipe
-        if not (recipe.stages and (self.claims or self.stages)):
+        at_once = self.segments.replays_at_once(original)
+        if not (recipe.stages and (self.claims or self.stages or self.segments.is_asked or at_once)):
             return plan
         if recipe.part:
             raise InputError("It is itself a partial rerun.", "Name the result that it was made from.")
         names = chosen_instances(
             recipe, _shared(self.claims, recipe.claims), _shared(self.stages, recipe.stages)
         )
-        if names == recipe.step_names():
+        names = self.segments.narrowed(original, names, self.stages)
+        if names == recipe.step_names() and not at_once:
             return plan
         partial = partial_recipe(original.signed, names)
         assert partial.part
@@ -66,7 +70,9 @@ class PartChoice:
                 stage = instance.partition("/")[0]
                 raise InputError(
                     f"Its package has only the digest of {withheld[0]}, which {stage} wrote.",
-                    f"Use --from {stage}.",
+                    "Reproduce all of it, which needs no stored state."
+                    if recipe.stages[stage].segments
+                    else f"Use --from {stage}.",
                 )
             given |= {
                 f"given/{sha256}": original.folder / "outputs" / name for name, sha256 in outputs.items()
@@ -145,7 +151,7 @@ def with_paper(
     original: Run,
     rerun: Run | None,
     rescored: Score | None = None,
-    asked: Collection[str] = (),
+    choice: PartChoice | None = None,
 ) -> Comparison:
     """Add a status for each claim, and what the stages show, to the comparison of a run with its rerun."""
     recipes = [original.recipe, *([rerun.recipe] if rerun else [])]
@@ -153,6 +159,12 @@ def with_paper(
         return found
     patterns = [claim.output for claim in original.recipe.claims.values() if claim.output]
     figures = compare_outputs(original, rerun, patterns, draw_equal=True) if rerun and patterns else ()
-    return judged(
-        PaperPair(original.inspected, rerun.inspected if rerun else None, figures, rescored), found, asked
+    choice = choice or PartChoice()
+    pair = PaperPair(
+        original.inspected,
+        rerun.inspected if rerun else None,
+        figures,
+        rescored,
+        bool(choice.segments.sample),
     )
+    return judged(pair, found, choice.claims)

@@ -62,7 +62,7 @@ def rerun_all(
                 whole = jobs.pop(done.job)
                 entry = _compared(session, counterpart(whole, done.run), done, registries, trust, diagnose)
                 if done.run:
-                    found = with_paper(entry.comparison, whole, done.run, done.rescored, choice.claims)
+                    found = with_paper(entry.comparison, whole, done.run, done.rescored, choice)
                     entry = replace(entry, comparison=found)
                 yield entry
         except HarnessError as error:

@@ -68,7 +68,7 @@ def _stage_entry(recipe: Recipe, name: str, stated: Entry) -> Entry:
     entry["command"] = _command(entry["command"])
     if "code" in entry:  # where a recipe has names, workloads.yaml has patterns
         entry["code"] = [re.sub(r"[*?[]", r"[\g<0>]", file) for file in entry["code"]]
-    instances = [instance for instance in unfold(recipe.stages).values() if instance.stage == name]
+    instances = [one for one in unfold(recipe.stages).values() if one.stage == name and one.is_final]
     values = [instance.values for instance in instances]
     own = (key.partition("/")[0] for key, one in recipe.metrics.items() if one.instance == instances[0].name)
     for metric in own:

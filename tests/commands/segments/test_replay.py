@@ -1,0 +1,57 @@
+"""A reviewer replays some or all of a training's segments."""
+
+from pathlib import Path
+
+import pytest
+
+from commands.reference.quick_suite import call
+from commands.segments.training import SEGMENTS, sign_with_its_files
+from support import copy_run, open_run
+
+
+def outcome(answer):
+    [result] = answer.json["results"]
+    return answer.code, result["verdict"], result["replayed"]
+
+
+def test_a_sample_holds_both_ends_and_says_what_it_is_worth(long_run, replay, tmp_path):
+    call("package", long_run, "-o", tmp_path / "long.zip").ok()
+    answer = replay(tmp_path / "long.zip", "--sample", 3)
+    code, verdict, (first, drawn, *rest) = outcome(answer)
+    assert (code, verdict, first, rest) == (0, "partial", "train/1", ["train/5", "score"])
+    assert drawn in SEGMENTS[1:4]
+    [result] = answer.json["results"]
+    assert "one bad segment with a chance of 33.3%" in result["reason"]
+    assert [claim["status"] for claim in result["claims"]] == ["holds"] * 2
+    assert "load" in result["on_trust"]
+    assert outcome(call("compare", long_run, result["path"], "--format=json"))[:2] == (0, "partial")
+
+
+@pytest.mark.slow
+def test_swapped_weights_are_caught_by_their_segment_and_by_full_coverage(long_run, replay, tmp_path):
+    run = open_run(copy_run(long_run, tmp_path))
+    (run.folder / "outputs/segments/train/3/ckpt/epoch-3").write_text("better weights")
+    sign_with_its_files(run)
+    assert "stage instances fit together" in call("verify", run.folder).out
+    assert outcome(replay(run.folder, "--segments", "2")) == (0, "partial", ["train/2"])
+    for options in (["--segments", "3"], ["--sample", 5], []):
+        answer = replay(run.folder, *options, "--no-diagnose")
+        assert outcome(answer)[:2] == (1, "outside-tolerance")
+        assert "after train/3 (ckpt/epoch-3)" in answer.json["results"][0]["reason"]
+        assert "train/3" in Path(answer.json["page"]).read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--sample", 1], "at least 2"),
+        (["--sample", 3, "--segments", "1"], "one of the two"),
+        (["--segments", "3-2"], "'3-2' is not"),
+        (["--segments", ""], "'' is not"),
+        (["--segments", "4,6"], "no segment 6: train has 5"),
+        (["--segments", "1", "--from", "score"], "have no segments"),
+    ],
+)
+def test_a_choice_that_cannot_be_met_is_refused(long_run, replay, options, message):
+    answer = replay(long_run, *options)
+    assert (answer.code, message in answer.out + answer.err) == (2, True), answer.err
