@@ -48,6 +48,10 @@ def invoke(arguments: Sequence[str]) -> int:
         failure, code = HarnessError("Interrupted."), INTERRUPTED
     except typer.TyperException as error:
         failure, code = InputError(error.format_message(), "Add --help for usage."), 2
+        if arguments and arguments[0] in ("seal", "shell") and "--" not in arguments:
+            failure.remedy = (
+                f"If that belongs to your own command, put `--` before the command. {failure.remedy}"
+            )
     except HarnessError as error:
         failure, code = error, error.exit_code
     except OSError as error:

@@ -118,12 +118,16 @@ def _print_outcome(outcome: "SealOutcome") -> None:
         or "none, so it has not been shown to repeat"
     )
     untimed = [output for output in outcome.outputs if output.reason.startswith("compared")]
-    others = [output for output in outcome.outputs if not output.deterministic and output not in untimed]
+    scored = [output for output in outcome.outputs if output.reason.endswith("compared")]
+    others = [
+        output for output in outcome.outputs if not (output.deterministic or "compared" in output.reason)
+    ]
     rows = [
         ("Metrics", metrics(are_quality=True)),
         ("Timings", metrics(are_quality=False)),
         ("Compared", _some([output.name for output in outcome.outputs if output.deterministic])),
         ("Without timings", _some([output.name for output in untimed])),
+        ("Scores only", _some([output.name for output in scored])),
         ("Not compared", _some([f"{output.name} ({output.reason})" for output in others])),
         ("Rerun", rerun),
         *(("Problem", problem) for problem in outcome.problems),

@@ -107,6 +107,37 @@ def test_a_script_may_write_into_a_folder_beside_the_project(tmp_path):
     assert compared(sealed.ok()) == ["_parent/figures/curve.svg"]
 
 
+def test_scores_in_a_log_are_compared_if_nothing_else_shows_them(tmp_path):
+    script = """
+        import time
+        open("args.json", "w").write('{"lr": 0.1}')
+        open("train.log", "w").write(f"{time.time()} loss: 0.25\\ntest acc={time.time() % 1:.9f}")
+        print("a sample")
+    """
+    sealed = seal(project(tmp_path, script), options=["--no-diagnose"])
+    assert (sealed.code, compared(sealed)) == (1, ["args.json", "printed.txt"])
+    assert sealed.json["problems"][0].startswith("train.log did not repeat")
+    assert Path(sealed.json["run"], "outputs/_untimed/train.log").read_text().startswith("loss: 0.25acc=0.")
+
+
+def test_a_typed_secret_is_written_nowhere(tmp_path):
+    folder = project(tmp_path, "print(1)")
+    words = ["DB_PASSWORD=hunter2", "SEED=1", "python", "main.py", "--stop-token", "<|endoftext|>"]
+    drafted = seal(folder, *words, options=["--dry-run"]).ok().json
+    assert "hunter2" not in json.dumps(drafted)
+    assert yaml.safe_load(drafted["files"]["workloads.yaml"])["workloads"]["main"]["env"] == {"SEED": "1"}
+    refused = seal(folder, "python", "main.py", "--api-key", "hunter2")
+    assert refused.json["error"]["message"].startswith("The command holds a secret, api-key,")
+    assert not (folder / "workloads.yaml").exists()
+
+
+@pytest.mark.slow
+def test_the_remedy_for_a_refused_package_keeps_it_anonymous(tmp_path):
+    folder = project(tmp_path, "password = 'a1b2c3d4e5f6g7h8i9'; print('acc: 0.5')")
+    remedy = seal(folder, options=["--once", "--anonymous"]).json["error"]["remedy"]
+    assert remedy.endswith("main.mlperf.zip --anonymous --accept-unobtainable")
+
+
 def test_once_claims_no_verdict_and_a_silent_script_is_refused(tmp_path):
     once = seal(project(tmp_path / "a", "open('a.npy', 'w').write('1')"), options=["--once"]).ok()
     assert (once.json["verdict"], compared(once)) == (None, ["a.npy"])

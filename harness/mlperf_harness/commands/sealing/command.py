@@ -169,9 +169,10 @@ def _packaged(outcome: SealOutcome, session: Session, run: Run, options: Package
     try:
         package = package_runs(find_results(run.folder), session, replace(options, self_check=check))
     except HarnessError as error:
-        error.remedy += (
-            f" The run is kept, and `mlperf package {shlex.quote(str(run.folder))}` takes such options."
-        )
+        flags = {"--anonymous": options.anonymous, "--accept-names": options.accept_names}
+        flags |= {"--with-data": options.with_data, "--accept-unobtainable": True}
+        words = ["mlperf", "package", str(run.folder), "-o", str(options.target), *filter(flags.get, flags)]
+        error.remedy += f"\nThe run is kept. Add such an option to: {shlex.join(words)}"
         raise
     for item in (item for item in package.left_out if not item.obtainable):
         say(

@@ -4,9 +4,11 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable
+from itertools import islice
 
-from mlperf_harness.commands.sealing.labels import is_quality
+from mlperf_harness.commands.sealing.labels import is_quality, names_timing
 from mlperf_harness.commands.sealing.timings import read_small, text_pattern
+from mlperf_harness.formats.limits import MIB
 from mlperf_harness.formats.workspace import PrintedOutput
 from mlperf_harness.results.derived import without_timings
 from mlperf_harness.results.run import Run
@@ -35,6 +37,9 @@ _LOG_FILE = re.compile(
 _RESULT_NAME = re.compile(
     r"(?<![a-z])(result|metric|pred(iction)?|sample|weight|coef|prob|lik|odd|posterior|evidence|reg)s?(?![a-z])"
 )
+_SETTINGS_COPY = re.compile(r"(?i)(config|args|params|options|opts?|settings|flags)\.(json|ya?ml|toml|txt)$")
+_SCORE = re.compile(r"""(?<![A-Za-z])([A-Za-z][A-Za-z_\d]{0,30})['"]?[:= ]+-?\d+\.\d""")
+_AFTER_LABEL = r"""['"]?[:= ]+-?\d+\.\d[\de+-]*(*SKIP)(*FAIL)|[\s\S]"""
 
 
 def is_log(name: str) -> bool:
@@ -44,6 +49,27 @@ def is_log(name: str) -> bool:
         return False
     is_named = is_quality(base) or _RESULT_NAME.search(base.lower())
     return bool(_TOOLS_FILE.search(name) or (_LOG_FILE.search(name) and not is_named))
+
+
+def scores_in_logs(run: Run, results: Iterable[str]) -> dict[str, str]:
+    """For each log that holds scores, a pattern that removes all else. Nothing, if a checkpoint vouches for them."""
+    if any(is_checkpoint(posixpath.basename(name)) for name in results):
+        return {}
+    patterns = {}
+    for name in (name for name in run.outputs if is_log(name) and not _TOOLS_FILE.search(name.lower())):
+        text = read_small(run.folder / "outputs" / name)
+        # A progress bar shows whichever step its timer meets.
+        if len(text) <= 4 * MIB and not re.search(r"\r(?!\n)", text):
+            labels = (
+                label
+                for label in dict.fromkeys(_SCORE.findall(text))
+                if is_quality(label)
+                and "cost" not in label.lower()
+                and not names_timing(label, reads_clock=True)
+            )
+            if kept := "|".join(islice(labels, 20)):
+                patterns[name] = f"({kept}){_AFTER_LABEL}"
+    return patterns
 
 
 def spelled(name: str) -> str:
@@ -66,7 +92,11 @@ def downloaded_outputs(run: Run) -> set[str]:
 def printed_output(run: Run, results: Collection[str], reads_clock: bool) -> PrintedOutput | None:
     """Make an output of the printed text and the logged weights, if no file shows anything."""
     copies = copied_outputs(run.signed, given_files(run.recipe, run.report.datasets))
-    if set(results) - copies.keys() - downloaded_outputs(run):
+    if (
+        {name for name in results if not _SETTINGS_COPY.search(name)}
+        - copies.keys()
+        - downloaded_outputs(run)
+    ):
         return None
     text = "".join(map(read_small, sorted((run.folder / "logs").glob("*.stdout.log"))))
     ignore = text_pattern(text, reads_clock=reads_clock)

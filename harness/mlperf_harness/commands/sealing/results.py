@@ -8,6 +8,7 @@ from mlperf_harness.commands.sealing.outputs import (
     is_log,
     patterns_for,
     printed_output,
+    scores_in_logs,
     spelled,
 )
 from mlperf_harness.commands.sealing.pipeline_runs import declare_stage_results
@@ -37,20 +38,23 @@ def declare_results(draft: Draft, run: Run, reads_clock: bool) -> None:
         n: pattern for n, pattern in timed.items() if n not in timing_files and _has_more(run, n, pattern)
     }
     results = [name for name in run.outputs if not (is_log(name) or name in timed or name in timing_files)]
+    draft.metrics, lost = find_metrics(run, own, timings)
+    # A run whose scores stand only in its log must not pass on a copy of its settings.
+    has_scores = any(metric.kind == "quality" for metric in draft.metrics.values())
+    in_part = mixed | ({} if has_scores else scores_in_logs(run, results))
     others = {*run.outputs, *run.recipe.code}.difference(results)
     # The draft already names the old files that the run rewrites. A log among them must stay out of the code too.
     kept = [pattern for pattern in draft.deterministic if matching(dict.fromkeys(results, ""), [pattern])]
-    old = [name for name in (*draft.deterministic, *draft.withhold) if name not in (*kept, UNTIMED, *mixed)]
+    old = [name for name in (*draft.deterministic, *draft.withhold) if name not in (*kept, UNTIMED, *in_part)]
     old = [name for name in old if (draft.root / name).is_file()]
     patterns = patterns_for(results - matching(run.outputs, kept).keys(), others)
-    draft.timings = {spelled(name): pattern for name, pattern in mixed.items()}
+    draft.timings = {spelled(name): pattern for name, pattern in in_part.items()}
     draft.printed = printed_output(run, [*results, *mixed], reads_clock)
-    derived = [UNTIMED if mixed else "", draft.printed.file if draft.printed else ""]
+    derived = [UNTIMED if in_part else "", draft.printed.file if draft.printed else ""]
     draft.deterministic = [*kept, *patterns, *filter(None, derived)]
     draft.withhold = list(
         dict.fromkeys([*old, *patterns_for(downloaded, {*run.outputs, *run.recipe.code} - downloaded)])
     )
-    draft.metrics, lost = find_metrics(run, own, timings)
     _explain(draft, lost)
 
 
@@ -64,7 +68,9 @@ def _has_more(run: Run, name: str, pattern: str) -> bool:
 
 def _explain(draft: Draft, lost: Iterable[str]) -> None:
     for name, pattern in draft.timings.items():
-        if name.endswith((".json", ".jsonl", ".csv", ".tsv")):
+        if is_log(name):
+            draft.guess(f"Only {name} holds the run's scores, so a rerun must repeat those.")
+        elif name.endswith((".json", ".jsonl", ".csv", ".tsv")):
             keys = pattern.replace("\\", "").replace("|", ", ")
             draft.guess(f"In {name}, these are taken for timings, and a rerun need not repeat them: {keys}.")
         else:
@@ -91,7 +97,10 @@ def listed_outputs(run: Run, reads_clock: bool) -> tuple[ListedOutput, ...]:
 
     def reason(name: str) -> str:
         if f"{UNTIMED}/{name}" in compared:
-            return "compared without its timings"
+            is_cut = is_log(name) and any("(*SKIP)" in pattern for pattern in run.recipe.timings.values())
+            return (
+                "a log, of which only the scores are compared" if is_cut else "compared without its timings"
+            )
         if is_log(name):
             return "a log"
         path = run.folder / "outputs" / name

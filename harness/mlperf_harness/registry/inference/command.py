@@ -16,6 +16,9 @@ from mlperf_harness.host.files import read_bytes
 _INTERPRETERS = {".py": ["python"], ".sh": ["bash"], ".r": ["Rscript"], ".qmd": ["quarto", "render"]}
 _RUNNERS = ("uv", "poetry", "pipenv", "pdm", "pixi", "conda", "mamba", "micromamba")
 _RUNNER_VALUES = ("-n", "--name", "-p", "--prefix", "--python", "-e", "--environment", "--group", "--project")
+_SECRET = re.compile(
+    r"(?i)(^|_)((api|access|secret|private|kaggle)_?key(_id)?|secret|passw(or)?d|credentials)$"
+)
 _USUAL_NAMES = ("run_all", "reproduce", "train", "run", "main", "experiment", "analysis")
 _NO_EXPERIMENT = re.compile(
     r"(^|/)(setup|install|conftest|conf|__init__|noxfile|test_\w*|\w*_test|download\w*|lint|format)\.\w+$"
@@ -41,12 +44,15 @@ def read_command(given: Sequence[str], folder: Path, root: Path) -> TypedCommand
     words = command.words
     while words and (words[0] == "env" or re.match(r"[A-Za-z_]\w*=", words[0])):
         name, is_variable, value = words.pop(0).partition("=")
-        if is_variable:
+        if is_variable and _is_secret(name, value):
+            command.changes.append(f"{name} is left out: it looks like a secret, and a run has no network.")
+        elif is_variable:
             command.env[name] = ":".join(_portable(part, folder, root) for part in value.split(":"))
     if words[1:2] == ["run"] and words[0] in _RUNNERS:
         _drop_runner(command)
     if not words or not words[0]:
         raise InputError("There is no command to seal.", "For example: mlperf seal -- python train.py")
+    _refuse_secrets(words)
     if re.fullmatch(r"(.*/)?python[\d.]*", words[0]) and words[0] not in ("python", "python3"):
         command.interpreter = folder / words[0] if "/" in words[0] else None
         command.changes.append(f"{Path(words[0]).name} becomes the environment's own python.")
@@ -56,6 +62,26 @@ def read_command(given: Sequence[str], folder: Path, root: Path) -> TypedCommand
         command.changes.append(f"{words[0]} is run by {' '.join(started[: 1 + (started[0] == 'jupyter')])}.")
         words[:] = started
     return command
+
+
+def _is_secret(name: str, value: str) -> bool:
+    """A tokenizer's `stop_token` is no secret, and its value is short."""
+    name = name.replace("-", "_")
+    return bool(
+        (_SECRET.search(name) and len(value) >= 6) or (name.lower().endswith("_token") and len(value) >= 20)
+    )
+
+
+def _refuse_secrets(words: Sequence[str]) -> None:
+    """The command goes into workloads.yaml, which the author is told to commit."""
+    for option, variable, value in re.findall(
+        r"(?=(?:^|\s)(?:--([\w-]+)[ =]|(\w+)=)([^\s-]\S*))", " ".join(words)
+    ):
+        if _is_secret(option or variable, value) and not re.search(r"^\$|\.(json|txt|ya?ml)$", value):
+            raise InputError(
+                f"The command holds a secret, {option or variable}, which would go into workloads.yaml.",
+                "A run has no network, so leave it out. If the program insists on a value, give it `none`.",
+            )
 
 
 def _split(given: Sequence[str], folder: Path) -> list[str]:
