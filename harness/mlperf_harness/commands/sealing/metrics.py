@@ -148,7 +148,7 @@ def _from_logs(logs: Path, reads_clock: bool) -> Iterator[_Candidate]:
         lines = [
             line
             for line in text.splitlines()
-            if not re.search(r"Warning\b|^[IWE]\d{4} |^\{'|^Namespace", line)
+            if not re.search(r"Warning\b|^[IWE]\d{4} |^\{'|^Namespace|%\||━━", line)
         ]
         for match in _PRINTED.finditer("\n".join(lines)):
             # Libraries chatter on standard error, so only a well-known name counts there.
@@ -159,7 +159,8 @@ def _from_logs(logs: Path, reads_clock: bool) -> Iterator[_Candidate]:
         words, is_fraction = words_of(label), not match["number"].lstrip("-").isdecimal()
         is_timing = names_timing(label, reads_clock=reads_clock)
         is_timing |= bool(re.match(r" ?[ms]", match["unit"])) and not names_result(label)
-        is_named = is_quality(" ".join(words[-2:])) and bool(match["mark"] or is_fraction)
+        # A whole number in a drawn table is more likely a count, as in a model's summary.
+        is_named = is_quality(" ".join(words[-2:])) and bool(match["mark"].strip(" │") or is_fraction)
         if words[-1] in _SETTINGS or not (is_timing or is_named or (match["mark"] and is_fraction)):
             continue
         # `loss` must not find the value of `test loss`.
@@ -170,7 +171,8 @@ def _from_logs(logs: Path, reads_clock: bool) -> Iterator[_Candidate]:
             else ""
         )
         mark = " +│" if "│" in match["mark"] else _literal(match["mark"])
-        before = f"{start}{_literal(label)}{mark}{' +' if match['gap'] else ''}{_literal(match['wrapper'])}"
+        gap = r"\s+" if match["gap"] else ""  # a line may wrap there when a timing before it is longer
+        before = f"{start}{_literal(label)}{mark}{gap}{_literal(match['wrapper'])}"
         if match["unit"].startswith("/"):  # as in `Accuracy: 9801/10000 (98%)`
             label += " count"
         yield _candidate(label, is_timing, scorer="stdout", pattern=rf"{before}(-?\d+\.?\d*(?:e[-+]?\d+)?)")

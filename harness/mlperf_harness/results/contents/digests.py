@@ -33,6 +33,7 @@ _BY_START: tuple[tuple[bytes, Reader], ...] = (
 )
 _BY_NAME: tuple[tuple[str, Reader], ...] = (
     (r"docProps/core\.xml|meta\.xml", documents.office_properties),
+    (r"data\.pkl", documents.checkpoint_index),
     (r".*\.ipynb", notebooks.notebook),
 )
 _FOLLOWS_THE_REST = {archives.COMPRESSION, notebooks.LAYOUT}

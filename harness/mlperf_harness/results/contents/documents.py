@@ -136,3 +136,9 @@ def _crc32c_table() -> list[int]:
     for _ in range(8):
         table = [entry >> 1 ^ (0x82F63B78 if entry & 1 else 0) for entry in table]
     return table
+
+
+def checkpoint_index(data: memoryview) -> Iterator[Piece]:
+    """Lightning stores the path of its run's folder in each checkpoint, and Hydra names that folder for the time."""
+    path = rb"/out/[\w./=-]{0,200}?(?<![\d-])(20\d\d-[01]\d-[0-3]\d[_/][0-2]\d-[0-5]\d-[0-5]\d)(?!\d)"
+    return cut(data, spans(path, data, "the time in its run's path", 0, len(data)))
