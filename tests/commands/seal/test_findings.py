@@ -10,6 +10,7 @@ import regex
 from mlperf_harness.commands.sealing.metrics import find_metrics
 from mlperf_harness.commands.sealing.outputs import is_log, patterns_for
 from mlperf_harness.commands.sealing.timings import Timings, text_pattern
+from mlperf_harness.registry.inference.scan import scan
 from mlperf_harness.results.derived import without_timings
 from mlperf_harness.results.scoring.judge import measure
 from mlperf_harness.results.scoring.raw import RawOutputs, StepLog
@@ -150,6 +151,22 @@ def test_the_pattern_for_timings_leaves_every_other_number():
     text = "2026-03-04 10:00:01 step 3 | loss 0.25 | step time 12.50ms | 31 it/s\n 1%\r100% acc=0.9 [00:03<00:00]\n"
     rest = regex.sub(text_pattern(text, reads_clock=True), "", text, flags=regex.MULTILINE)
     assert regex.findall(r"\d[\d.]*", rest) == ["3", "0.25", "100", "0.9"]
+
+
+def test_the_day_of_the_run_is_taken_out_and_other_dates_stay():
+    def text(day):
+        return f"updated: {day:%F}\n{day:%c}\n{day:%m/%d/%Y %T} go\npeak on 2020-04-01, 10/20 right\n"
+
+    pattern = text_pattern(text(STARTED), reads_clock=True, today=STARTED.date())
+    first, later = (without_timings("a.txt", text(day), pattern) for day in (STARTED, datetime(2027, 5, 18)))  # noqa: DTZ001
+    assert first == later
+    assert "2020-04-01, 10/20" in first
+
+
+def test_a_notebooks_extensions_count_as_imports(tmp_path):
+    cell = {"cell_type": "code", "source": "%load_ext watermark\n%load_ext autoreload\n!ls\nimport numpy"}
+    (tmp_path / "a.ipynb").write_text(json.dumps({"cells": [cell]}))
+    assert {*scan(("a.ipynb",), ".", {"a.ipynb": tmp_path / "a.ipynb"}).modules} == {"watermark", "numpy"}
 
 
 def test_patterns_name_a_folder_only_if_it_holds_nothing_else():

@@ -185,6 +185,11 @@ def test_an_authors_own_registry_is_used_and_never_written_over(tmp_path):
     assert seal(folder, options=["-o", "taken.zip"]).code == 2
 
 
+@pytest.mark.slow
+def test_code_for_other_versions_is_told_of_as_of(tmp_path):
+    assert "--as-of" in seal(project(tmp_path, "import time; time.clock()")).json["error"]["remedy"]
+
+
 def test_an_unknown_import_is_never_installed(tmp_path):
     sealed = seal(project(tmp_path, "import lab_utilities"))
     assert sealed.code == 1

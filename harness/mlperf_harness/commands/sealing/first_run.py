@@ -1,5 +1,6 @@
 """Lock a draft and run it until it passes. Then declare what it wrote, and sign that same run under those terms."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -29,6 +30,10 @@ from mlperf_harness.results.plan import Plan
 from mlperf_harness.results.run import Run
 
 _MOST_TRIES = 8
+_OTHER_VERSION = re.compile(
+    r"module '[\w.]+' has no attribute|cannot import name .*site-packages|unexpected keyword argument"
+    r"|No module named '(?:sklearn|scipy|pandas|numpy|matplotlib|seaborn|keras|tensorflow|torch)\."
+)
 
 
 @dataclass
@@ -137,7 +142,12 @@ class Sealer:
 
     def _given_up(self, error: HarnessError, printed: str) -> HarnessError:
         remedy = error.remedy
-        if not remedy and (module := missing_module(printed)):
+        if not remedy and _OTHER_VERSION.search(printed[-2000:]):
+            remedy = (
+                "The code may have been written for other versions of its packages. Seal again with --as-of and a day"
+                " on which it worked, or with its own environment active."
+            )
+        elif not remedy and (module := missing_module(printed)):
             where = self.draft.environment or "a requirements.txt"
             remedy = (
                 f"mlperf found no package to add for {module}, and never installs a name only because an import has"

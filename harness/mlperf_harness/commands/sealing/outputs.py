@@ -99,7 +99,7 @@ def printed_output(run: Run, results: Collection[str], reads_clock: bool) -> Pri
     ):
         return None
     text = "".join(map(read_small, sorted((run.folder / "logs").glob("*.stdout.log"))))
-    ignore = text_pattern(text, reads_clock=reads_clock)
+    ignore = text_pattern(text, reads_clock=reads_clock, today=run.report.started.date())
     if not (run.report.weights or without_timings("printed.txt", text, ignore).strip()):
         return None
     name = next(name for name in (f"printed{'_' * n}.txt" for n in range(99)) if name not in run.outputs)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,8 @@ _DAY_SECONDS = 86_400
 _PER_SECOND = {"ms": 1e3, "msec": 1e3, "millis": 1e3, "us": 1e6, "ns": 1e9, "cpu": 1e3}
 """How much of a unit a second can hold. CPU time adds up over cores."""
 
-_DATE = r"\d\d\d\d-\d\d-\d\d(?=[ T]\d)"
+_DATE = r"(\d\d\d\d[-/]\d\d[-/]\d\d|\d\d/\d\d(/\d+)?(?= \d\d:))(?=[ T]\d)"
+_CTIME = r"[A-Z][a-z][a-z] [A-Z][a-z][a-z] +\d+ \d\d:\d\d:\d\d [A-Z ]*\d+"
 _CLOCK = r"\d+:\d\d:\d\d([.,]\d+)?|\d\d:\d\d<[\d:?]+"
 _WITH_UNIT = r" *\b\d[\d.]* ?([mnuµμ]?s\b(/\w+)?|(secs?|seconds?|mins?|minutes?)\b|\w+/(s|sec)\b)"
 _LABELLED = (
@@ -28,19 +30,24 @@ _LABELLED = (
 )
 _REDRAWN = r"^.*\r(?!$)"  # the earlier states of a progress bar
 _ADDRESS = r" at 0x[0-9a-f]+"  # Python's way to name an object, which changes as timings do
-_TEXT_PATTERNS = (_REDRAWN, _DATE, _CLOCK, _WITH_UNIT, _LABELLED, _ADDRESS)
+_TEXT_PATTERNS = (_REDRAWN, _CTIME, _DATE, _CLOCK, _WITH_UNIT, _LABELLED, _ADDRESS)
 """They hold no counted repeat, which a recipe would refuse."""
-_LONGEST_KEPT = 600
+_LONGEST_KEPT = 400
 """What a recipe's limit on a pattern leaves for the labels of results."""
 _LABEL = re.compile(r"(?<![A-Za-z_() ]) *([A-Za-z_() ]*[A-Za-z_()])[:= ]+$")
 
 
-def text_pattern(text: str, *, reads_clock: bool) -> str:
+def text_pattern(text: str, *, reads_clock: bool, today: date | None = None) -> str:
     """A regular expression for the kinds of timing that a text holds. It is empty if there are none.
 
     It passes over a number that only looks like one, such as that of `time series error: 0.3`.
     """
     patterns = [pattern for pattern in _TEXT_PATTERNS if re.search(pattern, text, re.MULTILINE)]
+    # A reviewer comes on another day. Other dates may be results, so this one is known by the word before it.
+    for before in (
+        re.findall(rf"(\w{{1,12}}\W{{1,3}}|^){today}(?![ T]\d)", text, re.MULTILINE)[:1] if today else ()
+    ):
+        patterns.append(rf"(?<={_literal(before) or '^'})\d\d\d\d-\d\d-\d\d")
     kept = "|".join(dict.fromkeys(_literal(label) for label in _result_labels(text, reads_clock)))
     if len(kept) > _LONGEST_KEPT:
         return "|".join(pattern for pattern in patterns if pattern not in (_WITH_UNIT, _LABELLED))
@@ -93,11 +100,15 @@ class Timings:
     def pattern_for(self, path: Path) -> str:
         """What a workload's `timings` would say of a file. It is empty if the file holds none."""
         if path.suffix == ".ipynb":
-            return text_pattern("\n".join(_shown_texts(read_document(path))), reads_clock=self.reads_clock)
+            return text_pattern(
+                "\n".join(_shown_texts(read_document(path))),
+                reads_clock=self.reads_clock,
+                today=self.report.started.date(),
+            )
         if path.suffix in (".txt", ".md", ".yaml", ".yml", ".out", ".log"):
             text = read_small(path) if self.reads_clock else ""
             # Generated prose may speak of "5 minutes". A measurement has a fraction, or today's date.
-            pattern = text_pattern(text, reads_clock=True)
+            pattern = text_pattern(text, reads_clock=True, today=self.report.started.date())
             is_timed = any(re.search(r"\d\.\d", found) for found in _finds(pattern, text))
             return pattern if is_timed or self._is_today(text) else ""
         return "|".join(map(_literal, self.names_in(path)))

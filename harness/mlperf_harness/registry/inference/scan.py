@@ -28,7 +28,8 @@ _R_PACKAGE = re.compile(
 _IMPORT = re.compile(r"(?m)^(?:from +([\w.]+) +import|import +([\w.]+))")
 _UPWARDS = re.compile(r"""(?:^|["'=\s])((?:\.\./)+[\w.-][\w./-]*)""")
 _CLOCK = re.compile(
-    r"\b(time\(\)|perf_counter|monotonic|process_time|timeit|default_timer|now\(|(Sys|proc|system)\.time)"
+    r"\b(time\(\)|perf_counter|monotonic|process_time|timeit|default_timer|now\(|(Sys|proc|system)\.time"
+    r"|time_ns|utcnow|today\(|time\.(clock|strftime|ctime)|elapsed_time|SECONDS|date \+|Timer\(|tic\()"
 )
 
 
@@ -108,7 +109,7 @@ class _Scanner:
         if suffix == ".py" or re.match(r"#!.*python", text):
             for part in parts:
                 self.read_python(
-                    re.sub(r"(?m)^(\s*)[%!].*", r"\1pass", part) if parts[1:] else part, name, home
+                    _without_magics(part) if name.lower().endswith(".ipynb") else part, name, home
                 )
         elif suffix in (".r", ".rmd", ".qmd"):
             self._read_r(text, name)
@@ -228,3 +229,9 @@ def _imports(node: ast.AST, is_certain: bool = True) -> Iterator[tuple[str, int,
     for child in ast.iter_child_nodes(node):
         if not isinstance(child, ast.expr):
             yield from _imports(child, is_certain and not is_branch)
+
+
+def _without_magics(cell: str) -> str:
+    """A notebook's cell as Python. To load an extension is to import it, unless it is one of IPython's own."""
+    cell = re.sub(r"(?m)^(\s*)%(?:re)?load_ext +(?!autoreload|storemagic)([\w.]+).*", r"\1import \2", cell)
+    return re.sub(r"(?m)^(\s*)[%!].*", r"\1pass", cell)
