@@ -30,6 +30,7 @@ def on_paper(claim, outputs=None, **scores):
         ("0.83", None, (0.832,), (0.836,)),
         ("1.2e-3", None, (0.00124,), (0.00126,)),
         ("\N{MINUS SIGN}.5", None, (-0.54,), (0.5,)),
+        ("\N{EN DASH}1.2", None, (-1.24,), (1.2,)),
         ("1,234.5", None, (1234.5,), (1.2345,)),
         ("83.4 \\%", None, (0.834,), (0.836,)),
         ("1200", None, (1200.4,), (1201,)),
@@ -104,6 +105,7 @@ def test_a_figure_must_be_written():
     ("change", "message"),
     [
         ({"is": "83.4 ± 0.6"}, "statistic: std"),
+        ({"is": "83.4 \\pm 0.6"}, "statistic: std"),
         ({"is": "83,4"}, "is not a number"),
         ({"is": "1,234"}, "thousands or a fraction"),
         ({"is": "nan"}, "is not a number"),

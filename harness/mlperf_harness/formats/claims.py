@@ -18,6 +18,7 @@ _PRINTED = re.compile(
     r"(?P<number>[-+]?([1-9][0-9]{0,2}(,[0-9]{3}){1,9}|[0-9]{1,30}|(?=\.))(\.[0-9]{1,30})?([eE][-+]?[0-9]{1,2})?)"
     r"\s?(?P<percent>\\?%)?"
 )
+_MINUS_SIGNS = str.maketrans("\N{MINUS SIGN}\N{EN DASH}", "--")
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,9 @@ class PrintedNumber:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        if "±" in text or "+-" in text or "+/-" in text:
+        if any(mark in text for mark in ("±", "+-", "+/-", "\\pm")):
             raise ValueError("a claim is one number; give the spread its own claim, with `statistic: std`")
-        if not (match := _PRINTED.fullmatch(text.strip().replace("\N{MINUS SIGN}", "-"))):
+        if not (match := _PRINTED.fullmatch(text.strip().translate(_MINUS_SIGNS))):
             raise ValueError(f"{text[:40]!r} is not a number such as 0.834, 83.4% or 1.2e-3")
         if re.fullmatch(r"[-+]?\d+,\d+", match["number"]):
             raise ValueError(f"the comma in {text!r} may mark thousands or a fraction; write it without one")

@@ -30,6 +30,10 @@ UNDECLARED = "undeclared"
 SEGMENTS = "segments"
 """The folder, among a run's outputs, for the state that each segment handed to the next."""
 
+_OWN_PATHS = (
+    "Put each `foreach` name into the path. If your script's path is fixed, move the file in the command,"
+    " as in: bash -c 'python train.py {seed} && mv scores.json runs/{seed}.json'"
+)
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")
 
 
@@ -265,7 +269,10 @@ class Writers:
         rivals = [(self._paths[above], above) for above in (*folders, path) if above in self._paths]
         for rival, theirs in (*rivals, *self._folders.get(path, {}).items()):
             if rival != instance:
-                raise ValueError(f"{rival} and {instance} both write {max(path, theirs, key=len)}")
+                clash = f"{rival} and {instance} both write {max(path, theirs, key=len)}"
+                if rival.partition("/")[0] == instance.partition("/")[0]:
+                    clash += f". {_OWN_PATHS}"
+                raise ValueError(clash)
         self._paths[path] = instance
         for folder in folders:
             self._folders.setdefault(folder, {})[instance] = path

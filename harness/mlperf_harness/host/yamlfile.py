@@ -69,6 +69,10 @@ class YamlFile:
                     break
             raise InputError("\n".join(f"{place}: {text}" for place, text in problems.items())) from error
 
+    def _shares_its_line(self, location: Location) -> bool:
+        siblings = (at for at in self.lines if at and at != location and at[:-1] == location[:-1])
+        return any(self.lines[at] == self.line(location) for at in siblings)
+
     def _describe(self, problem: ErrorDetails, model: type[M]) -> tuple[str, str]:
         location, text = self._written(problem["loc"]), problem["msg"].removeprefix("Value error, ")
         if problem["type"] == "missing":
@@ -80,6 +84,8 @@ class YamlFile:
             }
             close = get_close_matches(str(location[-1]), known - {location[-1]}, 1)
             text = "unknown key" + (f"; did you mean {close[0]!r}?" if close else "")
+            if problem["input"] is None and self._shares_its_line(location):
+                text += "; inside {...} a comma ends a value, so put a value that has one in quotes"
         elif problem["input"] is None:
             text += ", but it is empty"
         elif not isinstance(problem["input"], dict | list | tuple):
@@ -131,8 +137,10 @@ def parse_yaml(
                     f"{path}:{number}: not valid YAML: the line holds a no-break space.",
                     "Type a plain space there.",
                 ) from error
+        has_braces = re.search(r"\{\w+\}", "".join(text.split("\n")[line - 1 : line]))
         raise InputError(
-            f"{path}:{line}: not valid YAML: {', '.join(filter(None, (error.context, error.problem)))}."
+            f"{path}:{line}: not valid YAML: {', '.join(filter(None, (error.context, error.problem)))}.",
+            f"Put a value that holds {has_braces[0]} in quotes." if has_braces else "",
         ) from error
     except yaml.YAMLError as error:
         raise InputError(f"{path}: not valid YAML: {error}.") from error

@@ -61,7 +61,9 @@ def as_printed(value: float | None, pattern: str, unit: str = "") -> str:
             text = f"{exact:.{len(digits) - 1}e}"
         else:
             text = f"{exact:z{',' if ',' in pattern else ''}.{max(0, -int(exponent))}f}"
-    if pattern.strip().lstrip("+-\N{MINUS SIGN}").startswith(".") and text.lstrip("-").startswith("0."):
+    if pattern.strip().lstrip("+-\N{MINUS SIGN}\N{EN DASH}").startswith(".") and text.lstrip("-").startswith(
+        "0."
+    ):
         text = text.replace("0.", ".", 1)
     sign = "+" if pattern.strip().startswith("+") and not text.startswith("-") else ""
     return sign + text + ("%" if paper.is_percent else "")
