@@ -1,5 +1,7 @@
 """Outputs are paired across the times in their names, and never across any other number."""
 
+from datetime import datetime
+
 import pytest
 
 from mlperf_harness.formats.measures import Metric
@@ -58,10 +60,56 @@ def test_names_that_differ_only_in_time_are_paired(first, second):
         ("a-2026-01-02.pt", "b-2026-01-02.pt"),
         ("a-2026-01-02.pt", "a-.pt"),
         ("version_0/m.pt", "version_1/m.pt"),
+        ("mlp-1024_1024.pt", "mlp-1024_2048.pt"),
+        ("mlp-1024_100000.pt", "mlp-1024_200000.pt"),
+        ("m-260102.pt", "m-260103.pt"),
+        ("m-260102_1000.pt", "m-260102_2000.pt"),
+        ("seed_260102_101112.pt", "seed_260102_101113.pt"),
+        ("2026-01-02_10-11-12_AMP.pt", "2026-01-02_10-11-12_PMP.pt"),
     ],
 )
 def test_names_that_differ_in_another_number_are_not(first, second):
     assert pair_names([first], [second]) == {}
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        *(
+            "%y%m%d_%H%M%S",
+            "%y%m%d-%H%M%S",
+            "%y%m%d%H%M%S",
+            "%y%m%d_%H%M",
+            "%y-%m-%d_%H-%M-%S",
+            "%y-%m-%d-%H-%M",
+        ),
+        *(
+            "%m%d_%H%M%S",
+            "%m-%d_%H-%M",
+            "%m-%d-%H-%M-%S",
+            "%m_%d_%H_%M_%S",
+            "%m-%d-%H:%M:%S",
+            "%Y-%m%d-%H%M%S",
+        ),
+        *(
+            "%d%m%Y_%H%M%S",
+            "%m%d%Y_%H%M%S",
+            "%a %b %e %H:%M:%S %Y",
+            "%a_%b_%d_%H_%M_%S_%Y",
+            "%B-%d-%Y_%H-%M-%S",
+        ),
+        *("%d-%B-%Y", "%Y-%m-%d-%I:%M:%S_%p", "%A_%d_%B_%Y_%Hh_%Mm_%Ss", "%y%m%d_%H%M%S_%f"),
+    ],
+)
+def test_the_forms_that_scripts_give_to_strftime_are_paired(form):
+    times = map(datetime.fromisoformat, ["2027-01-01T01:45:22.123456", "2028-11-23T14:05:09.654321"])
+    assert {wildcard_for(f"exp_{time.strftime(form)}_3/m.pt") for time in times} == {"exp_*_3/m.pt"}
+
+
+def test_a_twelve_hour_clock_is_put_in_order_of_time():
+    theirs = [f"2026-01-02_{time}" for time in ("11-59-00_AM", "12-30-00_PM", "01-00-00_PM")]
+    ours = [f"2026-01-03_0{hour}-00-00_AM" for hour in (1, 2, 3)]
+    assert pair_names(theirs, ours) == dict(zip(theirs, ours, strict=True))
 
 
 def test_equal_names_are_paired_first_and_the_rest_in_order_of_time():
