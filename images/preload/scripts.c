@@ -102,6 +102,12 @@ static void before_next_command(void) {
     unhandled = (Ending){0};
 }
 
+static bool text_drops(Text text, Ending crash, Fate fate) {
+    if (fate == LOOPED) return loops_over_output(text, crash);
+    const char *function = bash.variable("FUNCNAME");
+    return drops_failure(text, command(), function && *function ? function : NULL, crash, fate);
+}
+
 /* Whether the text of the running script shows that it goes on from this command's failure. */
 static bool script_drops(Ending crash, Fate fate) {
     const char *source = bash.variable("BASH_SOURCE"), *given = *bash.argument;
@@ -112,8 +118,8 @@ static bool script_drops(Ending crash, Fate fate) {
     off_t size = lseek(file, 0, SEEK_END);
     char *text = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0); /* a signal handler cannot allocate */
     close(file);
-    if (text == MAP_FAILED) return given && drops_failure((Text){given, given + strlen(given)}, command(), crash, fate);
-    bool drops = drops_failure((Text){text, text + size}, command(), crash, fate);
+    if (text == MAP_FAILED) return given && text_drops((Text){given, given + strlen(given)}, crash, fate);
+    bool drops = text_drops((Text){text, text + size}, crash, fate);
     munmap(text, size);
     return drops;
 }
@@ -121,6 +127,8 @@ static bool script_drops(Ending crash, Fate fate) {
 /* Our trap does not run for a crash before `&&`, in an argument's `$(...)`, or once the script has its own. */
 static void notice_untrapped(Ending crash, bool is_substitution) {
     /* Bash expands the words of a `for` while it still names the command before. */
+    bool is_shown = strpbrk(command(), "(`") && (strstr(command(), crash.name) || names_script(command()));
+    if (is_substitution && !is_shown && !ignored.code && script_drops(crash, LOOPED)) ignored = crash;
     if (is_substitution && (!strpbrk(command(), "(`") || command_is_among(" [ [[ test case "))) return;
     bool is_argument = is_substitution && !is_assignment(command());
     if (!ignored.code && script_drops(crash, is_argument ? DISCARDED : has_own_trap ? UNTRAPPED : TRAPPED))

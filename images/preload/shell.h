@@ -48,10 +48,14 @@ typedef enum {
     TRAPPED,   /* our ERR trap sees it, unless `&&` follows */
     UNTRAPPED, /* only the script can look at it */
     DISCARDED, /* not even the script can, as in `export A=$(...)` */
+    LOOPED,    /* the same, in `for a in $(...)`, where bash does not say which command it is running */
 } Fate;
 
-/* Whether a script goes on from a failure of `command`, wherever that stands in its text. */
-bool drops_failure(Text script, const char *command, Ending crash, Fate fate);
+/* Whether a script goes on from a failure of `command`, wherever that stands in its text.
+ * `function` is the one that it ran in, or NULL. */
+bool drops_failure(Text script, const char *command, const char *function, Ending crash, Fate fate);
+/* Whether a script has a `for` over the output of this program. */
+bool loops_over_output(Text script, Ending crash);
 bool is_assignment(const char *command);
 /* Testing or saving the exit code handles a crash, and so does the end of a `set +e` block. Logging it does not. */
 bool handles_exit_code(const char *next_command);

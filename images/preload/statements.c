@@ -1,7 +1,7 @@
 /* Reads a script's own text, to tell whether it handles a failure that bash runs no trap of ours for.
  *
- * Such a failure comes before `&&`, inside `$(...)`, or after the script has set its own ERR trap. This is
- * no parser. A command that it cannot find in the text gets the benefit of the doubt.
+ * Such a failure comes before `&&`, inside `$(...)`, in a function whose call is tested, or after the script has set
+ * its own ERR trap. This is no parser. A command that it cannot find in the text gets the benefit of the doubt.
  */
 #include "shell.h"
 
@@ -87,17 +87,71 @@ bool handles_exit_code(const char *next) {
                          !strncmp(next, "((", 2)));
 }
 
-bool drops_failure(Text script, const char *command, Ending crash, Fate fate) {
+static bool is_word_start(const char *line, const char *start) { return start == line || strchr(" (|&)", start[-1]); }
+
+/* Bash runs no trap in a function whose call comes before `&&` or `||`, or after `if`. */
+static bool callers_drop_failure(Text script, const char *function, bool is_returned) {
     char line[LONGEST], next[LONGEST];
+    bool drops = false;
+    for (take_statement(&script, next); *next;) {
+        strcpy(line, next);
+        take_statement(&script, next);
+        for (const char *start = line; (start = strstr(start, function)); start++) {
+            const char *end = start + strlen(function);
+            bool is_definition = end[strspn(end, " ")] == '(' || ends_with(line, start - line, "function");
+            if (!is_word_start(line, start) || !strchr(" &|)", *end) || is_definition) continue;
+            const char *and = strstr(end, "&&"), *or = strstr(end, "||");
+            bool is_tested = is_handled(line, start, and ?: end, next);
+            if (is_returned ? is_tested : or && starts_with_one_of(" true : ", or + 2)) return false;
+            drops |= and || or || is_tested;
+        }
+    }
+    return drops;
+}
+
+/* Where the `&&` is that follows a command, or the block that the command ends. */
+static const char *chain_after(const char *end, const char *next) {
+    if (!*end && starts_with_one_of(" } done fi ", next)) return strstr(next, "&&");
+    end += strspn(end, ") ");
+    return strncmp(end, "&&", 2) ? NULL : end;
+}
+
+/* Whether the block that has just ended was a condition, or the next statement looks at its exit code. */
+static bool next_handles(Text rest) {
+    char next[LONGEST];
+    take_statement(&rest, next);
+    return starts_with_one_of(" then do } ", next) || handles_exit_code(next);
+}
+
+bool loops_over_output(Text script, Ending crash) {
+    char line[LONGEST];
+    for (take_statement(&script, line); *line; take_statement(&script, line)) {
+        const char *loop = strstr(line, "for "), *words = loop && is_word_start(line, loop) ? strpbrk(loop, "(`") : NULL;
+        if (words && !starts_with_one_of(" echo printf ", line) && strstr(words, crash.name) && names_script(words) &&
+            !strstr(words, "||"))
+            return true;
+    }
+    return false;
+}
+
+bool drops_failure(Text script, const char *command, const char *function, Ending crash, Fate fate) {
+    char line[LONGEST], next[LONGEST];
+    const Text whole = script;
     bool is_found = false;
     for (take_statement(&script, next); *next && *command;) {
         strcpy(line, next);
         take_statement(&script, next);
         for (const char *start = line, *end; *start; start++) {
-            if (*start != *command || (start > line && !strchr(" (|&)", start[-1])) || !(end = end_of(command, start)))
-                continue;
-            if (fate == TRAPPED && strncmp(end + strspn(end, ") "), "&&", 2)) return false;
-            if (is_probe(line, crash) || is_handled(line, start, end, fate == DISCARDED ? "" : next)) return false;
+            if (*start != *command || !is_word_start(line, start) || !(end = end_of(command, start))) continue;
+            const char *chain = chain_after(end, next);
+            bool ends_block = starts_with_one_of(" } done fi else elif esac return exit ", next) || *next == ')';
+            if (is_probe(line, crash)) return false;
+            if (chain && !*end) {
+                if (is_handled(line, start, chain, "") || next_handles(script)) return false;
+            } else if (function && !chain && fate != DISCARDED && callers_drop_failure(whole, function, ends_block)) {
+                if (is_handled(line, start, end, ends_block ? "" : next)) return false;
+            } else if ((fate == TRAPPED && !chain) || is_handled(line, start, end, fate == DISCARDED ? "" : next))
+                return false;
             is_found = true;
         }
     }
