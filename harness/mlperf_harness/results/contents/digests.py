@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from blake3 import blake3
 
-from mlperf_harness.results.contents import archives, documents, notebooks, pdfs
+from mlperf_harness.results.contents import archives, documents, notebooks, old_checkpoints, pdfs
 from mlperf_harness.results.contents.pieces import ARCHIVE_DEPTH, Member, Metadata, Reader
 
 MALFORMED = (
@@ -22,6 +22,8 @@ MALFORMED = (
 
 _BY_START: tuple[tuple[bytes, Reader], ...] = (
     (rb"(?s).{257}ustar", archives.tar_file),
+    (old_checkpoints.PLAIN_START, old_checkpoints.plain_checkpoint),
+    (old_checkpoints.ZIP_START, old_checkpoints.zipped_checkpoint),
     (rb"PK\x03\x04", archives.zip_file),
     (rb"\x1f\x8b\x08", archives.gzip_file),
     (rb"BZh\d|\xfd7zXZ\0", archives.bzip2_or_xz),

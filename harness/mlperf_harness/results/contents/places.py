@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 
 from mlperf_harness.formats.contents import Figures, Place
-from mlperf_harness.results.contents import archives, arrays, documents, pdfs, texts
+from mlperf_harness.results.contents import archives, arrays, documents, old_checkpoints, pdfs, texts
 from mlperf_harness.results.contents.checkpoints import checkpoint
 from mlperf_harness.results.contents.digests import MALFORMED, digests_of, inner_name, reader_of
 from mlperf_harness.results.contents.pieces import (
@@ -22,7 +22,10 @@ from mlperf_harness.results.contents.pieces import (
 
 Finder = Callable[[memoryview, memoryview], Iterator[Place]]
 
-_ARCHIVES = (archives.zip_file, archives.tar_file, archives.gzip_file, archives.bzip2_or_xz)
+_ARCHIVES = (
+    *(archives.zip_file, archives.tar_file, archives.gzip_file, archives.bzip2_or_xz),
+    *(old_checkpoints.plain_checkpoint, old_checkpoints.zipped_checkpoint),
+)
 _RASTER = rb"\x89PNG|\xff\xd8\xff"
 _BY_SUFFIX: dict[str, Finder] = {
     "ipynb": texts.notebook_cells,
