@@ -43,6 +43,11 @@ def field(tag, value):
     return struct.pack("<HH", tag, len(value)) + value
 
 
+def warned(pid, line=3, stream=b"stderr"):
+    text = f"/tmp/ipykernel_{pid}/123.py:{line}: RuntimeWarning: overflow\n"
+    return notebook(printed=(text,)).replace(b"stdout", stream)
+
+
 def passed_over(first, second):
     """The kinds of metadata in which two files differ, or None if their content does."""
     assert first != second
@@ -80,6 +85,7 @@ EQUAL = {
     "notebook": (notebook(), notebook(LATE, "b2"), "cell ids, cell timings"),
     "papermill": (*(notebook(papermill={"duration": seconds}) for seconds in (1.5, 2)), "cell timings"),
     "printed in pieces": (notebook(), notebook(LATE, printed=("acc: ", "0.9\n")), "cell timings"),
+    "a cell's warning": (warned(9), warned(14), "the kernel's process id"),
     "a cell's svg": (
         *(notebook(shown={"image/svg+xml": svg(ids).decode()}) for ids in ("qr", "rq")),
         "SVG ids",
@@ -87,6 +93,8 @@ EQUAL = {
     "tensorboard": (events(1.5), events(2.5), "TensorBoard times"),
 }
 DIFFERENT = {
+    "the line of a warning": (warned(9), warned(9, 4)),
+    "a printed process id": (warned(9, stream=b"stdout"), warned(14, stream=b"stdout")),
     "a member": (zipped(A), zipped(B, 2027)),
     "a member's name": (zipped(A), zipped({"b": b"one"})),
     "the order of members": (zipped(TWO), zipped(TWO[::-1])),

@@ -11,6 +11,7 @@ from mlperf_harness.results.contents.pieces import ISO_TIME, Metadata, Piece, pa
 
 LAYOUT = "JSON layout"
 """This kind of metadata changes with any other in a notebook, so it is named only where it is alone."""
+_KERNEL = re.compile(r"(?<=^/tmp/ipykernel_)\d{1,7}(?=/\d+\.py:\d+: \w*Warning: )", re.MULTILINE | re.ASCII)
 _TIMINGS = {
     "execution": (
         "iopub.execute_input",
@@ -62,6 +63,7 @@ def split_notebook(data: memoryview) -> tuple[dict[str, Any], list[Metadata]]:
         if isinstance(cell.get("outputs"), list):
             cell["outputs"] = _joined(cell["outputs"])
             found += (piece for output in cell["outputs"] for piece in _take_from_figure(output))
+            found += (piece for output in cell["outputs"] for piece in _take_from_warnings(output))
     return document, found
 
 
@@ -87,6 +89,13 @@ def _joined(outputs: list[dict[str, Any]]) -> list[dict[str, Any]]:
                 output["text"] = joined.pop()["text"] + output["text"]
         joined.append(output)
     return joined
+
+
+def _take_from_warnings(output: dict[str, Any]) -> Iterator[Metadata]:
+    """A warning starts with its cell's file, which lies in a folder that is named for the kernel's process."""
+    if output.get("name") == "stderr" and isinstance(text := output.get("text"), str):
+        yield from (Metadata("the kernel's process id", pid.encode()) for pid in _KERNEL.findall(text))
+        output["text"] = _KERNEL.sub("0", text)
 
 
 def _take_from_figure(output: dict[str, Any]) -> Iterator[Metadata]:
