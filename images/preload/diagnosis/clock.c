@@ -1,4 +1,4 @@
-/* A clock that is shifted, or scripted: it then starts at a set time, and moves by one tick at each reading.
+/* A clock that is shifted and sped up, or scripted: it then starts at a set time, and moves by one tick at each reading.
  * A clock that stood still would end many a script in a division by zero, or never end it. */
 #include "conditions.h"
 #include <poll.h>
@@ -30,10 +30,19 @@ static int64_t real(clockid_t clock) {
     return as_count(&now);
 }
 
+/* What a clock that runs `clock_pace` times as fast has gained, since `clock_start` if it is no CPU's. */
+static int64_t gained(clockid_t clock) {
+    const struct conditions *set = conditions();
+    if (set->clock_pace <= 1) return 0;
+    bool is_cpu = clock < 0 || clock == CLOCK_PROCESS_CPUTIME_ID || clock == CLOCK_THREAD_CPUTIME_ID;
+    int64_t passed = is_cpu ? real(clock) : real(CLOCK_REALTIME) - set->clock_start * SECOND;
+    return passed > 0 ? passed * (set->clock_pace - 1) : 0;
+}
+
 static int64_t shown(clockid_t clock) {
     const struct conditions *set = conditions();
     if (set->clock_tick) return (is_wall(clock) ? set->clock_start * SECOND : UPTIME) + *counter(clock);
-    return real(clock) + (is_wall(clock) ? set->clock_shift * SECOND : 0);
+    return real(clock) + gained(clock) + (is_wall(clock) ? set->clock_shift * SECOND : 0);
 }
 
 static struct timespec reading(clockid_t clock) {

@@ -11,6 +11,7 @@
 /* What /job/conditions holds. `Conditions` in reproduction/trials.py starts with the same fields. */
 struct conditions {
     int64_t clock_start, clock_tick, clock_shift, fixed_addresses, in_turn, jitter, pids, other_machine;
+    int64_t clock_pace, other_allocator;
 };
 
 const struct conditions *conditions(void);

@@ -23,6 +23,16 @@ const struct conditions *conditions(void) {
     return &set;
 }
 
+/* The variable is not really set, since a script that logs its variables would then seem to follow addresses.
+ * This calls no dlsym, because allocators ask for variables as they start. */
+WRAPPER char *getenv(const char *name) {
+    if (!strcmp(name, "PYTHONMALLOC") && conditions()->other_allocator) return "malloc";
+    size_t length = strlen(name);
+    for (char **entry = environ; entry && *entry; entry++)
+        if (!strncmp(*entry, name, length) && (*entry)[length] == '=') return *entry + length + 1;
+    return NULL;
+}
+
 /* Not `fork`, which the main library counts in order to give each process its own entropy. */
 static pid_t copy_process(void) { return KERNEL(clone, SIGCHLD, 0, 0, 0, 0); }
 

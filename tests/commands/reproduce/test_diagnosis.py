@@ -142,14 +142,35 @@ def test_what_only_another_day_engine_or_machine_changes_blames_nobody(reproduce
 import datetime, os, platform
 open("day.txt", "w").write(str(datetime.date.today()))
 open("pid.txt", "w").write(str(os.getpid()))
+open("variables.txt", "w").write(f"{sorted(os.environ)} {datetime.date.today()}")
 open("kernel.txt", "w").write(platform.release())
 open("cpu.txt", "w").writelines(line for line in open("/proc/cpuinfo") if line.startswith("model name"))
 """
     folder = run(tmp_path, script, "--engine", engine, deterministic="*.txt")
     (folder / "outputs/day.txt").write_text("2001-02-03")
     answer = reproduce(forge(folder), "--diagnose", "--engine", engine)
-    expected = {"clock": ["day.txt"], "pids": ["pid.txt"], "machine": ["cpu.txt", "kernel.txt"]}
+    expected = {
+        "clock": ["day.txt", "variables.txt"],
+        "pids": ["pid.txt"],
+        "machine": ["cpu.txt", "kernel.txt"],
+    }
     assert (answer.code, answer.causes) == (0, expected)
+
+
+@pytest.mark.slow
+def test_a_rounded_duration_from_a_slower_machine_is_put_down_to_the_clock(reproduce, tmp_path):
+    script = """
+import os, time
+start, cpu = time.process_time(), sum(os.times()[:2])
+while sum(os.times()[:2]) < cpu + 0.3:
+    pass
+open("model.pkl", "w").write("steady")
+open("log.txt", "w").write(f"took {int(time.process_time() - start)} s")
+"""
+    folder = run(tmp_path, script, deterministic=["model.pkl", "log.txt"])
+    (folder / "outputs/log.txt").write_text("took 99 s")
+    answer = reproduce(forge(folder), "--diagnose")
+    assert (answer.code, answer.causes) == (0, {"clock": ["log.txt"]})
 
 
 @pytest.mark.slow

@@ -134,10 +134,13 @@ def _search(trials: Trials, left: frozenset[str], engine: str | None) -> Iterato
 
     restless = moved(_HELD, "the same again")
     left -= restless
-    changes = dict(_CHANGES)
+    changes = list(_CHANGES.items())
+    # A scripted clock moves so little that a rounded duration is zero under both.
+    running = replace(_HELD, clock_tick=0, clock_shift=-400 * 86_400, clock_pace=trials.pace)
+    changes.append(("clock", (running, "a clock that runs fast")))
     if engine:
-        changes["engine"] = replace(_HELD, engine=engine), f"the engine {engine}"
-    for kind, (conditions, what) in changes.items():
+        changes.append(("engine", (replace(_HELD, engine=engine), f"the engine {engine}")))
+    for kind, (conditions, what) in changes:
         if left and (changed := moved(conditions, f"with {what}")):
             # A race could have changed them just then, and the two runs before agreed by chance.
             chance = changed & moved(_HELD, "with that change undone")

@@ -36,7 +36,8 @@ def with_reason(
     if not is_at_stake and not (choice := wants_diagnosis(choice, seconds)):
         return found.replace(diagnosis=Diagnosis(runs=0)), None
     with ExitStack() as stack:
-        trials = Trials(session, plan, seconds, repeats.watched_outputs(pair), stack)
+        watched = repeats.watched_outputs(pair)
+        trials = Trials(session, plan, seconds, watched, stack, original.report.performance.seconds)
         engine = other_engine(session, original)
         try:
             varied = _what_varies(trials, pair, rerun, engine)
@@ -80,6 +81,8 @@ def _what_varies(trials: Trials, pair: RunPair, rerun: Run, engine: str | None) 
         conditions = Conditions(
             # Back, and into another year: a timed wait that we missed then ends early, and not never.
             clock_shift=-367 * _DAY - secrets.randbelow(300 * _DAY),
+            # "Took 3 minutes" repeats on one machine. A fast clock may set off a timeout, so it is not tried first.
+            clock_pace=trials.pace if trials.count == 1 else 1,
             jitter=True,
             pids=10 + secrets.randbelow(90),
             other_machine=True,

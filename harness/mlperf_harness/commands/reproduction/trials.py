@@ -2,6 +2,7 @@
 
 import secrets
 import struct
+import time
 from collections.abc import Collection
 from contextlib import ExitStack
 from dataclasses import astuple, dataclass, field, replace
@@ -29,11 +30,12 @@ from mlperf_harness.trust.signatures import PrivateKey
 
 _LIBRARY = "libdiagnosis.so"
 _TIMES_AS_LONG, _SPARE_SECONDS = 10, 60
+_LEAST_PACE, _MOST_PACE = 4, 64
 
 
 @dataclass(frozen=True)
 class Conditions:
-    """What a diagnostic run changes. images/preload/diagnosis carries out all but the last two."""
+    """What a diagnostic run changes. images/preload/diagnosis carries out all but the last."""
 
     clock_start: int = 0
     clock_tick: int = 0
@@ -48,6 +50,8 @@ class Conditions:
     pids: int = 0
     """How many process ids to skip."""
     other_machine: bool = False
+    clock_pace: int = 1
+    """How many times as fast the real clock runs, as it seems to on a slower machine."""
     other_allocator: bool = False
     """Whether Python's objects come from malloc, which changes even the last bits of their addresses."""
     engine: str | None = None
@@ -68,12 +72,11 @@ class _ConditionedEngine:
             return self.engine.run(container, listener)
         copy_file(bundled_dir() / f"images/preload/diagnosis/{container.image.platform}.so", job / _LIBRARY)
         # A file, since a longer variable would move Python's objects, and so change a second thing.
-        (job / "conditions").write_bytes(struct.pack("<8q", *astuple(self.conditions)[:8]))
+        (job / "conditions").write_bytes(struct.pack("<10q", *astuple(self.conditions)[:-1]))
         variables = {
             **container.variables,
             "LD_PRELOAD": f"/job/{_LIBRARY}:{container.variables.get('LD_PRELOAD', '')}".rstrip(":"),
             "MLPERF_FIRST_PROCESS": "1",
-            **({"PYTHONMALLOC": "malloc"} if self.conditions.other_allocator else {}),
         }
         return self.engine.run(replace(container, variables=variables), listener)
 
@@ -90,13 +93,22 @@ class Trials:
     """The names of the outputs to compare."""
     stack: ExitStack
     """The runs are removed when it closes."""
+    their_seconds: float = 0
+    """What it took on another machine, if that run is the one to be explained."""
     count: int = field(default=0, init=False)
+
+    @property
+    def pace(self) -> int:
+        """A pace of the clock at which the work seems to take clearly longer than it did anywhere."""
+        return round(min(_LEAST_PACE * max(self.their_seconds / max(self.seconds, 1e-3), 1), _MOST_PACE))
 
     def run(self, conditions: Conditions, purpose: str) -> Run:
         """Raises a CheckError if the run fails. A cluster's workers repeat a run, but change no condition."""
         self.count += 1
         say(f"Diagnostic run {self.count}: {purpose}.")
         plan = self._bounded(conditions)
+        if conditions.clock_pace > 1:  # one start for all steps, so that their times stay in order
+            conditions = replace(conditions, clock_start=int(time.time()))
         work = self.stack.enter_context(scratch())
         seen = self._execute(plan, conditions, work)
         labels = {item.id: work / "labels" / item.id for item in plan.recipe.inputs if item.prepare}
