@@ -16,6 +16,7 @@ ALL = (
     "environments",
     "many_files",
     "stages",
+    "segments",
 )
 
 print("What | Measured | Reach | Verdict", flush=True)

@@ -38,6 +38,12 @@ KeyFile = Annotated[
     str | None,
     Option("--key", envvar="MLPERF_KEY", metavar="FILE", help="An Ed25519 private key, PEM or OpenSSH."),
 ]
+Reviews = Annotated[
+    list[str] | None,
+    Option(
+        "--review", metavar="DIR", help="Reviewers' statements, whose replayed segments add up. Repeatable."
+    ),
+]
 Signers = Annotated[
     list[str] | None, Option("--signer", metavar="FINGERPRINT", help="Accept this signer, and no other.")
 ]

@@ -44,6 +44,10 @@ def package(
     withhold: Annotated[
         list[str] | None, Option("--withhold", metavar="PATTERN", help="Carry these outputs only as digests.")
     ] = None,
+    states: Annotated[
+        Path | None,
+        Option("--states", metavar="DIR", help="Put the segments' states there, not in the package."),
+    ] = None,
     workloads: o.Workloads = None,
     profile: Annotated[ProfileName | None, Option("--profile", help="Only the runs of this profile.")] = None,
     points: Points = None,
@@ -76,6 +80,7 @@ def package(
         accept_credentials=accept_credentials or (),
         accept_copy=accept_copies or (),
         withhold=withhold or (),
+        states=states,
         workloads=workloads or (),
         profile=profile,
         points=points or (),

@@ -32,6 +32,7 @@ def report(
         bool, Option("--anonymous", help="Leave the title, authors, licence and DOI out of the paperwork.")
     ] = False,
     registry: o.RegistryDir = None,
+    reviews: o.Reviews = None,
 ) -> None:
     """Print the report of a run, several runs, a sweep or a reproduction, drawn afresh from the signed data.
 
@@ -43,14 +44,19 @@ def report(
         if show:
             raise InputError(f"--open is for the page, and not for --format {output_format}.")
         text = api.report(
-            path, output_dir=output_dir, paperwork=output_format, anonymous=anonymous, registry=registry
+            path,
+            output_dir=output_dir,
+            paperwork=output_format,
+            anonymous=anonymous,
+            registry=registry,
+            reviews=reviews or (),
         )
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")  # which CODECHECK requires, whatever the locale
         print(text, end="")
         return
     refuse_paperwork_options(anonymous, registry)
-    with open_report(path, output_dir) as views:
+    with open_report(path, output_dir, reviews or ()) as views:
         if show:
             _open_page(views.page())
         if output_format == "json":
@@ -62,6 +68,7 @@ def report(
 
 
 def _print_rows(views: "Views") -> None:
+    from mlperf_harness.formats.coverage import Coverage
     from mlperf_harness.formats.report import NOTICE
     from mlperf_harness.formats.reproduction import Reproduction
     from mlperf_harness.formats.sweep import SweepReport
@@ -75,6 +82,13 @@ def _print_rows(views: "Views") -> None:
             print_table([], [("Workload", f"{result.workload} {result.profile}"), *detail_rows(result)])
             print_text()
         print_text(f"This is the word of {views.signer}. Nothing was run again.\n{NOTICE}")
+    if isinstance(found, Coverage):
+        from mlperf_harness.commands.reproduction.coverage import coverage_rows
+
+        for chain in found.chains:
+            print_table([], list(coverage_rows(chain)))
+            print_text()
+        print_text(f"This is the word of those who signed. Nothing was run again.\n{NOTICE}")
     if isinstance(found, SweepReport):
         print_sweeps(found.sweeps)
         runs = [run for run in runs if not run.report.sweep]

@@ -60,6 +60,14 @@ def reproduce(
     segments: Annotated[
         str | None, Option("--segments", metavar="LIST", help="Replay these segments, such as 4,7-9.")
     ] = None,
+    reviews: o.Reviews = None,
+    states: Annotated[
+        str | None, Option("--states", metavar="PLACE", help="The folder or address of the segments' states.")
+    ] = None,
+    first: Annotated[
+        str | None,
+        Option("--first", metavar="DURATION", help="Stop after a time such as 5m, and compare the weights."),
+    ] = None,
     require: Require = "within-tolerance",
     signers: o.Signers = None,
     digest: Digest = None,
@@ -108,6 +116,9 @@ def reproduce(
         from_stages=from_stages or (),
         sample=sample,
         segments=segments,
+        reviews=reviews or (),
+        states=states,
+        first=first,
         require=require,
         signers=signers or (),
         digest=digest,

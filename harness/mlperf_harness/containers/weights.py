@@ -25,6 +25,11 @@ def logged_weights(folder: Path) -> list[Weights]:
     for step, digest in re.findall(rb"^(\d{1,15}) ([0-9a-f]{16})$", text, re.MULTILINE):
         digests[int(step)].append(digest)
     return [
-        Weights(mlperf="weights", step=step, digest=hashlib.sha256(b"".join(sorted(found))).hexdigest())
+        Weights(
+            mlperf="weights",
+            step=step,
+            digest=hashlib.sha256(b"".join(sorted(found))).hexdigest(),
+            processes=min(len(found), 1000),
+        )
         for step, found in sorted(digests.items())[:_MOST_STEPS]
     ]

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from mlperf_harness.formats.base import Model
+from mlperf_harness.formats.base import Model, optional
 
 MARKER = b'{"mlperf":'
 
@@ -33,6 +33,8 @@ class Weights(_Event):
     mlperf: Literal["weights"]
     step: int
     digest: str = Field(max_length=200)
+    processes: int = optional(1, ge=1, le=1000)
+    """How many processes' weights the digest covers, as far as a thousand."""
 
 
 class Begin(_Event):

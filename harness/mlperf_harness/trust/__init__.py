@@ -87,6 +87,8 @@ With 16 to 26 met:
     Each segment that ran again must leave the original's state, bit for bit (segments.py). If one does not, the verdict
     is `outside-tolerance`. Where equal bits are not promised, or reruns differ from each other, a replay is
     `not-comparable`, and a whole rerun at best `within-tolerance`.  [reproduce.states]
+    A rerun that --first stopped has no outputs. It is `partial` if the digests of its weights so far are the
+    original's (beginnings.py).  [reproduce.beginning]
 29. The command exits with 0 for those three verdicts only, and only if the original had passed, no claim fails, each
     claim that --claim names holds, and whatever --require and --max-slowdown ask for is met. A result's `unmet` lists
     what is not. A claim holds only if it follows both from the original's outputs and from instances that the rerun

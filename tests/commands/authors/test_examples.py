@@ -9,7 +9,9 @@ import pytest
 from support import ROOT, mlperf, read_json, run_folder, small_registry
 
 
-@pytest.mark.parametrize("name", ["digits-sklearn", "char-lstm-torch"])
+@pytest.mark.parametrize(
+    "name", ["digits-sklearn", "char-lstm-torch", pytest.param("segments-torch", marks=pytest.mark.slow)]
+)
 def test_example_reproduces_after_the_commands_of_its_readme(name, tmp_path, verdict):
     leftovers = shutil.ignore_patterns("lockfiles", "results", "*.zip")
     folder = shutil.copytree(ROOT / "examples" / name, tmp_path / "my résumé", ignore=leftovers)

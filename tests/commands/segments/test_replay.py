@@ -45,7 +45,7 @@ def test_swapped_weights_are_caught_by_their_segment_and_by_full_coverage(long_r
     ("options", "message"),
     [
         (["--sample", 1], "at least 2"),
-        (["--sample", 3, "--segments", "1"], "one of the two"),
+        (["--sample", 3, "--segments", "1"], "Give only one"),
         (["--segments", "3-2"], "'3-2' is not"),
         (["--segments", ""], "'' is not"),
         (["--segments", "4,6"], "no segment 6: train has 5"),

@@ -27,6 +27,7 @@ from mlperf_harness.commands.packages.withheld import (
     choose_withheld,
     find_copies,
     private_data,
+    states_apart,
 )
 from mlperf_harness.commands.paperwork.crate import CRATE, crate
 from mlperf_harness.commands.paperwork.credit import (
@@ -55,6 +56,7 @@ from mlperf_harness.results.output_dir import open_output_dir, refuse_inside_res
 from mlperf_harness.results.pages.check_files import as_csv, as_html
 from mlperf_harness.results.pages.wording import incomparable
 from mlperf_harness.results.run import Run
+from mlperf_harness.results.states import store_states
 from mlperf_harness.trust.signatures import PrivateKey
 
 SUFFIX = ".mlperf.zip"
@@ -71,6 +73,7 @@ class PackageOptions:
     accept_credentials: Sequence[str] = ()
     accept_copies: Sequence[str] = ()
     withhold: Sequence[str] = ()
+    states: Path | None = None
     points: Sequence[str] = ()
     workloads: Sequence[str] = ()
     profile: str | None = None
@@ -138,24 +141,31 @@ def package_runs(
         credit = [CarriedFile(CITATION, cited, "")] if cited and citation else []
         names = cited_names(cited) if options.anonymous and not options.accept_names else []
         _refuse_leaks([*files, *credit], carried, session, options, names)
+        apart = states_apart(named, withheld) if options.states else []
+        if options.states and not apart:
+            raise InputError("--states has nothing to store: no segment's state would be in the package.")
         summary = PackageSummary(
             dry_run=options.dry_run,
             runs=tuple(named),
             results=tuple(_listed(name, run) for name, run in named.items()),
             data=tuple(item.id for item in carried),
             left_out=tuple(item.replace(copies=tuple(copies.get(item.name, ()))) for item in left_out),
-            withheld=tuple(_with_copies(output, copies.get(output.file)) for output in withheld),
+            withheld=(*(_with_copies(output, copies.get(output.file)) for output in withheld), *apart),
             absent=tuple(absent_runs(runs)),
             other_seeds=other_seeds(runs, distinct_runs(opened), session.output_dir),
         )
         if options.dry_run:
             return summary
+        if options.states:
+            store_states({one.sha256: named[one.run].folder / one.file for one in apart}, options.states)
         work = stack.enter_context(scratch())
         key = PrivateKey.generate() if options.anonymous else session.key
         if options.anonymous:
             named = {name: anonymous_copy(run, work / name, key) for name, run in named.items()}
         payload: dict[str, Content] = {**data}
-        payload |= {f"{RUNS}/{run}/{file.name}": file.path for run, file in _run_files(named, withheld)}
+        payload |= {
+            f"{RUNS}/{run}/{file.name}": file.path for run, file in _run_files(named, summary.withheld)
+        }
         if options.with_image and write_images(runs, session, work / "images.tar"):
             payload[IMAGES] = work / "images.tar"
         if options.self_check:

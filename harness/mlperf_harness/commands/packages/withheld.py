@@ -16,6 +16,7 @@ from mlperf_harness.formats.workspace import UNTIMED
 from mlperf_harness.host.console import say
 from mlperf_harness.registry.load import Registry
 from mlperf_harness.results.run import Run
+from mlperf_harness.results.states import handed_on
 from mlperf_harness.trust.runs import matching
 from mlperf_harness.trust.stages import undeclared_name
 
@@ -196,6 +197,18 @@ def choose_withheld(
         )
         for output in outputs
         if (why := reason(output))
+    ]
+
+
+def states_apart(runs: Mapping[str, Run], withheld: Sequence[WithheldOutput]) -> list[WithheldOutput]:
+    """The files of segments' states that `--states` takes out of a package. What is withheld goes nowhere."""
+    hidden = {(output.run, output.file) for output in withheld}
+    reason = "it is a segment's state, which `reproduce --states` takes from the author's folder or address"
+    return [
+        WithheldOutput(run=name, file=f"outputs/{file}", sha256=sha256, reason=reason)
+        for name, run in runs.items()
+        for file, sha256 in handed_on(run).items()
+        if (name, f"outputs/{file}") not in hidden
     ]
 
 

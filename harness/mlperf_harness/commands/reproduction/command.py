@@ -24,6 +24,8 @@ from mlperf_harness.commands.arguments import (
 )
 from mlperf_harness.commands.packages.seeds import picked_seeds, stated_seeds
 from mlperf_harness.commands.reproduction import comparison, export
+from mlperf_harness.commands.reproduction.beginnings import parse_duration
+from mlperf_harness.commands.reproduction.coverage import read_coverage
 from mlperf_harness.commands.reproduction.guard import safe_plan
 from mlperf_harness.commands.reproduction.limits import ReviewerLimits
 from mlperf_harness.commands.reproduction.papers import (
@@ -114,6 +116,9 @@ def reproduce(
     from_stages: Names = (),
     sample: int | None = None,
     segments: str | None = None,
+    reviews: Places = (),
+    states: AnyPath | None = None,
+    first: str | float | None = None,
     require: Requirement = "within-tolerance",
     signers: Names = (),
     digest: str | None = None,
@@ -148,15 +153,25 @@ def reproduce(
         None if memory_limit is None else int(memory_limit),
         platform not in (None, host_platform()),
     )
+    if first is not None:
+        if time_limit or scheduler:
+            raise InputError(
+                "--first runs on this machine, for its own time: drop --time-limit and --scheduler."
+            )
+        time_limit = parse_duration(first)
     limits = ReviewerLimits(time_limit, memory, here=scheduler is None, emulated=emulated)
-    replay = segment_choice(sample, segments, has_workers=bool(scheduler) and not overrides.settings())
+    replay = segment_choice(
+        sample, segments, listed(reviews), states, has_workers=bool(scheduler) and not overrides.settings()
+    )
     with ExitStack() as stack:
         here = stack.enter_context(located(path, digest))
         opened = [stack.enter_context(open_result(found)) for found in find_results(here)]
         originals, refused = admit(opened, trust)
         notes = _absent(opened, originals)
         originals = select_runs(originals, listed(workloads), listed(points)) if originals else []
-        choice = PartChoice(listed(claims), listed(from_stages), replay)
+        if reviews and originals:
+            replay = replace(replay, reviewed=read_coverage(opened, listed(reviews)))
+        choice = PartChoice(listed(claims), listed(from_stages), replay, only_beginning=first is not None)
         originals = choice.among(originals)
         if dry_run:
             return _dry_run(session, originals, refused, overrides, choice, limits)
@@ -225,7 +240,8 @@ def _dry_run(
         raise CheckError(refused[0].comparison.reason if refused else "There is no run to reproduce there.")
     registries = Registries(session.registry)
     plans = [
-        overridden(choice.narrowed(safe_plan(run, registries, limits), run), overrides) for run in originals
+        overridden(choice.narrowed(safe_plan(run, registries, limits), run, fetch=False), overrides)
+        for run in originals
     ]
     planned = tuple(
         PlannedRerun(
@@ -233,7 +249,7 @@ def _dry_run(
             path=run.path,
             limits=plan.recipe.limits,
             claims=claim_costs(run),
-            seconds=expected_seconds(run, plan),
+            seconds=expected_seconds(run, plan, choice),
             machine_class=run.report.machine.machine_class,
             device=run.recipe.device,
         )

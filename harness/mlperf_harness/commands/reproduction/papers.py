@@ -3,7 +3,9 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 
+from mlperf_harness.commands.reproduction.beginnings import require_digests
 from mlperf_harness.commands.reproduction.segments import SegmentChoice
 from mlperf_harness.formats.base import Model
 from mlperf_harness.formats.errors import InputError
@@ -11,10 +13,11 @@ from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.formats.report import Report
 from mlperf_harness.formats.reproduction import Comparison
 from mlperf_harness.formats.scores import Score
-from mlperf_harness.formats.stages import no_such, unfold
+from mlperf_harness.formats.stages import Part, no_such, unfold
 from mlperf_harness.results.contents.compare import compare_outputs
 from mlperf_harness.results.plan import Plan
 from mlperf_harness.results.run import Run
+from mlperf_harness.results.states import fetch_states, handed_on
 from mlperf_harness.trust.papers import PaperPair, judged, tally
 from mlperf_harness.trust.parts import (
     as_far_as,
@@ -33,6 +36,8 @@ class PartChoice:
     claims: Sequence[str] = ()
     stages: Sequence[str] = ()
     segments: SegmentChoice = field(default_factory=SegmentChoice)
+    only_beginning: bool = False
+    """Whether `--first` set the time limit, so that reaching it is no failure."""
 
     def among(self, runs: Sequence[Run]) -> list[Run]:
         """The runs that it is about. Raises InputError for a name that none of them has."""
@@ -48,9 +53,11 @@ class PartChoice:
             raise InputError("No run there has both that claim and that stage.")
         return self.segments.among(chosen)
 
-    def narrowed(self, plan: Plan, original: Run) -> Plan:
-        """The plan of the chosen part of an original. `plan` is that of all of it."""
+    def narrowed(self, plan: Plan, original: Run, *, fetch: bool = True) -> Plan:
+        """The plan of the chosen part of an original. `plan` is that of all of it. A dry run fetches no state."""
         recipe = original.recipe
+        if self.only_beginning:
+            require_digests(original)
         at_once = self.segments.replays_at_once(original)
         if not (recipe.stages and (self.claims or self.stages or self.segments.is_asked or at_once)):
             return plan
@@ -64,25 +71,34 @@ class PartChoice:
             return plan
         partial = partial_recipe(original.signed, names)
         assert partial.part
-        given = {}
-        for instance, outputs in partial.part.taken.items():
-            if withheld := sorted(original.withheld & outputs.keys()):
-                stage = instance.partition("/")[0]
-                raise InputError(
-                    f"Its package has only the digest of {withheld[0]}, which {stage} wrote.",
-                    "Reproduce all of it, which needs no stored state."
-                    if recipe.stages[stage].segments
-                    else f"Use --from {stage}.",
-                )
-            given |= {
-                f"given/{sha256}": original.folder / "outputs" / name for name, sha256 in outputs.items()
-            }
+        files = self._taken_files(original, partial.part, fetch=fetch)
+        given = {f"given/{sha256}": path for sha256, path in files.items()}
         kept = {item.id for item in partial.inputs}
         inputs = tuple(
             item for item in plan.recipe.inputs if item.id in kept
         )  # with only their safe addresses
         recipe = partial.replace(inputs=inputs, limits=plan.recipe.limits)
         return replace(plan, recipe=recipe, files={**plan.files, **given})
+
+    def _taken_files(self, original: Run, part: Part, *, fetch: bool) -> dict[str, Path]:
+        """Where the outputs lie that a part starts from, by their SHA-256."""
+        withheld, states, place = original.withheld, handed_on(original), self.segments.states
+        files, apart = {}, []
+        for instance, outputs in part.taken.items():
+            stage = instance.partition("/")[0]
+            for name, sha256 in outputs.items():
+                if name not in withheld:
+                    files[sha256] = original.folder / "outputs" / name
+                elif name in states and place:
+                    apart.append((name, sha256))
+                else:
+                    raise InputError(
+                        f"Its package has only the digest of {name}, which {stage} wrote.",
+                        "Name the author's states with --states, or reproduce all of it."
+                        if name in states
+                        else f"Use --from {stage}.",
+                    )
+        return files | (fetch_states(apart, place) if place and fetch else {})
 
 
 def _shared(names: Sequence[str], known: Collection[str]) -> list[str]:
@@ -108,8 +124,10 @@ def claim_costs(original: Run) -> tuple[ClaimCost, ...]:
     return tuple(costs)
 
 
-def expected_seconds(original: Run, plan: Plan) -> float:
+def expected_seconds(original: Run, plan: Plan, choice: PartChoice) -> float:
     """What the original took for all that the plan runs, one container after another."""
+    if choice.only_beginning:
+        return sum(min(step.seconds, plan.recipe.limits.seconds or 0) for step in original.report.steps)
     if plan.recipe.part is None:
         return original.report.performance.seconds
     chosen = set(plan.recipe.part.run)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from mlperf_harness.commands.reproduction.beginnings import compare_beginning
 from mlperf_harness.commands.reproduction.comparison import compare, not_comparable, pair_of
 from mlperf_harness.commands.reproduction.guard import safe_plan
 from mlperf_harness.commands.reproduction.limits import ReviewerLimits, whose_fault
@@ -14,7 +15,7 @@ from mlperf_harness.containers.archive import import_layer
 from mlperf_harness.containers.bubblewrap import pinned_lock
 from mlperf_harness.execution.jobs import run_jobs
 from mlperf_harness.execution.session import Job, RunOutcome, Session
-from mlperf_harness.formats.errors import CheckError, HarnessError, InputError, MachineError
+from mlperf_harness.formats.errors import CheckError, HarnessError, InputError, LimitError, MachineError
 from mlperf_harness.formats.reproduction import Comparison
 from mlperf_harness.host.console import say
 from mlperf_harness.host.fingerprint import host_platform
@@ -60,6 +61,10 @@ def rerun_all(
         try:
             for done in run_jobs(session, batch):
                 whole = jobs.pop(done.job)
+                if choice.only_beginning and done.unfinished and _ran_out_of_time(done.error):
+                    found = compare_beginning(session, whole, done.job.plan, done.unfinished, trust)
+                    yield ComparedPair(with_paper(found, whole, None, choice=choice), whole)
+                    continue
                 entry = _compared(session, counterpart(whole, done.run), done, registries, trust, diagnose)
                 if done.run:
                     found = with_paper(entry.comparison, whole, done.run, done.rescored, choice)
@@ -69,6 +74,10 @@ def rerun_all(
             yield from (
                 _failed(jobs[job], trust, "It could not be rerun.", error) for job in batch if job in jobs
             )
+
+
+def _ran_out_of_time(error: HarnessError | None) -> bool:
+    return isinstance(error, LimitError) and error.limit == "seconds"
 
 
 def _failed(original: Run, trust: TrustedSigners, what: str, error: HarnessError) -> ComparedPair:
