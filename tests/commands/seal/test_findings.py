@@ -1,15 +1,18 @@
 """Which outputs and numbers `seal` takes for results, logs and timings."""
 
 import json
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from types import SimpleNamespace
 
 import pytest
 import regex
 
+from mlperf_harness.commands.sealing.first_run import Sealer
 from mlperf_harness.commands.sealing.metrics import find_metrics
 from mlperf_harness.commands.sealing.outputs import is_log, patterns_for
 from mlperf_harness.commands.sealing.timings import Timings, text_pattern
+from mlperf_harness.formats.errors import CheckError
+from mlperf_harness.registry.inference.draft import Draft
 from mlperf_harness.registry.inference.scan import scan
 from mlperf_harness.results.derived import without_timings
 from mlperf_harness.results.scoring.judge import measure
@@ -167,6 +170,14 @@ def test_a_notebooks_extensions_count_as_imports(tmp_path):
     cell = {"cell_type": "code", "source": "%load_ext watermark\n%load_ext autoreload\n!ls\nimport numpy"}
     (tmp_path / "a.ipynb").write_text(json.dumps({"cells": [cell]}))
     assert {*scan(("a.ipynb",), ".", {"a.ipynb": tmp_path / "a.ipynb"}).modules} == {"watermark", "numpy"}
+
+
+def test_code_from_before_python_37_gets_early_packages_before_todays(tmp_path):
+    draft = Draft(tmp_path, "t", ("python",), ".")
+    draft.as_of, days = date(2018, 1, 27), []
+    while Sealer(draft, None, tmp_path, None, allow_downloads=False)._loosened(CheckError("No wheel.")):
+        days.append(draft.as_of)
+    assert days == [date(2019, 1, 1), None]
 
 
 def test_patterns_name_a_folder_only_if_it_holds_nothing_else():

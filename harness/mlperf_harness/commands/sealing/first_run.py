@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from datetime import date
 from pathlib import Path
 
 from mlperf_harness.commands.sealing.mending import Failure, last_words, mend, missing_module
@@ -30,6 +31,8 @@ from mlperf_harness.results.plan import Plan
 from mlperf_harness.results.run import Run
 
 _MOST_TRIES = 8
+_FIRST_LOCKABLE = date(2019, 1, 1)
+"""By then the usual packages had wheels for 3.7, the oldest Python here. They suit older code best."""
 _OTHER_VERSION = re.compile(
     r"module '[\w.]+' has no attribute|cannot import name .*site-packages|unexpected keyword argument"
     r"|No module named '(?:sklearn|scipy|pandas|numpy|matplotlib|seaborn|keras|tensorflow|torch)\."
@@ -124,6 +127,11 @@ class Sealer:
             draft.versions, draft.conda_versions = {}, []
             if not self.is_date_given:
                 take_commit_day(draft)
+        elif draft.as_of and draft.as_of < _FIRST_LOCKABLE and not self.is_date_given:
+            draft.guess(
+                f"The packages of {draft.as_of} cannot be locked, so those of {_FIRST_LOCKABLE} are taken. {cause}"
+            )
+            draft.as_of = _FIRST_LOCKABLE
         elif draft.as_of and not self.is_date_given:
             draft.guess(f"The packages of {draft.as_of} cannot be locked, so today's are taken. {cause}")
             draft.as_of = None
