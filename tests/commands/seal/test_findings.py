@@ -13,7 +13,8 @@ from mlperf_harness.commands.sealing.outputs import is_log, patterns_for
 from mlperf_harness.commands.sealing.timings import Timings, text_pattern
 from mlperf_harness.formats.errors import CheckError
 from mlperf_harness.registry.inference.draft import Draft
-from mlperf_harness.registry.inference.scan import scan
+from mlperf_harness.registry.inference.environment import pass_over_unused
+from mlperf_harness.registry.inference.scan import Needs, scan
 from mlperf_harness.results.derived import without_timings
 from mlperf_harness.results.scoring.judge import measure
 from mlperf_harness.results.scoring.raw import RawOutputs, StepLog
@@ -175,9 +176,23 @@ def test_a_notebooks_extensions_count_as_imports(tmp_path):
 def test_code_from_before_python_37_gets_early_packages_before_todays(tmp_path):
     draft = Draft(tmp_path, "t", ("python",), ".")
     draft.as_of, days = date(2018, 1, 27), []
-    while Sealer(draft, None, tmp_path, None, allow_downloads=False)._loosened(CheckError("No wheel.")):
+    while Sealer(draft, SimpleNamespace(needs=Needs()), tmp_path, None, allow_downloads=False)._loosened(
+        CheckError("No wheel.")
+    ):
         days.append(draft.as_of)
     assert days == [date(2019, 1, 1), None]
+
+
+@pytest.mark.parametrize(
+    ("code", "pip"), [("import click", ["click==8.1.7"]), ("import click, snakemake", [])]
+)
+def test_a_file_is_passed_over_only_for_a_package_that_the_code_never_names(tmp_path, code, pip):
+    (tmp_path / "environment.yml").write_text("dependencies: [click=8.1.7, snakemake-minimal=8.5.3]")
+    (tmp_path / "a.py").write_text(code)
+    draft = Draft(tmp_path, "t", ("python", "a.py"), ".")
+    draft.environment, needs = "environment.yml", scan(draft.command, ".", {"a.py": tmp_path / "a.py"})
+    error = "For linux-64, conda-forge has no snakemake-minimal=8.5.3."
+    assert (pass_over_unused(draft, needs, error), draft.pip) == (bool(pip), pip)
 
 
 def test_patterns_name_a_folder_only_if_it_holds_nothing_else():

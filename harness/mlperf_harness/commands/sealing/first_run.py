@@ -20,7 +20,12 @@ from mlperf_harness.host.console import say
 from mlperf_harness.host.files import list_tree
 from mlperf_harness.host.scratch import remove_tree, scratch
 from mlperf_harness.registry.inference.draft import Draft
-from mlperf_harness.registry.inference.environment import choose_versions, next_environment, take_commit_day
+from mlperf_harness.registry.inference.environment import (
+    choose_versions,
+    next_environment,
+    pass_over_unused,
+    take_commit_day,
+)
 from mlperf_harness.registry.inference.project import Project
 from mlperf_harness.registry.inference.writing import write_registry
 from mlperf_harness.registry.load import Registry, load_registry
@@ -122,6 +127,8 @@ class Sealer:
 
     def _loosened(self, error: HarnessError) -> bool:
         draft, cause = self.draft, " ".join(error.message.split())[:300]
+        if pass_over_unused(draft, self.project.needs, cause):
+            return True
         if draft.versions or draft.conda_versions[1:]:
             draft.guess(f"Your active environment's versions cannot be locked. {cause}")
             draft.versions, draft.conda_versions = {}, []
@@ -161,6 +168,8 @@ class Sealer:
                 f"mlperf found no package to add for {module}, and never installs a name only because an import has"
                 f" it. If it is a package, name it in {where}, and seal again."
             )
+        elif not remedy and "Missing parentheses in call to" in printed:
+            remedy = "This is Python 2, and an environment has Python 3.7 or later. `2to3 -w .` converts most code."
         elif not remedy and "EOF when reading a line" in printed:
             remedy = "A run has no keyboard. Give the answer through a pipe, as in: mlperf seal -- 'yes | python x.py'"
         return CheckError(error.message, remedy)

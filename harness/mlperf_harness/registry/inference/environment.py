@@ -97,6 +97,32 @@ def next_environment(draft: Draft, needs: Needs) -> None:
     add_starters(draft, needs)
 
 
+def pass_over_unused(draft: Draft, needs: Needs, error: str) -> bool:
+    """Go by the imports, if the last dependency file fails only for conda packages that the code never names.
+
+    Such a file often holds a tool from another channel. The exact versions that it gives are kept.
+    """
+    found = re.search(r"conda-forge has no (.*)", error)
+    names = [re.split(r"\W", text)[0] for text in found[1].split(", no ")] if found else []
+    code = "\n".join([*draft.command, *needs.texts.values()]).lower()
+    if draft.other_environments or draft.inherited or not (draft.environment and names):
+        return False
+    if any(name.removeprefix("py") in code or name in ("python", "bioconductor") for name in names):
+        return False
+    exact = (re.fullmatch(r"([\w.-]+) ?==?(\d+\.\d+\.\d+)", text) for text in declared_spec(draft).conda)
+    versions = {project_of(match[1]): match[2] for match in exact if match}
+    draft.guess(
+        f"{draft.environment} cannot be locked, for want of a package that the code does not name. So the packages"
+        f" come from what the code imports. {error}"
+    )
+    draft.environment, draft.extras = None, []
+    draft.conda_versions += [f"python={versions['python']}"] if "python" in versions else []
+    add_modules(draft, needs.modules)
+    add_starters(draft, needs)
+    draft.pip = [f"{text}=={versions[text]}" if text in versions else text for text in draft.pip]
+    return True
+
+
 def add_starters(draft: Draft, needs: Needs) -> None:
     for program, origin in needs.programs.items():
         if program in _STARTERS or origin == "the command":
