@@ -302,3 +302,14 @@ def test_a_package_leaves_out_the_drafts_that_a_newer_run_replaces(paper):
     run_paper(paper, "--no-reuse").ok()
     run_paper(paper, "--seed", 7).ok()
     assert sorted(packaged()) == [(0, True), (0, True), (7, True)]
+
+
+def test_a_rerun_of_an_old_draft_does_not_replace_the_final_run(paper):
+    [draft] = (paper / "results").glob("paper-*")
+    edit(paper / "workloads.yaml", "at: Table 2", "at: Table 7")
+    run_paper(paper).ok()
+    call("reproduce", draft, "--output-dir", paper / "results").ok()
+    assert "Table 7" in report(paper, "latex").ok().out
+    target, answer = package(paper)
+    answer.ok()
+    assert "Table 7" in call("report", target, "--format", "latex").ok().out

@@ -7,12 +7,13 @@ claim that the author has since corrected.
 from collections.abc import Hashable, Sequence
 
 from mlperf_harness.host.console import say
+from mlperf_harness.results.recency import Recency
 from mlperf_harness.results.run import Run
 
 
-def without_drafts(runs: Sequence[Run]) -> list[Run]:
+def without_drafts(runs: Sequence[Run], recency: Recency) -> list[Run]:
     papers = [run for run in runs if (run.recipe.stages or run.recipe.claims) and not run.report.sweep]
-    newest = {_settings(run): run for run in sorted(papers, key=lambda run: run.report.started)}
+    newest = {_settings(run): run for run in sorted(papers, key=recency)}
     drafts = [run.path for run in papers if not _stands_beside(run, newest[_settings(run)])]
     if drafts:
         say(

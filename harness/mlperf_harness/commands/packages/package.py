@@ -55,6 +55,7 @@ from mlperf_harness.results.find import ResultLocation, distinct_runs, open_resu
 from mlperf_harness.results.output_dir import open_output_dir, refuse_inside_result
 from mlperf_harness.results.pages.check_files import as_csv, as_html
 from mlperf_harness.results.pages.wording import incomparable
+from mlperf_harness.results.recency import recency
 from mlperf_harness.results.run import Run
 from mlperf_harness.results.states import store_states
 from mlperf_harness.trust.signatures import PrivateKey
@@ -121,7 +122,7 @@ def package_runs(
             result.intact()
         if not (runs := distinct_runs(opened)):
             raise InputError("There is no run to seal there.")
-        runs = select_points(_selected(runs, options), options.points)
+        runs = select_points(without_drafts(_selected(runs, options), recency(opened)), options.points)
         for warning in incomparable(run.recipe for run in runs):
             say(warning)
         named = _named(runs)
@@ -282,7 +283,7 @@ def _selected(runs: Sequence[Run], options: PackageOptions) -> list[Run]:
         )
         held = dict.fromkeys(f"{run.recipe.workload} at {run.recipe.profile}" for run in runs)
         raise InputError(f"There is no run{wanted} there.", f"It holds: {', '.join(held)}.")
-    return without_drafts(chosen)
+    return chosen
 
 
 def package_storage(path: Path, check: Check, session: Session, options: PackageOptions) -> PackageSummary:

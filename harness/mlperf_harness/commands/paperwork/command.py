@@ -13,7 +13,8 @@ from mlperf_harness.formats.errors import CheckError, InputError
 from mlperf_harness.host.console import say
 from mlperf_harness.registry.load import load_registry
 from mlperf_harness.results.citation import Citation, read_citation
-from mlperf_harness.results.find import distinct_runs, open_results
+from mlperf_harness.results.find import OpenedResult, distinct_runs, open_results
+from mlperf_harness.results.recency import recency
 from mlperf_harness.results.render.latex import escape, unspelled
 from mlperf_harness.results.run import Run
 from mlperf_harness.trust.stages import VERIFY_STAGES, chain_findings
@@ -24,7 +25,7 @@ Form = Literal["latex", "appendix", "codecheck"]
 def paperwork_text(path: Path, form: Form, *, anonymous: bool = False, registry: Path | None = None) -> str:
     """The text of one document, from the signed runs at a path."""
     with open_results(path) as results:
-        runs = _sources(distinct_runs(results), path)
+        runs = _sources(results, path)
         is_cited = anonymous or form != "latex"
         file = citation_file(results, runs, load_registry(registry_folder(registry))) if is_cited else None
         if form == "latex":
@@ -60,15 +61,14 @@ def _refuse_names(text: str, names: Sequence[str]) -> None:
             )
 
 
-def _sources(runs: Sequence[Run], path: Path) -> list[Run]:
+def _sources(results: list[OpenedResult], path: Path) -> list[Run]:
     """Of each workload, the newest whole run that its claims are about. Whether they hold plays no part."""
-    if not (whole := [run for run in runs if not run.recipe.part]):
+    if not (whole := [run for run in distinct_runs(results) if not run.recipe.part]):
         raise InputError(
             f"{path} holds no whole run.", "Name a run folder, a folder of results or a package."
         )
-    ordered = sorted(
-        whole, key=lambda run: (run.recipe.workload, not run.recipe.claims_aside, run.report.started)
-    )
+    age = recency(results)
+    ordered = sorted(whole, key=lambda run: (run.recipe.workload, not run.recipe.claims_aside, age(run)))
     chosen = list({run.recipe.workload: run for run in ordered}.values())
     for run in chosen:
         for finding in chain_findings(VERIFY_STAGES, run.signed) if run.recipe.stages else ():
