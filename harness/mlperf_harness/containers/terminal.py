@@ -96,7 +96,8 @@ def _relay(messages: IO[str], is_terminal: bool, stopped: threading.Event) -> No
     size = None
     with suppress(OSError, ValueError, TypeError):  # there is no input, or no more
         while not stopped.is_set():
-            if is_terminal and size != (size := os.get_terminal_size(sys.stdin.fileno())):
+            if is_terminal and (now := os.get_terminal_size(sys.stdin.fileno())) != size:
+                size = now
                 print("size", size.lines, size.columns, file=messages)
             if select.select([sys.stdin], [], [], 0.1)[0]:
                 if not (data := os.read(sys.stdin.fileno(), 2**16)):

@@ -72,9 +72,9 @@ def broken_rule(plan: Plan, printed: str) -> str:
 def _with_windows_line_ends(plan: Plan, printed: str) -> str | None:
     if not any(sign in printed for sign in _SIGNS_OF_CR):
         return None
-    words = " ".join(
-        word for step in (*plan.recipe.steps, *plan.recipe.stages.values()) for word in step.command
-    )
+    commands = [step.command for step in plan.recipe.steps]
+    commands += [stage.command for stage in plan.recipe.stages.values()]
+    words = " ".join(word for command in commands for word in command)
     for name in plan.recipe.code:
         file = posixpath.basename(name)
         if file in printed or file in words:

@@ -97,7 +97,7 @@ def chosen_metrics(
     if not named:
         raise ValueError(no_such("metric", claim.metric, {name.partition("/")[0]: 1 for name in metrics}))
     # All of the stage's instances count, so that a recipe cannot leave a bad seed out by dropping its metric.
-    stage = instances[named[0]].stage if named[0] in instances else None
+    stage = instances[named[0]].stage if named[0] and named[0] in instances else None
     members = [instance for instance in instances.values() if instance.stage == stage and instance.is_final]
     sides = [
         [one.qualified(claim.metric) for one in _having(members, values, claim.metric)] or [claim.metric]

@@ -199,7 +199,8 @@ def unfold(stages: Mapping[str, StageShape]) -> dict[str, Instance]:
 def _instances(
     name: str, stages: Mapping[str, StageShape], earlier: Mapping[str, list[Instance]]
 ) -> list[Instance]:
-    stage, found = stages[name], []
+    stage = stages[name]
+    found: list[Instance] = []
     shared = {
         needed: [axis for axis in stage.same if axis in stages[needed].foreach] for needed in stage.needs
     }

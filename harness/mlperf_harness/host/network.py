@@ -7,7 +7,7 @@ import ssl
 from pathlib import Path
 from urllib.request import getproxies
 
-import requests
+import certifi
 
 from mlperf_harness.formats.errors import InputError
 from mlperf_harness.formats.limits import TEXT_BYTES
@@ -30,7 +30,7 @@ def certificates() -> Path:
     """One file with every authority that is trusted: the public ones, the system's, and those that a variable names."""
     settings = (str(cache_dir()), *map(os.environ.get, _VARIABLES))
     if settings not in _bundles or not _bundles[settings].exists():
-        usual = (requests.certs.where(), ssl.get_default_verify_paths().openssl_cafile, *_SYSTEM_BUNDLES)
+        usual = (certifi.where(), ssl.get_default_verify_paths().openssl_cafile, *_SYSTEM_BUNDLES)
         found = [pem for path in usual if os.access(path, os.R_OK) for pem in _read(Path(path))]
         found += [pem for name in _VARIABLES for pem in _named_by(name)]
         text = b"".join(pem + b"\n" for pem in dict.fromkeys(found))

@@ -64,9 +64,9 @@ def workload_code(registry: Registry, name: str, datasets: Sequence[str]) -> Cod
     staged = DeclaredStages(registry, name).outputs
     places = {path: output for output in staged for path in _places(roots, output)}
     outputs += set(staged) - set(places.values())
-    commands = [step.command for step in (*workload.steps, *workload.stages.values())] or [
-        workload.command or ()
-    ]
+    commands = [step.command for step in workload.steps]
+    commands += [stage.command for stage in workload.stages.values()]
+    commands = commands or [workload.command or ()]
     words = [
         word for words in (*commands, *(one.args for one in workload.profiles.values())) for word in words
     ]

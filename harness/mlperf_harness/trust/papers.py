@@ -204,6 +204,7 @@ def _claims(pair: PaperPair, *, is_rerun: bool) -> Iterator[ClaimComparison]:
         figures = [
             one for one in pair.figures if pattern and not why_not and matching({one.name: ""}, [pattern])
         ]
+        status: ClaimStatus
         if own.status == "fails":
             status, reason = own.status, f"by the original's own results, {own.reason}"
         elif own.status == "unchecked" or again is None or why_not:

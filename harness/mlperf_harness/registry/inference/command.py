@@ -160,7 +160,7 @@ def likely_command(root: Path, files: Collection[str]) -> list[str] | None:
         if PurePosixPath(name).suffix.lower() in (".py", ".sh", ".r", ".ipynb")
         and not _NO_EXPERIMENT.search(name)
     ]
-    shown = {}
+    shown: dict[str, list[str]] = {}
     for readme in sorted(name for name in files if name.lower().startswith("readme")):
         text = (root / readme).read_text(errors="replace", encoding="utf-8").replace("\\\n", " ")
         for line in re.findall(r"(?m)^[ \t$>`]*((?:python3?|bash|sh|Rscript) [^#`\n]+)", text):

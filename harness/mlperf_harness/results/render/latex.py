@@ -45,7 +45,7 @@ def escape(text: str) -> str:
 def _spelled(character: str) -> str:
     if character in _SPELLINGS or " " <= character <= "~":
         return _SPELLINGS.get(character, character)
-    letter, *marks = unicodedata.normalize("NFD", character)
+    letter, *marks = list(unicodedata.normalize("NFD", character))
     if not (marks and letter.isascii() and letter.isalpha() and _ACCENTS.keys() >= set(marks)):
         return rf"\mlperfchar{{{ord(character):04X}}}"
     for mark in marks:
