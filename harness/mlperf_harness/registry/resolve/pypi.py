@@ -89,9 +89,13 @@ class Target:
 
         No date applies to a lock file's pins, since a wheel can be uploaded long after its release.
         """
-        return spec.released_by.get(project) or (
-            None if spec.lock_file and (spec.pinned or spec.versions) else self.as_of
-        )
+        locked = _locked_projects(spec)
+        is_exempt = project in locked or (bool(locked) and locked.issuperset(map(project_of, spec.pypi)))
+        return spec.released_by.get(project) or (None if is_exempt else self.as_of)
+
+
+def _locked_projects(spec: Spec) -> set[str]:
+    return {*map(project_of, spec.pinned), *spec.versions} if spec.lock_file else set()
 
 
 def solve_pypi(
@@ -159,6 +163,8 @@ def _compile(
             command.append("--no-deps")
         if day := target.last_day(spec):
             command.append(f"--exclude-newer={day}T23:59:59Z")
+            undated = sorted(_locked_projects(spec) - spec.released_by.keys())
+            command += [f"--exclude-newer-package={name}=2999-01-01T00:00:00Z" for name in undated]
         command += [
             f"--exclude-newer-package={name}={day}T23:59:59Z" for name, day in spec.released_by.items()
         ]
