@@ -117,6 +117,23 @@ WRAPPER pid_t wait4(pid_t wanted, int *status, int options, struct rusage *usage
 
 WRAPPER pid_t wait3(int *status, int options, struct rusage *usage) { return wait4(-1, status, options, usage); }
 
+/* `find -exec ... ;` takes a program's exit code as a mere answer, and would succeed after any crash. */
+static Ending under_find;
+
+__attribute__((destructor)) static void fail_find(void) {
+    if (!under_find.code) return;
+    dprintf(2, "mlperf: %s failed with exit code %d, so the find that started it fails. " ADVICE, under_find.name,
+            under_find.code);
+    exit_as(under_find.name);
+    _exit(under_find.code);
+}
+
+static void watch_for_find(pid_t child) {
+    Ending ending = ending_of(child);
+    if (is_crash(ending)) under_find = ending;
+}
+
 WRAPPER pid_t waitpid(pid_t wanted, int *status, int options) {
+    if (wanted > 0 && !options && program_is_among(" find ")) QUIETLY(watch_for_find(wanted));
     return is_shell ? wait4(wanted, status, options, NULL) : REAL(waitpid)(wanted, status, options);
 }
