@@ -55,6 +55,15 @@ def test_a_segment_is_given_the_last_state_and_a_later_stage_only_the_final_one(
     assert len(chain.rounds()) == 21
 
 
+def test_instances_that_need_the_same_ones_share_a_round():
+    assert [
+        len(instances)
+        for instances in Chain(
+            with_stage("plot", foreach={"kind": ["a", "b"]}, outputs=["{kind}.png"])
+        ).rounds()
+    ] == [6, 6, 2]
+
+
 def test_replayed_segments_wait_for_no_other():
     rounds = Chain(replay_of(HONEST, range(1, 21)).recipe).rounds()
     assert [len(instances) for instances in rounds] == [20, 1]
@@ -130,6 +139,14 @@ def test_the_two_ends_alone_catch_nothing_between_them():
 def test_each_instance_has_its_own_chain():
     recipe = with_stage("train", LONG, foreach={"seed": ["0", "1"]}, state="ckpt/{seed}", segments=3)
     found = chains(unfold(recipe.stages).values())
+    original = paper_run(
+        recipe.replace(
+            stages=recipe.stages | {"tune": recipe.stages["train"].replace(foreach={}, state="t", segments=1)}
+        )
+    )
+    result = verdict_on(original, replay_of(original, [2]))
+    assert "1 of 3 segments gave the original's state: train/seed=0 (2), train/seed=1 (2)." in result.reason
+    assert "tune (" not in result.reason
     assert numbered(found, [2]) == {"train/seed=0/2", "train/seed=1/2"}
     with pytest.raises(InputError, match="no segment 4"):
         numbered(found, [4])
