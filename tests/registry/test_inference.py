@@ -187,3 +187,9 @@ def test_a_home_folder_is_never_sealed(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(write(tmp_path, {"train.py": ""})))
     with pytest.raises(InputError, match="whole home folder"):
         drafted(tmp_path)
+
+
+def test_an_added_package_takes_the_version_that_a_dockerfile_pins(tmp_path):
+    dockerfile = "# pip install tqdm==1.0\nRUN pip install \\\n  six==1.15.0 not-tqdm==2.0\n"
+    draft, _ = drafted(write(tmp_path, {"train.py": "import six, tqdm", "Dockerfile": dockerfile}))
+    assert draft.pip == ["six==1.15.0", "tqdm"]

@@ -146,13 +146,25 @@ def add_packages(draft: Draft, why: str, pip: Iterable[str] = (), conda: Iterabl
     """Add those that the draft does not yet name. False if there are none."""
     named = named_packages(draft)
     named |= {"torch"} if "pytorch" in named else set()
-    pip = [text for text in dict.fromkeys(pip) if project_of(text) not in named]
+    pip = [
+        _as_in_dockerfile(text, draft.root) for text in dict.fromkeys(pip) if project_of(text) not in named
+    ]
     conda = [text for text in dict.fromkeys(conda) if project_of(text) not in named]
     draft.pip += pip
     draft.conda += conda
     if pip or conda:
         draft.guess(f"Added {', '.join([*pip, *conda])}, because {why}.")
     return bool(pip or conda)
+
+
+def _as_in_dockerfile(requirement: str, root: Path) -> str:
+    """A Dockerfile is no dependency file, but it may pin just the package that the dependency file lacks."""
+    path = root / "Dockerfile"
+    text = path.read_text(errors="replace", encoding="utf-8").replace("\\\n", " ") if path.is_file() else ""
+    found = re.search(
+        rf"(?im)^[^#\n]*pip3? install.*[ '\"]{re.escape(requirement)}(==\d[\w.]*\w)(?![\w.*+])", text
+    )
+    return requirement + (found[1] if found else "")
 
 
 def add_modules(draft: Draft, modules: Mapping[str, str]) -> None:
