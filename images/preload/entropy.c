@@ -108,6 +108,12 @@ static int uuid_file(void) {
     return file;
 }
 
+/* libsodium, which Jupyter loads, aborts unless what it opens is a device. */
+bool needs_device(const char *path, const void *caller) {
+    return path && (!strcmp(path, "/dev/urandom") || !strcmp(path, "/dev/random")) &&
+           !strncmp(library_at(caller), "libsodium", strlen("libsodium"));
+}
+
 /* The devices are known by their numbers, whatever link or relative path led to them. */
 static int entropy_file(int real, const char *path) {
     struct stat status;

@@ -201,6 +201,7 @@ static int open_at(int folder, const char *path, int flags, mode_t mode) {
 /* Both platforms have 64 bits, so a function's 64 form is the same. A fortified program calls the _2 forms. */
 #define OPENS(suffix)                                                                                   \
     WRAPPER int open##suffix(const char *path, int flags, ...) {                                        \
+        if (needs_device(path, __builtin_return_address(0))) return REAL(openat)(AT_FDCWD, path, flags, 0); \
         return open_at(AT_FDCWD, path, flags, MODE(flags));                                             \
     }                                                                                                   \
     WRAPPER int openat##suffix(int folder, const char *path, int flags, ...) {                          \

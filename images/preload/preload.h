@@ -55,6 +55,7 @@ void shell_executes(void);
 #define SPARE_PATH 128
 const char *pinned_path(const char *path, char spare[static SPARE_PATH]);
 #define PINNED(path) pinned_path(path, (char[SPARE_PATH]){0})
+bool needs_device(const char *path, const void *caller);
 void pin_opened(int file, const char *path, int flags);
 ssize_t pin_read(int file, void *bytes, size_t count, ssize_t got);
 
