@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
@@ -64,9 +65,8 @@ def run_container(
         log.flush()
         log.add_weights(container.folder)
         if outcome.exit_code or outcome.ending != "exited" or log.overflowed:
-            tail = "".join(
-                f"\n  | {line}" for line in log.tail.decode(errors="replace").splitlines()[-_TAIL_LINES:]
-            )
+            plain = re.sub(r"\x1b\[[\d;]*m", "", log.tail.decode(errors="replace"))  # without colours
+            tail = "".join(f"\n  | {line}" for line in plain.splitlines()[-_TAIL_LINES:])
             if _is_full(container.folder):
                 raise MachineError(
                     f"{label} failed: the disk is full.", "Free some space: `mlperf cache prune`."

@@ -187,7 +187,10 @@ def test_an_authors_own_registry_is_used_and_never_written_over(tmp_path):
 
 @pytest.mark.slow
 def test_code_for_other_versions_is_told_of_as_of(tmp_path):
-    assert "--as-of" in seal(project(tmp_path, "import time; time.clock()")).json["error"]["remedy"]
+    script = r"import time; print('\x1b[0;31mred\x1b[0m', flush=True); time.clock()"
+    error = seal(project(tmp_path, script)).json["error"]
+    assert "--as-of" in error["remedy"]
+    assert "| red\n" in error["message"]
 
 
 def test_an_unknown_import_is_never_installed(tmp_path):
