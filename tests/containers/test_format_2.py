@@ -147,7 +147,7 @@ def test_a_script_finds_an_ordinary_linux_under_every_engine(name, request, need
 
     # Grading and a cluster's submitter each work out the image's digest for themselves.
     opened = open_run(run)
-    fields = {name: getattr(opened.report, name) for name in Observation.model_fields if name != "host"}
+    fields = {name: getattr(opened.report, name) for name in Observation.model_fields if "host" not in name}
     Inspector().check(
         opened.recipe, run / "recipe", Observation(host=opened.report.machine.hosts[0], **fields)
     )

@@ -237,3 +237,8 @@ def test_install_script_keeps_versions_and_refuses_what_it_cannot_tell(read):
 @pytest.mark.parametrize(("python", "abi"), [("3.7.12", "cp37m"), ("3.8.1", "cp38"), ("3.14.0rc1", "cp314")])
 def test_each_python_takes_the_wheels_of_its_abi(python, abi):
     assert wheel_tags(python, "linux-64")[0].abi == abi
+
+
+def test_a_folder_is_taken_from_the_projects_top_if_none_lies_beside_the_file(read):
+    spec = read({"requirements/base.txt": "-e .\n", "setup.py": "import setuptools"})
+    assert {key: source.in_code for key, source in spec.sources.items()} == {"..": "."}

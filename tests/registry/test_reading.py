@@ -157,6 +157,6 @@ def test_only_the_first_of_very_many_mistakes_are_listed(load):
 def test_reference_page_names_every_field_and_scorer(model):
     schema = model.model_json_schema()
     fields = {name for part in [schema, *schema["$defs"].values()] for name in part["properties"]}
-    page = (ROOT / "docs/registry.md").read_text()
+    page = (ROOT / "docs/registry.md").read_text() + (ROOT / "docs/papers.md").read_text()
     named = {word for code in re.findall(r"`([^`\n]+)`", page) for word in re.findall(r"\w+", code)}
     assert (fields | SCORERS.keys()) - named == set()

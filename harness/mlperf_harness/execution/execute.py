@@ -146,9 +146,9 @@ def _set_up(plan: Plan, engine: Engine, setting: RunSettings, work: Path) -> _Be
     recipe, run = plan.recipe, work / "run"
     platform = setting.platform or engine.platform
     _require_machine(recipe, work)
-    engine.require(platform, gpu=recipe.device == "cuda", portable=is_portable(recipe.numerics, platform))
     write_recipe(plan, run / "recipe")
     lock = None if recipe.image else recipe_lock(recipe, run / "recipe", platform)
+    engine.require(platform, gpu=recipe.device == "cuda", portable=is_portable(recipe.numerics, platform))
     datasets = tuple(fetch_dataset(item, Origins(setting.mirrors, plan.local_data)) for item in recipe.inputs)
     built = build_image(plan, run / "recipe", engine, platform)
     parts = {}

@@ -121,9 +121,8 @@ def _advice(plan: Plan, error: CheckError) -> str:
         for item in plan.recipe.inputs:
             if item.at and not item.writable and item.at.rpartition("/")[2] in printed:
                 return f"The dataset {item.id} is read-only. For a copy, give it `writable: true` in datasets.yaml."
-    if rule := broken_rule(plan, printed):
-        return rule
-    return " ".join(filter(None, [_stale_target(plan.recipe, printed), _left_out_model(plan, printed)]))
+    rule = broken_rule(plan, printed) or _left_out_model(plan, printed)
+    return " ".join(filter(None, [_stale_target(plan.recipe, printed), rule]))
 
 
 def _stale_target(recipe: Recipe, printed: str) -> str:

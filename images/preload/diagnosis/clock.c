@@ -5,8 +5,10 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <sys/epoll.h>
+#include <sys/resource.h>
 #include <sys/select.h>
 #include <sys/time.h>
+#include <sys/times.h>
 
 #define UPTIME (1000 * SECOND)
 
@@ -83,6 +85,36 @@ WRAPPER int timespec_get(struct timespec *now, int base) {
     if (base != TIME_UTC) return 0;
     *now = reading(CLOCK_REALTIME);
     return base;
+}
+
+/* CPU time is a clock too: R's system.time reads it, and caret stores that in each model. */
+
+static int64_t in_units(int64_t count, int64_t unit) {
+    const struct conditions *set = conditions();
+    if (!set->clock_tick) return set->clock_pace > 1 ? count * set->clock_pace : count;
+    return (so_far.monotonic += set->clock_tick) / unit;
+}
+
+static struct timeval used(struct timeval time) {
+    int64_t count = in_units(time.tv_sec * 1000000 + time.tv_usec, 1000);
+    return (struct timeval){count / 1000000, count % 1000000};
+}
+
+WRAPPER int getrusage(__rusage_who_t who, struct rusage *usage) {
+    int failed = REAL(getrusage)(who, usage);
+    if (!failed) usage->ru_utime = used(usage->ru_utime), usage->ru_stime = used(usage->ru_stime);
+    return failed;
+}
+
+WRAPPER clock_t clock(void) { return in_units(REAL(clock)(), SECOND / CLOCKS_PER_SEC); }
+
+WRAPPER clock_t times(struct tms *spent) {
+    const int64_t tick = 10 * MILLISECOND; /* on both platforms */
+    clock_t now = REAL(times)(spent);
+    if (spent)
+        *spent = (struct tms){in_units(spent->tms_utime, tick), in_units(spent->tms_stime, tick),
+                              in_units(spent->tms_cutime, tick), in_units(spent->tms_cstime, tick)};
+    return in_units(now, tick);
 }
 
 /* Waits take as long as the program means them to, and a scripted clock then shows that they have passed. */

@@ -257,3 +257,14 @@ def test_a_headline_that_is_copied_from_a_sealed_file_is_no_yes_beside_a_trivial
     )
     answer = reproduce(run(tmp_path, script, deterministic="v.txt"))
     assert answer.outcome == ("not-comparable", "reproduce.measured", 1)
+
+
+@pytest.mark.slow
+def test_cpu_time_in_an_output_is_put_down_to_the_clock(reproduce, tmp_path):
+    script = """
+import os, resource
+sum(range(3_000_000))
+open("model.rds", "w").write(str((os.times(), resource.getrusage(resource.RUSAGE_SELF)[:2])))
+"""
+    answer = reproduce(run(tmp_path, script, deterministic="model.rds"), "--diagnose")
+    assert (answer.code, answer.causes) == (0, {"clock": ["model.rds"]})

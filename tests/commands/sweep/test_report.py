@@ -56,10 +56,7 @@ def test_a_rerun_with_other_threads_is_a_point_of_its_own(run, tmp_path):
 
 def test_repeating_a_seed_adds_timings_but_no_evidence_on_quality(run, tmp_path):
     runs = [
-        variant(
-            run, tmp_path, 1, recipe={"seed": seed}, deterministic_outputs={"weights.bin": str(seed) * 64}
-        )
-        for seed in (0, 1) * 3
+        variant(run, tmp_path, 1, recipe={"seed": seed}, weights=f"of seed {seed}") for seed in (0, 1) * 3
     ]
     summaries = only(runs).points[0].summaries
     assert (summaries[TIME].n, summaries["accuracy"].n, summaries["accuracy"].low) == (6, 2, None)

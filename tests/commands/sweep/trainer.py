@@ -1,5 +1,6 @@
 """A workload whose weights depend on its parameters and its seed, and ways to look at its sweeps."""
 
+import hashlib
 import io
 import os
 import subprocess
@@ -91,9 +92,12 @@ def until(condition, what, command=None):
     return found
 
 
-def variant(run, parent, seconds, *, host=None, recipe=None, **changes):
+def variant(run, parent, seconds, *, host=None, recipe=None, weights=None, **changes):
     """A signed copy of a one-step run, as if it had taken that long, on a host that differs so."""
     folder = copy_run(run.folder, parent)
+    if weights:
+        (folder / "outputs/weights.bin").write_text(weights)
+        changes["deterministic_outputs"] = {"weights.bin": hashlib.sha256(weights.encode()).hexdigest()}
     machine = Machine.of([run.report.machine.hosts[0].replace(**host or {})])
     recipe = run.recipe.replace(**recipe or {})
     report = run.report.replace(

@@ -24,7 +24,7 @@ def run(tmp_path_factory):
 
 @pytest.fixture
 def seen(run):
-    fields = {name: getattr(run.report, name) for name in Observation.model_fields if name != "host"}
+    fields = {name: getattr(run.report, name) for name in Observation.model_fields if "host" not in name}
     return Observation(host=run.report.machine.hosts[0], **fields)
 
 

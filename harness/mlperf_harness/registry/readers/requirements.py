@@ -1,5 +1,6 @@
 """Read pip's requirement lines, from a requirements file or from a list in another file."""
 
+import os
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
@@ -175,7 +176,8 @@ class _Reader:
             self._add_local(line, name, path, source)
 
     def _add_local(self, line: Line, name: str, address: str, source: Source) -> None:
-        path = self.request.path.parent / address.replace("\0", "")
+        address = self._from_top(address.replace("\0", ""))
+        path = self.request.path.parent / address
         if address.endswith(_ARCHIVES) and path.is_file():
             self.sources[address] = source.replace(content=sha256_file(path))
         elif is_project(folder := path / source.subfolder):
@@ -200,6 +202,14 @@ class _Reader:
                 f"{line.place}: {address!r} is not a wheel, a source archive or a folder on this machine.",
                 "Name the project's release, its git commit, or a path relative to this file.",
             )
+
+    def _from_top(self, address: str) -> str:
+        """pip takes a path from where it is run. So `-e .` in requirements/base.txt means the project's top."""
+        beside = self.request.path.parent.resolve()
+        for top in (beside, *self.request.code):
+            if (top / address).is_file() or is_project(top / address):
+                return address if top == beside else os.path.relpath(top / address, beside)
+        return address
 
     def _add_by_name(self, name: str, address: str) -> None:
         """The path does not give the version, but often the time of the build, which bounds it."""
