@@ -76,7 +76,7 @@ def share_of_digests(model: str) -> float:
 
 
 with_pins, without = side_by_side(
-    5, lambda: seconds_in(plan.recipe, TRAINING)[0], lambda: seconds_in(plan.recipe, TRAINING, False)[0]
+    21, lambda: seconds_in(plan.recipe, TRAINING)[0], lambda: seconds_in(plan.recipe, TRAINING, False)[0]
 )
 report_ratio("Training with the pins, against no preloaded library", with_pins, without, "CPU seconds", 1.02)
 for name, model in MODELS.items():

@@ -10,7 +10,7 @@ from mlperf_harness.formats.datasets import DatasetsFile
 from mlperf_harness.formats.errors import InputError
 from mlperf_harness.formats.workloads import WorkloadsFile
 from mlperf_harness.registry.load import load_registry
-from mlperf_harness.results.scoring.judge import SCORERS
+from mlperf_harness.results.scoring.judge import all_scorers
 from support import ROOT, mlperf
 
 HEAD = "workloads:\n  mine:\n    environment: requirements.txt\n"
@@ -159,4 +159,4 @@ def test_reference_page_names_every_field_and_scorer(model):
     fields = {name for part in [schema, *schema["$defs"].values()] for name in part["properties"]}
     page = (ROOT / "docs/registry.md").read_text() + (ROOT / "docs/papers.md").read_text()
     named = {word for code in re.findall(r"`([^`\n]+)`", page) for word in re.findall(r"\w+", code)}
-    assert (fields | SCORERS.keys()) - named == set()
+    assert (fields | all_scorers().keys()) - named == set()

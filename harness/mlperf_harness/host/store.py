@@ -4,6 +4,7 @@ A file enters only with digests that were computed from its bytes. Its BLAKE3 is
 is checked again before each use, so a digest that a run records is that of the bytes it read.
 """
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,11 @@ from mlperf_harness.host.hashing import blake3_file
 from mlperf_harness.host.home import cache_dir
 from mlperf_harness.host.leases import GROWN, hold
 from mlperf_harness.host.scratch import write_file
+
+
+def hashes_in(folder: Path) -> list[str]:
+    """The names in a folder of the cache that are hashes, in order."""
+    return sorted(name for name in os.listdir(folder) if len(name) == 64) if folder.is_dir() else []  # noqa: PTH208
 
 
 @dataclass(frozen=True)
@@ -70,13 +76,13 @@ class Store:
             self._download_note(sha256).touch()
 
     def downloaded(self) -> list[str]:
-        return [path.name for path in (self.folder / "downloaded").glob("?" * 64)]
+        return hashes_in(self.folder / "downloaded")
 
     def last_use(self, sha256: str) -> int:
         return self._note(sha256).stat().st_mtime_ns
 
     def __iter__(self) -> Iterator[str]:
-        return (path.name for path in sorted(self.folder.glob("?" * 64)))
+        return iter(hashes_in(self.folder))
 
     def _note(self, sha256: str) -> Path:
         return self.folder / f"{sha256}.blake3"

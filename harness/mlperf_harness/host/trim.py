@@ -19,7 +19,7 @@ from mlperf_harness.host.console import human_bytes, say
 from mlperf_harness.host.home import cache_dir
 from mlperf_harness.host.leases import GROWN, entries_in_use
 from mlperf_harness.host.scratch import scratch
-from mlperf_harness.host.store import DATA, LAYERS, PACKAGES, Store
+from mlperf_harness.host.store import DATA, LAYERS, PACKAGES, Store, hashes_in
 
 DEFAULT_LIMIT = 20 * GIB
 _FOLDERS = ("unpacked", "listings", "parts", "prepared")
@@ -27,10 +27,18 @@ _FOLDERS = ("unpacked", "listings", "parts", "prepared")
 
 @dataclass(frozen=True)
 class _Entry:
-    path: Path
+    folder: Path
+    name: str
     bytes: int
-    used: int
     store: Store | None = None
+
+    def last_use(self) -> int:
+        try:
+            return (
+                self.store.last_use(self.name) if self.store else (self.folder / self.name).stat().st_mtime_ns
+            )
+        except FileNotFoundError:
+            return 0
 
 
 def cache_limit() -> int:
@@ -61,15 +69,15 @@ def trim_cache() -> None:
     freed = 0
     # The slow part, deleting the files, comes when the scratch folder ends and others no longer wait.
     with scratch() as trash, entries_in_use(cache_dir()) as in_use:
-        entries = sorted(_entries(), key=lambda entry: entry.used)
+        entries = sorted(_entries(), key=_Entry.last_use)
         excess = sum(entry.bytes for entry in entries) - limit
         for number, entry in enumerate(entries):
-            if freed < excess and f"{entry.path.parent.name}/{entry.path.name}" not in in_use:
+            if freed < excess and f"{entry.folder.name}/{entry.name}" not in in_use:
                 with suppress(FileNotFoundError):
-                    entry.path.rename(trash / str(number))
+                    (entry.folder / entry.name).rename(trash / str(number))
                     freed += entry.bytes
                 if entry.store:
-                    entry.store.remove(entry.path.name)
+                    entry.store.remove(entry.name)
     if freed:
         say(
             f"The cache passed its limit of {human_bytes(limit)}, so the {human_bytes(freed)} that were used"
@@ -78,24 +86,28 @@ def trim_cache() -> None:
 
 
 def _entries() -> Iterator[_Entry]:
+    """Each edit of a script adds a layer and so comes here, where pathlib would take most of the time."""
     for store, names in ((LAYERS, LAYERS), (PACKAGES, PACKAGES), (DATA, DATA.downloaded())):
+        folder = store.folder
         for name in names:
             with suppress(FileNotFoundError):
-                yield _Entry(store.path(name), store.path(name).stat().st_size, store.last_use(name), store)
+                yield _Entry(folder, name, os.lstat(f"{folder}/{name}").st_size, store)
     for kind in _FOLDERS:
-        for folder in (cache_dir() / kind).glob("?" * 64):
+        folder = cache_dir() / kind
+        for name in hashes_in(folder):
             with suppress(FileNotFoundError):
-                yield _Entry(folder, _folder_bytes(folder, kind), folder.stat().st_mtime_ns)
+                yield _Entry(folder, name, _folder_bytes(folder, name))
 
 
-def _folder_bytes(folder: Path, kind: str) -> int:
+def _folder_bytes(parent: Path, name: str) -> int:
     """Measured once. An unpacked layer's files that are hard links count for the part that they are from."""
-    with suppress(OSError, ValueError):
-        return int((folder / "bytes").read_text())
+    with suppress(OSError, ValueError), open(f"{parent}/{name}/bytes", "rb", buffering=0) as file:  # noqa: PTH123
+        return int(file.read())
+    folder, kind = parent / name, parent.name
     before, total = folder.stat(), 0
-    for parent, _, names in os.walk(folder):
-        total += os.lstat(parent).st_blocks * 512
-        found = (os.lstat(f"{parent}/{name}") for name in names)
+    for inner, _, names in os.walk(folder):
+        total += os.lstat(inner).st_blocks * 512
+        found = (os.lstat(f"{inner}/{one}") for one in names)
         total += sum(status.st_blocks * 512 for status in found if kind != "unpacked" or status.st_nlink == 1)
     with suppress(OSError):  # the disk may be full
         (folder / "bytes").write_text(str(total))

@@ -212,7 +212,7 @@ def _claims_aside(workload: Workload, profile: ProfileName) -> str:
 
 def _require_scorable(registry: Registry, name: str) -> None:
     """A misspelled scorer should not cost an author the hours of a run."""
-    from mlperf_harness.results.scoring.judge import SCORERS
+    from mlperf_harness.results.scoring.judge import all_scorers, scorer_named
     from mlperf_harness.results.scoring.reported import declaration_problem
 
     workload = registry.workload(name)
@@ -223,8 +223,10 @@ def _require_scorable(registry: Registry, name: str) -> None:
         metrics |= {("stages", key, "metrics", own): metric for own, metric in stage.metrics.items()}
     for at, metric in metrics.items():
         problem = declaration_problem(metric)
-        if metric.scorer not in SCORERS:
-            problem = f"there is no scorer named {metric.scorer!r}. There are: {', '.join(sorted(SCORERS))}"
+        if not scorer_named(metric.scorer):
+            problem = (
+                f"there is no scorer named {metric.scorer!r}. There are: {', '.join(sorted(all_scorers()))}"
+            )
         if problem:
             raise InputError(
                 f"{registry.place('workloads', name, *at)}: workloads.{name}.{'.'.join(at)}: {problem}."

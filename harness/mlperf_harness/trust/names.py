@@ -49,11 +49,11 @@ _SHORT_STAMP = "|".join(
 )
 # From 2014 to 2049, in seconds to nanoseconds. A round one, such as 2000000000, counts something else.
 _EPOCH = r"(?:1[4-9]|2[0-4])\d{3}(?!00000)\d{5}(?:\.\d{3,9}|(?:\d{3}){0,3})"
-_STAMP = re.compile(
+# Compiling this takes long, and most commands never need it.
+_STAMP = (
     rf"(?<!\d)(?<!\d\.)(?:(?:{_DATE})"
     rf"(?:[-_T /]{{0,2}}(?:(?:{_CLOCK}){_FRACTION}|{_SHORT_CLOCK}){_HALF_OF_DAY})?"
-    rf"|(?P<bare>{_SHORT_STAMP}|{_CLOCK}){_FRACTION}|{_EPOCH})(?!\d)",
-    re.ASCII,
+    rf"|(?P<bare>{_SHORT_STAMP}|{_CLOCK}){_FRACTION}|{_EPOCH})(?!\d)"
 )
 _COUNTER = re.compile(
     r"(?:(?:seed|step|iter|iteration|token|sample|episode|frame|fold|trial|layer|size)s?|random_state"
@@ -66,7 +66,7 @@ _COUNTER = re.compile(
 def _split(name: str) -> tuple[tuple[str, ...], list[str]]:
     """The parts of a name around its dates and times, and those dates and times."""
     parts, stamps, end = [], [], 0
-    for found in _STAMP.finditer(name):
+    for found in re.finditer(_STAMP, name, re.ASCII):
         is_number = found[0].replace(".", "").isdecimal() or found["bare"]
         if not (is_number and _COUNTER.search(name, max(found.start() - 20, 0), found.start())):
             parts.append(name[end : found.start()])

@@ -10,7 +10,7 @@ from mlperf_harness.formats.findings import Rule
 from mlperf_harness.formats.image import CODE
 from mlperf_harness.registry.locks import environment_of, fresh_locks
 from mlperf_harness.registry.plans import workload_code
-from mlperf_harness.results.scoring.judge import SCORERS
+from mlperf_harness.results.scoring.judge import all_scorers
 
 
 def _suite(subject: Subject) -> Iterator[Problem]:
@@ -29,8 +29,8 @@ def _datasets(subject: Subject) -> Iterator[Problem]:
 
 def _scorers(subject: Subject) -> Iterator[Problem]:
     for name, metric in subject.workload.metrics.items():
-        if metric.scorer not in SCORERS:
-            remedy = f"Choose one of: {', '.join(sorted(SCORERS))}."
+        if metric.scorer not in all_scorers():
+            remedy = f"Choose one of: {', '.join(sorted(all_scorers()))}."
             yield Problem(f"metrics.{name}.scorer", f"there is no scorer named {metric.scorer!r}.", remedy)
 
 

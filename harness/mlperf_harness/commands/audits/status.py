@@ -16,7 +16,7 @@ from mlperf_harness.formats.workloads import PUBLIC_SCENARIOS
 from mlperf_harness.registry.load import Registry
 from mlperf_harness.registry.plans import dataset_names
 from mlperf_harness.results.scoring import reported
-from mlperf_harness.results.scoring.judge import SCORERS
+from mlperf_harness.results.scoring.judge import scorer_named
 
 _TEACHING_SCENARIOS = ("training", "inference")
 
@@ -149,7 +149,7 @@ def _gradable(subject: Subject) -> Iterator[Problem]:
     if (
         target
         and target.metric
-        and SCORERS.get(workload.declared_metrics[target.metric].scorer) in reported.SCORERS
+        and scorer_named(workload.declared_metrics[target.metric].scorer) in reported.SCORERS
     ):
         message = f"it states {target.metric} itself, so `grade` cannot compute it from raw outputs."
         yield Problem(

@@ -3,16 +3,14 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-
-import numpy as np
+from functools import cache
 
 from mlperf_harness.formats.events import Point
 from mlperf_harness.formats.machine import Cache
 from mlperf_harness.formats.measures import Metric, QualityTarget, Series
 from mlperf_harness.formats.scores import Line, Mark, Measurement, Plot, Score
 from mlperf_harness.host.files import list_tree
-from mlperf_harness.results.scoring import arrays, queries, reported, spans
-from mlperf_harness.results.scoring.queries import query_lines
+from mlperf_harness.results.scoring import reported, spans
 from mlperf_harness.results.scoring.raw import RawOutputs, UnscorableError
 from mlperf_harness.trust.bounds import broken_bound, score
 from mlperf_harness.trust.names import files_named, is_wildcard
@@ -20,10 +18,27 @@ from mlperf_harness.trust.outputs import listed
 from mlperf_harness.trust.timings import timing_problems
 
 Scorer = Callable[[Metric, RawOutputs], float]
-SCORERS: Mapping[str, Scorer] = {
-    scorer.__name__: scorer
-    for scorer in (*arrays.SCORERS, *spans.SCORERS, *queries.SCORERS, *reported.SCORERS)
+_WITHOUT_NUMPY: Mapping[str, Scorer] = {
+    scorer.__name__: scorer for scorer in (*spans.SCORERS, *reported.SCORERS)
 }
+
+
+@cache
+def all_scorers() -> Mapping[str, Scorer]:
+    import numpy as np
+
+    from mlperf_harness.results.scoring import arrays, queries
+
+    # A value that is not finite is refused below, and needs no warning too.
+    quiet = {
+        scorer.__name__: np.errstate(all="ignore")(scorer) for scorer in (*arrays.SCORERS, *queries.SCORERS)
+    }
+    return {**quiet, **_WITHOUT_NUMPY}
+
+
+def scorer_named(name: str) -> Scorer | None:
+    """Loading numpy is a tenth of a short run, so it waits until a metric needs it."""
+    return _WITHOUT_NUMPY.get(name) or all_scorers().get(name)
 
 
 def judge(metrics: Mapping[str, Metric], target: QualityTarget | None, raw: RawOutputs) -> Score:
@@ -40,12 +55,12 @@ def judge(metrics: Mapping[str, Metric], target: QualityTarget | None, raw: RawO
 
 def measure(name: str, metric: Metric, raw: RawOutputs) -> Measurement:
     value: float | None
+    scorer = scorer_named(metric.scorer)
     try:
-        if metric.scorer not in SCORERS:
+        if scorer is None:
             raise UnscorableError(f"there is no scorer named {metric.scorer!r}")
         files = {"file": _one_file(metric.file, raw), "against": _one_file(metric.against, raw)}
-        with np.errstate(all="ignore"):
-            value = SCORERS[metric.scorer](metric.model_copy(update=files), raw)
+        value = scorer(metric.model_copy(update=files), raw)
         if not math.isfinite(value):
             raise UnscorableError(f"its value is {value}")
         problem = broken_bound(metric, value)
@@ -56,7 +71,7 @@ def measure(name: str, metric: Metric, raw: RawOutputs) -> Measurement:
         value=value,
         problem=problem,
         passed=not problem,
-        self_reported=SCORERS.get(metric.scorer) in reported.SCORERS,
+        self_reported=scorer in reported.SCORERS,
         **metric.model_dump(
             include={"kind", "unit", "better", "tolerance", "at_least", "at_most", "description"}
         ),
@@ -88,13 +103,19 @@ def plots(declared: Mapping[str, Series], raw: RawOutputs, caches: Sequence[Cach
     found = []
     for name, series in declared.items():
         try:
-            lines = query_lines(series, raw) if series.file else _event_lines(name, raw)
+            lines = _query_lines(series, raw) if series.file else _event_lines(name, raw)
         except UnscorableError:
             continue
         marks = [Mark(label=c.name, x=c.bytes) for c in caches if series.marks and c.name != "L1i"]
         if lines:
             found.append(Plot(name=name, series=series, lines=lines, marks=tuple(marks)))
     return tuple(found)
+
+
+def _query_lines(series: Series, raw: RawOutputs) -> tuple[Line, ...]:
+    from mlperf_harness.results.scoring.queries import query_lines
+
+    return query_lines(series, raw)
 
 
 def _event_lines(name: str, raw: RawOutputs) -> tuple[Line, ...]:
