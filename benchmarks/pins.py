@@ -75,8 +75,10 @@ def share_of_digests(model: str) -> float:
     return spent / (total - spent)
 
 
+# At `min` itself, most of the time goes to importing torch.
+longer = plan.recipe.replace(params=plan.recipe.params | {"epochs": 14})
 with_pins, without = side_by_side(
-    21, lambda: seconds_in(plan.recipe, TRAINING)[0], lambda: seconds_in(plan.recipe, TRAINING, False)[0]
+    9, lambda: seconds_in(longer, TRAINING)[0], lambda: seconds_in(longer, TRAINING, False)[0]
 )
 report_ratio("Training with the pins, against no preloaded library", with_pins, without, "CPU seconds", 1.02)
 for name, model in MODELS.items():
