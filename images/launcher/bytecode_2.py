@@ -44,6 +44,9 @@ def compile_module(path: bytes, source: bytes, output: bytes) -> None:
         return  # Python compiles these few modules when they are imported
     header = importlib.util.MAGIC_NUMBER + UNCHECKED_HASH + importlib.util.source_hash(source)
     with open(output, "wb") as target:  # noqa: PTH123
+        if sys.version_info < (3, 12):
+            # marshal marks a name that anything else holds. This cache holds names, and drops them by their address.
+            sys._clear_type_cache()
         target.write(header + marshal.dumps(code))
 
 
@@ -54,6 +57,7 @@ def wait_for_one() -> None:
 
 def main() -> None:
     warnings.simplefilter("ignore")
+    gc.collect()  # what start-up left behind would hold names too, unless it happened to be collected
     gc.disable()
     compile("pass", "", "exec")  # the first call sets up the compiler, which each child would otherwise do
     count, workers = int(sys.argv[1]), min(MOST_WORKERS, len(os.sched_getaffinity(0)) + 1)
