@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #define FIRST_PROCESS "MLPERF_FIRST_PROCESS"
+#define FIRST_FREE_PID 32
 #define BLOCK ((size_t)1 << 20)
 
 const struct conditions *conditions(void) {
@@ -69,7 +70,9 @@ __attribute__((constructor)) static void start_step(void) {
         CPU_SET(here, &core);
         KERNEL(sched_setaffinity, 0, sizeof core, &core);
     }
-    for (int64_t i = 0; i < set->pids; i++) use_pid();
+    /* Docker's own threads use up a varying few, so the step's first id is set, and not only moved. */
+    if (set->pids)
+        for (pid_t used = 1; used > 0 && used < FIRST_FREE_PID + set->pids;) used = use_pid();
     if (set->pids || set->in_turn) go_on_in_child();
 }
 

@@ -160,9 +160,10 @@ open("cpu.txt", "w").writelines(line for line in open("/proc/cpuinfo") if line.s
 @pytest.mark.slow
 def test_a_rounded_duration_from_a_slower_machine_is_put_down_to_the_clock(reproduce, tmp_path):
     script = """
-import os, time
-start, cpu = time.process_time(), sum(os.times()[:2])
-while sum(os.times()[:2]) < cpu + 0.3:
+import time
+ticks = lambda: sum(map(int, open("/proc/self/stat").read().split()[13:15]))  # which no diagnosis changes
+start, cpu = time.process_time(), ticks()
+while ticks() < cpu + 30:
     pass
 open("model.pkl", "w").write("steady")
 open("log.txt", "w").write(f"took {int(time.process_time() - start)} s")

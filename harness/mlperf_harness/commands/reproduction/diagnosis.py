@@ -23,7 +23,7 @@ from mlperf_harness.trust.pairs import listed
 from mlperf_harness.trust.repeats import LOGGED_WEIGHTS
 
 _USUAL_RUNS = 6
-_HELD = Conditions(clock_start=1_600_000_000, clock_tick=1_000_000, fixed_addresses=True)
+_HELD = Conditions(clock_start=1_600_000_000, clock_tick=1_000_000, fixed_addresses=True, pids=1)
 # Each differs from _HELD in one thing. The two clocks share no digit of their dates, times or durations.
 # Addresses come first: where they cannot be held still, any other change might seem to have their effect.
 _CHANGES: Mapping[CauseKind, tuple[Conditions, str]] = {

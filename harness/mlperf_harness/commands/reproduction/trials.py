@@ -48,7 +48,7 @@ class Conditions:
     jitter: bool = False
     """Whether new threads and processes are delayed at random."""
     pids: int = 0
-    """How many process ids to skip."""
+    """If set, the step starts at a fixed process id plus this."""
     other_machine: bool = False
     clock_pace: int = 1
     """How many times as fast the real clock runs, as it seems to on a slower machine."""
