@@ -122,7 +122,7 @@ class _Bench:
     def observation(self) -> Observation:
         """The machine as it is now, and no step yet."""
         return Observation(
-            started=datetime.datetime.now(datetime.UTC).replace(microsecond=0),
+            started=datetime.datetime.now(datetime.UTC),
             host=fingerprint(self.setting.salt),
             engine=self.engine.record,
             image=self.built.record,

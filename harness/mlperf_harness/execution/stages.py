@@ -56,7 +56,7 @@ def execute_stages(
 ) -> Observation:
     """Fill `work` as `execute` does. Without a store, every instance runs and none is kept for later."""
     recipe, run = plan.recipe, work / "run"
-    started = datetime.datetime.now(datetime.UTC).replace(microsecond=0)
+    started = datetime.datetime.now(datetime.UTC)
     write_recipe(plan, run / "recipe")
     for folder in ("outputs", "logs"):
         (run / folder).mkdir()

@@ -215,6 +215,7 @@ class Report(Model):
     execution_digest: Digest
     harness: str
     started: AwareDatetime
+    """To the microsecond, since it tells which of two runs is the newer. Version 1 has whole seconds."""
     engine: EngineRecord
     image: ImageRecord
     machine: Machine

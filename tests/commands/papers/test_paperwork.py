@@ -1,10 +1,13 @@
 """The paperwork of a real run: LaTeX, codecheck.yml, the crate, and who is named in them."""
 
+import itertools
 import json
 import re
 import subprocess
 import zipfile
+from datetime import UTC, datetime
 from pathlib import Path
+from types import SimpleNamespace
 
 import bagit
 import pytest
@@ -80,6 +83,16 @@ def test_the_macros_follow_the_newest_run_even_where_the_paper_is_stale(cited):
     assert r"mlperf:value:\detokenize{ours}\endcsname{83.0\%}" in answer.out
     assert re.search(r"84\.1\\%.*83\.0\\%.*fails", answer.out)
     assert "did not pass" in answer.err
+
+
+def test_of_runs_within_one_second_the_last_is_the_source(paper, monkeypatch):
+    moments = (datetime(2100, 1, 1, microsecond=n, tzinfo=UTC) for n in itertools.count(1))
+    clock = SimpleNamespace(UTC=UTC, datetime=SimpleNamespace(now=lambda _: next(moments)))
+    monkeypatch.setattr("mlperf_harness.execution.stages.datetime", clock)
+    for table in range(2, 7):
+        edit(paper / "workloads.yaml", f"Table {table}", f"Table {table + 1}")
+        run_paper(paper).ok()
+        assert f"Table {table + 1}" in report(paper, "latex").ok().out
 
 
 def test_only_what_was_signed_and_follows_from_the_metrics_is_a_source(paper):

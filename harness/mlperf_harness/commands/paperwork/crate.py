@@ -150,7 +150,7 @@ def _run(name: str, run: Run, payload: Collection[str]) -> Iterator[Entity]:
         "@id": f"#{name}",
         "@type": "CreateAction",
         "name": f"The run {name}",
-        "startTime": report.started.isoformat(),
+        "startTime": report.started.isoformat(timespec="seconds"),
         "instrument": _links(harness),
         "object": _links(files["recipe/recipe.json"]),
         "result": _links(*(entity for file, entity in files.items() if file != "recipe/recipe.json")),

@@ -44,7 +44,7 @@ def sweep_machine(reports: Iterable[Report]) -> Machine:
     machines: list[Host] = []
     busy_until: dict[str, float] = {}
     for first, last, host in sorted(spans.values(), key=lambda span: span[:2]):
-        # A run's start is rounded down to a second, so an overlap shorter than that proves nothing.
+        # Version 1 rounds a run's start down to a second, so an overlap shorter than that proves nothing.
         idle = (m for m in machines if m.machine_class == host.machine_class and busy_until[m.id] < first + 1)
         if (machine := next(idle, host)) is host:
             machines.append(host)
