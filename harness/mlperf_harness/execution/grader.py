@@ -23,7 +23,6 @@ from mlperf_harness.host.scratch import scratch
 from mlperf_harness.registry.evidence import registered, verified_baseline
 from mlperf_harness.registry.load import Registry
 from mlperf_harness.registry.plans import plan_workload, source_profile
-from mlperf_harness.results.contents.compare import read_recomputed
 from mlperf_harness.results.plan import Plan
 from mlperf_harness.results.record import make_report
 from mlperf_harness.results.run import Run, raw_outputs
@@ -214,6 +213,8 @@ class Grader:
 
     def _recompute(self, run: Run, plan: Plan, labels: Mapping[str, Path], submitted: Score) -> Finding:
         """Run the registry's evaluation steps on a submission's outputs."""
+        from mlperf_harness.results.contents.compare import read_recomputed
+
         plan = _as_submitted(plan, run)
         # A stranger's checkpoint could keep even our own code busy for ever.
         plan = plan.changed(

@@ -7,15 +7,17 @@ from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-
-from pathspec import GitIgnoreSpec
+from typing import TYPE_CHECKING
 
 from mlperf_harness.formats.errors import InputError
 from mlperf_harness.formats.workspace import Checkout
 from mlperf_harness.host.console import say
 from mlperf_harness.host.files import read_text
 
-_Rules = tuple[tuple[Path, GitIgnoreSpec], ...]
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+_Rules = tuple[tuple[Path, "GitIgnoreSpec"], ...]
 
 
 @dataclass
@@ -145,6 +147,8 @@ def _git(folder: Path, *arguments: str) -> str | None:
 def _read_rules(base: Path, file: Path) -> _Rules:
     if not file.is_file():
         return ()
+    from pathspec import GitIgnoreSpec
+
     try:
         return ((base, GitIgnoreSpec.from_lines(read_text(file).splitlines())),)
     except ValueError as error:

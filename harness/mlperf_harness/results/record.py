@@ -19,7 +19,6 @@ from mlperf_harness.formats.report import (
 )
 from mlperf_harness.host.files import list_tree
 from mlperf_harness.host.hashing import sha256_file
-from mlperf_harness.results.contents.compare import reference_digests
 from mlperf_harness.results.pages.run import run_page
 from mlperf_harness.results.pages.tables import report_csv
 from mlperf_harness.results.run import Run, raw_outputs
@@ -86,12 +85,21 @@ def make_report(recipe: Recipe, seen: Observation, folder: Path, labels: Mapping
         datasets=seen.datasets,
         deterministic_outputs=matching(digests, recipe.deterministic),
         claims=claims,
-        content_digests=reference_digests(recipe, folder / "outputs"),
+        content_digests=_reference_digests(recipe, folder / "outputs", written),
         weights=tuple(WeightsRecord(step=e.step, digest=e.digest) for e in events if isinstance(e, Weights)),
         plots=plots(recipe.series, raw, seen.host.cpu.caches),
         reference_protocol=recipe.quality_target.reference_protocol if recipe.quality_target else None,
         shared_checkpoint=recipe.checkpoint.workload if recipe.checkpoint else None,
     )
+
+
+def _reference_digests(recipe: Recipe, outputs: Path, written: Mapping[str, str]) -> dict[str, str]:
+    """The content digests of the deterministic outputs, which only a run that may become evidence needs."""
+    if not (recipe.quality_target and recipe.quality_target.reference_protocol):
+        return {}
+    from mlperf_harness.results.contents.compare import content_digests
+
+    return content_digests(outputs, matching(written, recipe.deterministic))
 
 
 def checkpoint_provenance(recipe: Recipe, source: Run, baseline: Baseline | None) -> CheckpointProvenance:

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mlperf_harness.formats.contents import Reading
-from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.formats.reproduction import OutputComparison
 from mlperf_harness.host.files import list_tree
 from mlperf_harness.host.hashing import sha256_file
@@ -86,11 +85,8 @@ def same_outputs(first: "Run", second: "Run", patterns: Sequence[str] | None = N
     return all(output.equal for output in compared(theirs.digests, ours.digests, readings))
 
 
-def reference_digests(recipe: Recipe, folder: Path) -> dict[str, str]:
-    """The content digests for the report of a run that may become evidence, of outputs that may hold metadata."""
-    if not (recipe.quality_target and recipe.quality_target.reference_protocol):
-        return {}
-    names = matching(_files(folder), recipe.deterministic)
+def content_digests(folder: Path, names: Iterable[str]) -> dict[str, str]:
+    """The content digests of those of these files that may hold metadata."""
     readings = _ask(_for_digests(_request(name, folder / name, folder / name) for name in names))
     return {name: reading.digests[0] for name, reading in readings.items() if reading.digests}
 
