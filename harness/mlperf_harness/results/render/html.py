@@ -7,11 +7,16 @@ block: the Content-Security-Policy allows that one stylesheet, and no `style` at
 import base64
 import hashlib
 import re
+import sys
+from contextlib import suppress
 from functools import cache
+from importlib.util import cache_from_source
 from pathlib import Path
 from urllib.parse import quote
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+import jinja2
+from jinja2 import Environment, FileSystemBytecodeCache, FileSystemLoader, StrictUndefined
+from jinja2.bccache import Bucket
 from markupsafe import Markup, escape
 
 from mlperf_harness.host.console import printable
@@ -41,6 +46,29 @@ def _csp_hash(stylesheet: str) -> str:
     return "sha256-" + base64.b64encode(hashlib.sha256(stylesheet.encode()).digest()).decode()
 
 
+class _CompiledTemplates(FileSystemBytecodeCache):
+    """Keeps compiled templates where Python keeps this module's bytecode, since they are code like it.
+
+    jinja2 notices when a template changes. The file's name stands for jinja2's version and for our settings.
+    """
+
+    def __init__(self) -> None:
+        settings = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()[:16]
+        pattern = f"%s.{sys.implementation.cache_tag}.{jinja2.__version__}.{settings}.jinja"
+        super().__init__(str(Path(cache_from_source(__file__)).parent), pattern)
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        with suppress(
+            Exception
+        ):  # a damaged file can raise anything, and the template is then compiled again
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        if not sys.dont_write_bytecode:
+            with suppress(OSError):  # the installation may be read-only
+                super().dump_bytecode(bucket)
+
+
 @cache
 def _environment() -> Environment:
     environment = Environment(
@@ -52,6 +80,7 @@ def _environment() -> Environment:
         keep_trailing_newline=True,
         auto_reload=False,
         optimized=False,  # a page is rendered once, so compiling it is most of the cost
+        bytecode_cache=_CompiledTemplates(),
     )
     environment.filters.update(
         number=numbers.number,
