@@ -4,7 +4,7 @@ import sys
 
 from measure import MLPERF, report_ratio, seconds_of, side_by_side
 
-IMPORTS = "import typer, yaml, rich.table; from pydantic import BaseModel"
+IMPORTS = "import typer, yaml; from pydantic import BaseModel"
 
 ours, baseline = side_by_side(
     15, lambda: seconds_of([*MLPERF, "list"]), lambda: seconds_of([sys.executable, "-c", IMPORTS])
