@@ -7,11 +7,6 @@ import sys
 from collections.abc import Sequence
 from itertools import pairwise
 
-import typer
-
-from mlperf_harness.cli.app import make_app
-from mlperf_harness.cli.output import print_json
-from mlperf_harness.commands.arguments import explained
 from mlperf_harness.formats.errors import INTERRUPTED, HarnessError, InputError
 from mlperf_harness.host.console import on_stderr, say
 
@@ -27,17 +22,28 @@ def _stop(*_: object) -> None:
 
 def main() -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # the host multiplies no matrices, and idle BLAS threads spin
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"  # looking for them opens every installed package
     for number in _STOPS:
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, _stop)
     gc.set_threshold(100_000)  # most of a short command is imports, which make no garbage
-    code = invoke(sys.argv[1:])
+    try:
+        code = invoke(sys.argv[1:])
+    except KeyboardInterrupt:  # while the libraries were loading
+        code = INTERRUPTED
     gc.freeze()  # and the process is about to give all its memory back
     sys.exit(code)
 
 
 @on_stderr()
 def invoke(arguments: Sequence[str]) -> int:
+    """Run one command line. Its libraries load only now, so that `main`'s settings hold for them."""
+    import typer
+
+    from mlperf_harness.cli.app import make_app
+    from mlperf_harness.cli.output import print_json
+    from mlperf_harness.commands.arguments import explained
+
     try:
         app = make_app(arguments[0] if arguments else "")
         code = app(list(arguments) or ["--help"], prog_name="mlperf", standalone_mode=False) or 0

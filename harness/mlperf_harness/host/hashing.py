@@ -10,12 +10,13 @@ from mlperf_harness.formats.statement import FileDigest
 
 CHUNK = 2**20
 _LARGE = 16 * CHUNK
+_PIECE = CHUNK // 8  # small enough to stay in the processor's cache from one digest to the next
 
 
 def hash_stream(source: IO[bytes], copy_to: IO[bytes] | None = None, most: int = 2**63) -> FileDigest:
     """Both digests of a stream's first `most` bytes. A copy holds exactly the bytes that were hashed."""
     sha, blake, size = hashlib.sha256(), blake3(), 0
-    while chunk := source.read(min(CHUNK, most - size)):
+    while chunk := source.read(min(_PIECE, most - size)):
         sha.update(chunk)
         blake.update(chunk)
         size += len(chunk)

@@ -75,9 +75,8 @@ def git_view(folder: Path) -> GitView:
 
     A repository around the folder counts, unless it ignores that whole folder.
     """
-    lineage = [folder, *folder.parents]
-    if top := next((parent for parent in lineage if (parent / ".git").exists()), None):
-        view = _repository(top)
+    if top := _nearest_top(folder):
+        view, lineage = _repository(top), [folder, *folder.parents]
         for inner in reversed(lineage[: lineage.index(top)]):
             view = view.entering(inner)
         if not view.is_inside_ignored or folder in view.tracked:
@@ -87,6 +86,8 @@ def git_view(folder: Path) -> GitView:
 
 def repository_top(folder: Path) -> Path | None:
     """The top of the repository that tracks files in a folder, if one does."""
+    if not _nearest_top(folder):
+        return None
     tracked = git_view(folder).tracked
     return tracked.top if isinstance(tracked, _Index) and folder in tracked else None
 
@@ -113,6 +114,10 @@ def checkout_of(folder: Path, sealed: Iterable[Path]) -> Checkout | None:
 def last_commit_day(folder: Path) -> date | None:
     seconds = repository_top(folder) and _git(folder, "log", "-1", "--no-show-signature", "--format=%ct")
     return datetime.fromtimestamp(int(seconds), UTC).date() if isinstance(seconds, str) and seconds else None
+
+
+def _nearest_top(folder: Path) -> Path | None:
+    return next((parent for parent in (folder, *folder.parents) if (parent / ".git").exists()), None)
 
 
 def _repository(top: Path) -> GitView:
