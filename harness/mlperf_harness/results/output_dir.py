@@ -4,6 +4,7 @@ import datetime
 import os
 import secrets
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from mlperf_harness.host.scratch import flush, scratch
 
 AUTHORS_FOLDER = "This folder was here before mlperf used it, so a run's working copy has it too, empty.\n"
 _REPORTS_BYTES = 2 * MIB
+_FLUSHES_AT_ONCE = 8  # each waits for the disk, which can serve several with one write
 
 
 def refuse_inside_result(path: Path, option: str = "--output-dir") -> None:
@@ -63,10 +65,10 @@ def publish(draft: Path, target: Path) -> None:
     Renaming refuses a target that is not empty, so nothing is ever overwritten.
     """
     files = list_tree(draft).files
-    for name in files:
-        flush(draft / name)
-    for folder in {parent for name in files for parent in Path(name).parents}:
-        flush_folder(draft / folder)
+    folders = {parent for name in files for parent in Path(name).parents}
+    with ThreadPoolExecutor(_FLUSHES_AT_ONCE) as pool:
+        list(pool.map(flush, (draft / name for name in files)))
+        list(pool.map(flush_folder, (draft / folder for folder in folders)))
     draft.rename(target)
     flush_folder(target.parent)
 
@@ -87,9 +89,13 @@ def publish_copy(folder: Path, target: Path) -> None:
         tree, draft = list_tree(folder), staging / target.name
         for part in filter(Path.is_dir, folder.iterdir()):
             (draft / part.name).mkdir(parents=True)  # outputs/ may be empty
+        copies: dict[tuple[int, int], Path] = {}  # so that hard links stay links on another file system
         try:
-            for name in tree.files:
-                link_or_copy(folder / name, draft / name)
+            for name, status in tree.files.items():
+                identity = status.st_dev, status.st_ino
+                link_or_copy(copies.get(identity, folder / name), draft / name)
+                if status.st_nlink > 1:
+                    copies.setdefault(identity, draft / name)
         except OSError as error:
             raise MachineError(
                 f"The result, of {human_bytes(tree.bytes)}, cannot be written to {target.parent}: {error.strerror}.",
