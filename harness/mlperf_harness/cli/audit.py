@@ -19,7 +19,7 @@ def audit(
     suite: o.Suite = None,
     policy: Annotated[
         Literal["development", "public"],
-        Option("--policy", help="public adds the datasets' release terms, and blocks on stale evidence."),
+        Option("--policy", help="public adds datasets' release terms, and needs fresh, steady evidence."),
     ] = "development",
     promote_to: Annotated[
         PublicStatus | None,
@@ -42,10 +42,13 @@ def audit(
 
 
 def _print_states(result: "Audit") -> None:
-    print_table(
-        ["workload", "status", "release-ready" if result.policy == "public" else "ready in development"],
-        [[state.id, state.status, "yes" if state.release_ready else "no"] for state in result.workloads],
-    )
+    header = ["workload", "status", "release-ready" if result.policy == "public" else "ready in development"]
+    rows = [[state.id, state.status, "yes" if state.release_ready else "no"] for state in result.workloads]
+    if any(state.spread is not None for state in result.workloads):
+        header.append("spread")
+        for row, state in zip(rows, result.workloads, strict=True):
+            row.append("" if state.spread is None else f"{state.spread:.1%}")
+    print_table(header, rows)
     print_text()
     if result.policy == "public" and result.datasets:
         print_table(

@@ -16,7 +16,8 @@ def validate(
     preset: Annotated[
         Preset,
         Argument(
-            help="smoke: starters at min. coverage: all at min. max: all at max. release: both, and the wheel."
+            help="smoke: starters at min. coverage: all at min. max: all at max. "
+            "release: both, the spread of each performance-bearing workload, and the wheel."
         ),
     ],
     workloads: o.Workloads = None,
@@ -51,7 +52,8 @@ def validate(
     )
     if isinstance(result, ValidationDryRun):
         if output_format == "table":
-            print_table(["workload", "profile"], [[case.workload, case.profile] for case in result.planned])
+            planned = [[case.workload, case.profile, case.runs] for case in result.planned]
+            print_table(["workload", "profile", "runs"], planned)
         finish_dry_run(result, output_format)
     if output_format == "table":
         rows = [
@@ -59,7 +61,8 @@ def validate(
             for r in result.runs
         ]
         print_table(["workload", "profile", "time", "result"], rows)
-        for finding in (f for f in result.findings if f.path == "wheel" and f.status == "pass"):
-            print_text(finding.message)
+        for finding in (finding for finding in result.findings if finding.status == "pass"):
+            if finding.rule in ("validate.spread", "validate.wheel"):
+                print_text(f"{finding.path}: {finding.message}")
         print_text()
     finish_check(result, output_format, show_passes=False, failure_code=exit_code(result))

@@ -88,7 +88,18 @@ def load_evidence(registry: Registry, workload: str) -> Evidence | None:
     """
     if not (folder := evidence_dir(registry, workload)).is_dir():
         return None
-    sealed, findings = check_seal(folder, f"evidence/{workload}")
+    sealed, signer = open_evidence(registry, folder)
+    index = sealed.read(EvidenceIndex, INDEX)
+    reports = {seed: signed_report(sealed, f"seed-{seed}") for seed in sorted(index.stands_for)}
+    rerun = None if index.carried_over is None else signed_report(sealed, RERUN)
+    if problem := next(evidence_problems(workload, index, reports, rerun), None):
+        raise CheckError(problem)
+    return Evidence(folder, index, reports, signer)
+
+
+def open_evidence(registry: Registry, folder: Path) -> tuple[SignedFolder, str]:
+    """Verify a folder of evidence, and return it with the name of the enrolled key that signed it."""
+    sealed, findings = check_seal(folder, folder.relative_to(registry.root).as_posix())
     if sealed is None:
         raise CheckError(f"The evidence is not as it was signed: {findings[-1].message}")
     if sealed.kind != "evidence":
@@ -98,20 +109,16 @@ def load_evidence(registry: Registry, workload: str) -> Evidence | None:
         raise CheckError(
             f"The evidence's signer, {sealed.signed.fingerprint}, is not in the registry's allowed_signers."
         )
-    index = sealed.read(EvidenceIndex, INDEX)
-    reports = {seed: _report(sealed, f"seed-{seed}") for seed in sorted(index.stands_for)}
-    rerun = None if index.carried_over is None else _report(sealed, RERUN)
-    if problem := next(evidence_problems(workload, index, reports, rerun), None):
-        raise CheckError(problem)
-    return Evidence(folder, index, reports, enrolled[sealed.signed.fingerprint])
+    return sealed, enrolled[sealed.signed.fingerprint]
 
 
-def _report(sealed: SignedFolder, name: str) -> Report:
+def signed_report(sealed: SignedFolder, name: str) -> Report:
+    """Read the report of one of the evidence's runs, and hold it against that run's own statement."""
     report = sealed.read(Report, f"{name}/report.json")
     key = parse_public(read_bytes(sealed.folder / name / SIGNER, limits.MIB), SIGNER)
     signed = open_envelope(read_bytes(sealed.folder / name / ENVELOPE, limits.JSON_BYTES), key)
     if signed.files.get("report.json") != sealed.files[f"{name}/report.json"]:
-        raise CheckError(f"The report of seed {report.seed} is not the one that its run signed.")
+        raise CheckError(f"The report in {name} is not the one that its run signed.")
     return report
 
 
@@ -156,11 +163,17 @@ def require_writable(registry: Registry) -> None:
 def store_evidence(
     registry: Registry, index: EvidenceIndex, runs: Mapping[str, Path], key: PrivateKey
 ) -> None:
-    """Sign reference runs as a workload's evidence, and store it in the registry in place of any older.
+    """Sign reference runs as a workload's evidence, and store it in the registry in place of any older."""
+    store_runs(registry, evidence_dir(registry, index.workload), {INDEX: index.to_json()}, runs, key)
+
+
+def store_runs(
+    registry: Registry, target: Path, files: Mapping[str, bytes], runs: Mapping[str, Path], key: PrivateKey
+) -> None:
+    """Replace `target`, which is named for its workload, with a signed folder of `files` and runs.
 
     `runs` maps the name that each run gets there to the folder that its files are copied from.
     """
-    target = evidence_dir(registry, index.workload)
     enrol(signers_path(registry), key.public_key(), "reference")
     # Git would break the signatures by changing line ends.
     write_file(target.parent / ".gitattributes", "* -text\n")
@@ -168,8 +181,9 @@ def store_evidence(
         for name, folder in runs.items():
             for file in KEPT_FILES:
                 copy_file(folder / file, work / "new" / name / file)
-        (work / "new" / INDEX).write_bytes(index.to_json())
-        seal_folder(work / "new", "evidence", key, {"workload": index.workload})
+        for name, content in files.items():
+            (work / "new" / name).write_bytes(content)
+        seal_folder(work / "new", "evidence", key, {"workload": target.name})
         try:
             if target.exists():
                 target.rename(work / "old")

@@ -78,12 +78,7 @@ class Protocol:
 
     @property
     def scoring(self) -> str:
-        """A digest of how the protocol's metric is scored.
-
-        The execution digest leaves out scorers, yet another scorer gives another baseline.
-        """
-        how = {"scorer", "file", "against", "labels", "key", "pattern", "options"}
-        return value_digest([self.metric, self.declared.model_dump(mode="json", include=how)])
+        return scoring_digest(self.metric, self.declared)
 
     @property
     def witness(self) -> int:
@@ -101,6 +96,15 @@ class Protocol:
 
     def aggregate(self, values: Sequence[float]) -> float:
         return AGGREGATIONS[self.aggregation](values)
+
+
+def scoring_digest(name: str, metric: Metric) -> str:
+    """A digest of how a metric is scored.
+
+    The execution digest leaves out scorers, yet another scorer gives other values.
+    """
+    how = {"scorer", "file", "against", "labels", "key", "pattern", "options"}
+    return value_digest([name, metric.model_dump(mode="json", include=how)])
 
 
 def seeds_problem(seeds: Sequence[int]) -> str | None:
@@ -124,12 +128,17 @@ def read_protocol(registry: Registry, name: str) -> Protocol:
     if problem := seeds_problem(declared.seeds or ()):
         raise InputError(f"{place}: the protocol {problem}.")
     profile = PROFILES[declared.profile]
-    sources = {
+    sources = source_recipes(registry, name, profile)
+    plan = plan_workload(registry, name, profile)
+    return Protocol(plan, declared.seeds or (), target.metric, declared.aggregation, sources)
+
+
+def source_recipes(registry: Registry, name: str, profile: ProfileName) -> dict[str, Recipe]:
+    """The recipes of the workloads that this one's checkpoint descends from."""
+    return {
         source: plan_workload(registry, source, source_profile(profile)).recipe
         for source in ancestors(registry, name)
     }
-    plan = plan_workload(registry, name, profile)
-    return Protocol(plan, declared.seeds or (), target.metric, declared.aggregation, sources)
 
 
 def ancestors(registry: Registry, name: str) -> list[str]:

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from commands.reference.quick_suite import VALUES, call, change, copy_suite, public_suite
+from commands.reference.quick_suite import VALUES, call, change, copy_suite, measured_suite
 from mlperf_harness.host.keys import signing_key
 from mlperf_harness.results.signed_folder import seal_folder
 from mlperf_harness.trust.signatures import PrivateKey
@@ -16,7 +16,7 @@ PROTOCOL = "probe.quality_target.reference_protocol"
 
 @pytest.fixture
 def suite(tmp_path, tmp_path_factory):
-    return copy_suite(public_suite(tmp_path_factory)[0], tmp_path)
+    return copy_suite(measured_suite(tmp_path_factory)[0], tmp_path)
 
 
 def audit(suite, *more):
@@ -57,8 +57,9 @@ def test_prose_other_profiles_and_stricter_terms_leave_the_evidence_fresh(suite)
 )
 def test_stale_evidence_warns_in_development_and_blocks_a_release(suite, edit):
     change(suite, edit)
-    assert warnings(audit(suite).ok()) == {"audit.evidence-fresh"}
-    assert audit(suite, "--policy", "public").failures == {"audit.evidence-fresh", "audit.source"}
+    of_server = {"audit.spread-measured"}  # which goes stale with its source's recipe
+    assert warnings(audit(suite).ok()) - of_server == {"audit.evidence-fresh"}
+    assert audit(suite, "--policy", "public").failures - of_server == {"audit.evidence-fresh", "audit.source"}
 
 
 @pytest.mark.parametrize(

@@ -169,3 +169,18 @@ def _promoted(folder):
     }
     change(registry, promotion)
     return registry, folder / "runs"
+
+
+def measured_suite(tmp_path_factory):
+    """The public suite with the spread of `server` stored, and the folder of that validation's runs. Shared."""
+    return _measured(public_suite(tmp_path_factory)[0], tmp_path_factory.getbasetemp() / "measured-suite")
+
+
+@functools.cache
+def _measured(public, folder):
+    registry = copy_suite(public, folder)
+    # A size stands in for the speed, so that the spread does not depend on the machine's load.
+    size = {"scorer": "file_bytes", "file": "predictions.npy", "kind": "performance"}
+    change(registry, {"server.metrics.speed": size})
+    call("validate", "release", "-w", "server", "--registry", registry, "--output-dir", folder / "runs").ok()
+    return registry, folder / "runs"

@@ -120,7 +120,7 @@ def test_a_run_that_went_stale_during_the_interruption_is_made_again(suite, sinc
 
 def test_a_dry_run_writes_nothing_and_an_empty_preset_is_no_yes(suite):
     assert validate(suite, "smoke", "--dry-run").ok().json["planned"] == [
-        {"workload": "probe", "profile": "min"}
+        {"workload": "probe", "profile": "min", "runs": 1}
     ]
     change(suite, {"probe.starter": False})
     assert validate(suite, "smoke").code == 2

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
-from mlperf_harness.commands.audits import baseline, lineage, runnable, status
+from mlperf_harness.commands.audits import baseline, bounds, lineage, runnable, scenario, spread, status
 from mlperf_harness.commands.audits.datasets import dataset_findings
 from mlperf_harness.commands.audits.model import (
     LADDER,
@@ -18,13 +18,21 @@ from mlperf_harness.commands.audits.model import (
 )
 from mlperf_harness.formats.errors import HarnessError, InputError
 from mlperf_harness.formats.findings import Finding, Rule
+from mlperf_harness.formats.spreads import Spread
 from mlperf_harness.formats.workloads import PUBLIC_STATUSES, ProfileName, PublicStatus
 from mlperf_harness.registry.load import Registry
 from mlperf_harness.registry.locks import lock_findings
 from mlperf_harness.registry.plans import plan_workload
 
 RECIPE = Rule("audit.recipe", "Each of its profiles gives a recipe.")
-REQUIREMENTS = (*runnable.REQUIREMENTS, *status.REQUIREMENTS, *lineage.REQUIREMENTS, *baseline.REQUIREMENTS)
+REQUIREMENTS = (
+    *runnable.REQUIREMENTS,
+    *status.REQUIREMENTS,
+    *scenario.REQUIREMENTS,
+    *bounds.REQUIREMENTS,
+    *lineage.REQUIREMENTS,
+    *baseline.REQUIREMENTS,
+)
 PROVES = "This checks what the registry declares and keeps. `mlperf validate` runs the workloads."
 
 
@@ -54,6 +62,7 @@ def audit(registry: Registry, policy: Policy = "development", names: Sequence[st
         if not any(finding.status == "fail" for finding in found):  # or it would only repeat one of them
             found += conclude(RECIPE, registry, "workloads", name, _recipe_problems(subject))
         found += baseline.evidence_findings(subject)
+        found += spread.spread_findings(subject)
         source = subject.workload.quality_dependency
         if subject.is_public and source and source in lineage.sources(registry, name):
             problems = _source_problems(registry, source, of_workload(source))
@@ -93,7 +102,9 @@ def distinct(findings: Sequence[Finding]) -> tuple[Finding, ...]:
 def _state(registry: Registry, name: str, findings: Sequence[Finding]) -> WorkloadState:
     level = registry.workloads[name].public.status
     ready = level != "experimental" and not any(finding.blocking for finding in findings)
-    return WorkloadState(id=name, status=level, release_ready=ready)
+    measured = next((f.values["spread"] for f in findings if f.rule == spread.STEADY.id), None)
+    widest = Spread.model_validate(measured).widest if measured else None
+    return WorkloadState(id=name, status=level, release_ready=ready, spread=widest)
 
 
 def _datasets_behind(registry: Registry, name: str) -> list[str]:
@@ -141,6 +152,13 @@ def _source_problems(registry: Registry, source: str, findings: Sequence[Finding
 STEP = Rule("audit.promotion", "It is promoted by one step.")
 
 
+def _before_promotion(finding: Finding) -> Finding:
+    """A spread is measured only once the workload is performance-bearing, so the lack of one cannot hold it up."""
+    if finding.rule != spread.MEASURED.id or finding.status != "warn":
+        return finding
+    return finding.replace(blocking=False, remedy=f"Change its status first. {finding.remedy}")
+
+
 def promotion(registry: Registry, name: str, wanted: PublicStatus) -> Audit:
     """List what keeps a workload from a higher status.
 
@@ -162,8 +180,9 @@ def promotion(registry: Registry, name: str, wanted: PublicStatus) -> Audit:
     for number, step in enumerate(steps, 1):
         promoted = workload.replace(public=workload.public.replace(status=step))
         result = audit(replace(registry, workloads={**registry.workloads, name: promoted}), "public", [name])
-        findings += [finding.replace(values=finding.values | {"step": step}) for finding in result.findings]
-        blockers = ", ".join(sorted({finding.rule for finding in result.findings if finding.blocking}))
+        found = [finding if step == now else _before_promotion(finding) for finding in result.findings]
+        findings += [finding.replace(values=finding.values | {"step": step}) for finding in found]
+        blockers = ", ".join(sorted({finding.rule for finding in found if finding.blocking}))
         notes.append(
             f"Step {number}, to {step}: {f'held up by {blockers}' if blockers else 'no rule is broken'}."
         )

@@ -12,6 +12,7 @@ from mlperf_harness.registry.load import Registry
 from mlperf_harness.registry.plans import dataset_names
 
 Policy = Literal["development", "public"]
+Weight = Literal["fails", "blocks", "warns"]
 LADDER: tuple[PublicStatus, ...] = ("experimental", "systems-only", "performance-bearing", "score-bearing")
 ANY, RELEASED, PUBLIC, SCORED = LADDER, LADDER[1:], LADDER[2:], LADDER[3:]
 """The statuses that a requirement applies to."""
@@ -23,7 +24,7 @@ class Problem:
     """Where in the entry, as in `profiles.max.data_mode`."""
     message: str
     remedy: str
-    weight: Literal["fails", "blocks", "warns"] = "fails"
+    weight: Weight = "fails"
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,8 @@ class WorkloadState(Model):
     status: PublicStatus
     release_ready: bool
     """Under the policy of this audit."""
+    spread: float | None = None
+    """The widest among its performance metrics, if it is performance-bearing and the measurement is fresh."""
 
 
 class DatasetState(Model):

@@ -12,13 +12,14 @@ from mlperf_harness.commands.audits.model import (
     Subject,
 )
 from mlperf_harness.formats.findings import Rule
-from mlperf_harness.formats.workloads import PUBLIC_SCENARIOS
+from mlperf_harness.formats.limits import GIB
 from mlperf_harness.registry.load import Registry
 from mlperf_harness.registry.plans import dataset_names
 from mlperf_harness.results.scoring import reported
 from mlperf_harness.results.scoring.judge import scorer_named
 
-_TEACHING_SCENARIOS = ("training", "inference")
+# What a course's laptop can give one run, with room left for its system and for the rest of a lab session.
+_LAPTOP_SECONDS, _LAPTOP_THREADS, _LAPTOP_MEMORY_GIB, _LAPTOP_DISK_GIB = 1800, 8, 8, 32
 
 
 def _experimental(subject: Subject) -> Iterator[Problem]:
@@ -28,13 +29,6 @@ def _experimental(subject: Subject) -> Iterator[Problem]:
         f"See what it lacks: mlperf audit -w {subject.name} --promote-to systems-only",
         "warns",
     )
-
-
-def _scenario(subject: Subject) -> Iterator[Problem]:
-    allowed = (*PUBLIC_SCENARIOS, *(() if subject.is_public else _TEACHING_SCENARIOS))
-    if (scenario := subject.workload.scenario) not in allowed:
-        message = f"a {subject.status} workload cannot have the scenario {scenario!r}."
-        yield Problem("scenario", message, f"Choose one of: {', '.join(allowed)}.")
 
 
 def _rationale(subject: Subject) -> Iterator[Problem]:
@@ -47,6 +41,22 @@ def _budget(subject: Subject) -> Iterator[Problem]:
         if (profile := subject.workload.profile(name)) and profile.runtime_budget_seconds is None:
             remedy = "Set `runtime_budget_seconds` to what a laptop needs."
             yield Problem(f"profiles.{name}", f"{name} has no runtime budget.", remedy)
+
+
+def _laptop(subject: Subject) -> Iterator[Problem]:
+    profile = subject.benchmark
+    limits = profile.limits or subject.workload.limits
+    place = "profiles.max.limits" if profile.limits else "limits"
+    needs = (
+        ("profiles.max.runtime_budget_seconds", profile.runtime_budget_seconds or 0, _LAPTOP_SECONDS, "s"),
+        ("profiles.max.threads", profile.threads, _LAPTOP_THREADS, "threads"),
+        (f"{place}.memory", (limits.memory or 0) / GIB, _LAPTOP_MEMORY_GIB, "GiB of memory"),
+        (f"{place}.disk", limits.disk / GIB, _LAPTOP_DISK_GIB, "GiB of disk"),
+    )
+    for field, asked, most, unit in needs:
+        if asked > most:
+            message = f"max asks for {asked:g} {unit}, and laptop scale ends at {most:g}."
+            yield Problem(field, message, "Make max smaller, and keep this size for pro.")
 
 
 def _backend(subject: Subject) -> Iterator[Problem]:
@@ -112,19 +122,8 @@ def _model(subject: Subject) -> Iterator[Problem]:
         yield Problem("model", "it names no model source, checkpoint or dataset.", remedy)
 
 
-def _functional_check(subject: Subject) -> Iterator[Problem]:
-    workload, target = subject.workload, subject.workload.quality_target
-    for name, metric in workload.metrics.items():
-        bound = subject.benchmark.bounds.get(name, metric)
-        is_target = target and target.metric == name and target.value is not None
-        if metric.kind == "quality" and (is_target or (bound.at_least, bound.at_most) != (None, None)):
-            return
-    remedy = "Give a quality metric `at_least` or `at_most`, or a target."
-    yield Problem("metrics", "no check keeps an empty or invalid max run from passing.", remedy)
-
-
 def _performance(subject: Subject) -> Iterator[Problem]:
-    if not any(metric.kind == "performance" for metric in subject.workload.metrics.values()):
+    if not any(metric.kind == "performance" for metric in subject.workload.declared_metrics.values()):
         yield Problem("metrics", "it has no performance metric.", "Add one with `kind: performance`.")
 
 
@@ -162,9 +161,9 @@ def _gradable(subject: Subject) -> Iterator[Problem]:
 
 REQUIREMENTS = (
     Requirement(Rule("audit.experimental", "It is not experimental."), LADDER[:1], _experimental),
-    Requirement(Rule("audit.scenario", "Its status allows its scenario."), RELEASED, _scenario),
     Requirement(Rule("audit.rationale", "It says what it teaches."), RELEASED, _rationale),
     Requirement(Rule("audit.budget", "min and max have a runtime budget."), RELEASED, _budget),
+    Requirement(Rule("audit.laptop", "A laptop can run max."), RELEASED, _laptop),
     Requirement(Rule("audit.backend", "It has a backend policy."), RELEASED, _backend),
     Requirement(Rule("audit.data-label", "Each profile says what its data is."), RELEASED, _data_labels),
     Requirement(
@@ -175,7 +174,6 @@ REQUIREMENTS = (
     ),
     Requirement(Rule("audit.real-data", "max runs on real data."), PUBLIC, _real_data),
     Requirement(Rule("audit.model", "It names a model source, a checkpoint or a dataset."), PUBLIC, _model),
-    Requirement(Rule("audit.functional-check", "An invalid run cannot pass."), PUBLIC, _functional_check),
     Requirement(Rule("audit.performance", "It has a performance metric."), PUBLIC, _performance),
     Requirement(
         Rule("audit.quality-target", "It has a target from reference runs."), SCORED, _quality_target

@@ -4,11 +4,12 @@ from mlperf_harness.commands.arguments import AnyPath, EngineName, Names, Places
 from mlperf_harness.commands.local_registry import registry_folder
 from mlperf_harness.commands.sessions import DryRun, open_session
 from mlperf_harness.commands.validation import validator
-from mlperf_harness.commands.validation.presets import Preset, cases
+from mlperf_harness.commands.validation.presets import Preset, cases, has_spread
 from mlperf_harness.commands.validation.summary import Validation
 from mlperf_harness.execution.forecast import make_forecast
 from mlperf_harness.execution.workloads import with_sources
 from mlperf_harness.formats.base import Model
+from mlperf_harness.formats.spreads import RUNS
 from mlperf_harness.formats.workloads import ProfileName
 from mlperf_harness.host.console import say
 from mlperf_harness.registry.plans import plan_workload
@@ -17,6 +18,7 @@ from mlperf_harness.registry.plans import plan_workload
 class PlannedCase(Model):
     workload: str
     profile: ProfileName
+    runs: int
 
 
 class ValidationDryRun(DryRun):
@@ -44,7 +46,14 @@ def validate(
     if dry_run:
         plans = [plan_workload(session.registry, *case) for case in wanted]
         plans = [needed for plan in plans for needed in with_sources(session.registry, [plan])]
-        planned = tuple(PlannedCase(workload=name, profile=profile) for name, profile in wanted)
+        planned = tuple(
+            PlannedCase(
+                workload=case[0],
+                profile=case[1],
+                runs=RUNS if has_spread(session.registry, preset, case) else 1,
+            )
+            for case in wanted
+        )
         return ValidationDryRun(planned=planned, **dict(make_forecast(plans, session.setting)))
     result = validator.validate(session, preset, wanted)
     if workloads or suite:

@@ -37,3 +37,10 @@ def cases(
         kind = "has `starter: true` and is" if preset == "smoke" else "is"
         raise InputError(f"No workload there {kind} past experimental.", "Name one with -w.")
     return [(name, profile) for profile in _PROFILES[preset] for name in selected]
+
+
+def has_spread(registry: "Registry", preset: Preset, case: Case) -> bool:
+    """Whether the preset repeats this case, to measure its spread."""
+    name, profile = case
+    is_bearing = registry.workload(name).public.status == "performance-bearing"
+    return is_bearing and (preset, profile) == ("release", "max")

@@ -8,6 +8,7 @@ from mlperf_harness.formats.findings import Check
 from mlperf_harness.formats.measures import ReferenceProtocol
 from mlperf_harness.formats.report import NOTICE, Baseline, CheckpointProvenance
 from mlperf_harness.formats.scores import Quality
+from mlperf_harness.formats.spreads import Spread
 from mlperf_harness.formats.workloads import ProfileName
 from mlperf_harness.host.scratch import write_file
 from mlperf_harness.results.render.html import render
@@ -38,6 +39,8 @@ class ValidatedRun(Model):
     reference_protocol: ReferenceProtocol | None = None
     verified_baseline: Baseline | None = None
     checkpoint_provenance: CheckpointProvenance | None = None
+    spread: Spread | None = None
+    """Over this run's repeats, if the preset measures it."""
 
 
 class Validation(Check):
@@ -90,4 +93,5 @@ def _row(run: ValidatedRun) -> dict[str, Cell]:
         },
         "run": run.path.name if run.path else None,
         "problems": " ".join(run.problems),
+        "spread": run.spread.widest if run.spread else None,
     }

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from mlperf_harness import __version__
-from mlperf_harness.commands.validation.presets import Case, Preset
+from mlperf_harness.commands.validation.presets import Case, Preset, has_spread
+from mlperf_harness.commands.validation.spreads import measure_spread
 from mlperf_harness.commands.validation.summary import (
     DatasetTerms,
     ValidatedRun,
@@ -138,13 +139,16 @@ def validate(session: Session, preset: Preset, cases: Sequence[Case]) -> Validat
     open_output_dir(session.output_dir)
     for earlier in report_paths(session.output_dir, preset):  # or an interruption would leave an old verdict
         earlier.unlink(missing_ok=True)
+    order = {case: index for index, case in enumerate(cases)}
+    examined = sorted(_examine_all(session, preset, cases), key=lambda found: order.get(_case(found), -1))
+    examined = [
+        _with_spread(session, preset, found) if _case(found) in cases else found for found in examined
+    ]
     findings = []
-    if preset == "release":
+    if preset == "release":  # last, so that the wheel has any spread that was just stored
         from mlperf_harness.commands.validation.wheel import wheel_finding
 
         findings.append(wheel_finding(session.registry))
-    order = {case: index for index, case in enumerate(cases)}
-    examined = sorted(_examine_all(session, preset, cases), key=lambda found: order.get(_case(found), -1))
     validation = Validation(
         title=f"Validation ({preset})",
         preset=preset,
@@ -159,6 +163,28 @@ def validate(session: Session, preset: Preset, cases: Sequence[Case]) -> Validat
 
 def _case(found: Examination) -> Case:
     return found[0].workload, found[0].profile
+
+
+def _with_spread(session: Session, preset: Preset, found: Examination) -> Examination:
+    """Add the spread to a case that passed, if the preset measures it."""
+    entry, findings = found
+    if not (entry.passed and has_spread(session.registry, preset, _case(found))):
+        return found
+    journal, recipe = journal_path(session, preset), plan_workload(session.registry, *_case(found)).recipe
+
+    def check(run: Run) -> tuple[str, ...]:
+        note(journal, run)
+        return examine(session, run, preset)[0].problems
+
+    made = [
+        run for run in left_over(session, journal) if run.report.passed and is_current(session, run, recipe)
+    ]
+    if session.scheduler:  # a cluster made the oldest beside other workloads
+        made = made[:-1]
+    spread, finding = measure_spread(session, entry.workload, made[::-1], check)
+    if finding.blocking:
+        entry = entry.replace(passed=False, public=False, problems=(finding.message,))
+    return entry.replace(spread=spread), [*findings, finding]
 
 
 def _examine_all(session: Session, preset: Preset, cases: Sequence[Case]) -> Iterator[Examination]:
