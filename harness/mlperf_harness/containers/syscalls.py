@@ -1,7 +1,8 @@
-"""A seccomp filter for the engines that bring none. It refuses what Docker's default profile refuses.
+"""Seccomp filters: one for the engines that bring none, and one for a process that may only compute.
 
-No workload needs these calls, and they are where most escapes from a container begin. Calls that are newer than this
-table seem not to exist, as on an older kernel, so that the C library falls back to older ones.
+The first refuses what Docker's default profile refuses. No workload needs these calls, and they are where most
+escapes from a container begin. Calls that are newer than this table seem not to exist, as on an older kernel, so that
+the C library falls back to older ones.
 """
 
 import errno
@@ -72,6 +73,14 @@ _REFUSED = {  # the numbers on x86-64 and on Arm
     "ustat": (136, None),
     "vhangup": (153, 58),
 }
+_COMPUTING = {
+    "brk": (12, 214),
+    "exit_group": (231, 94),
+    "mmap": (9, 222),
+    "mremap": (25, 216),
+    "munmap": (11, 215),
+    "write": (1, 64),
+}
 _CLONE, _SOCKET, _PERSONALITY = (56, 220), (41, 198), (135, 92)
 _CLONE3, _NEWEST = 435, 456
 _ARCHITECTURES: dict[Platform, int] = {"linux-64": 0xC000003E, "linux-aarch64": 0xC00000B7}
@@ -100,11 +109,30 @@ def _only_with(number: int, first_arguments: tuple[int, ...], code: int) -> list
     return _when(_IF_EQUAL, number, (_LOAD, 0, 0, _FIRST_ARGUMENT), *allowed, _fail(code))
 
 
+def _number_loaded(platform: Platform) -> list[_Instruction]:
+    """The start of a filter. Another architecture's calls have other numbers, so they are all refused."""
+    is_ours = (_IF_EQUAL, 1, 0, _ARCHITECTURES[platform])
+    return [(_LOAD, 0, 0, _ARCHITECTURE), is_ours, _fail(errno.ENOSYS), (_LOAD, 0, 0, _NUMBER)]
+
+
+def _assembled(program: list[_Instruction]) -> bytes:
+    return b"".join(struct.pack("<HBBI", *instruction) for instruction in program)
+
+
+def computing_only_filter(platform: Platform) -> bytes:
+    """A BPF program that lets a process take memory, write to what it has open, and end. It cannot even wait."""
+    column, program = list(_ARCHITECTURES).index(platform), _number_loaded(platform)
+    for numbers in _COMPUTING.values():
+        program += _when(_IF_EQUAL, numbers[column], _ALLOW)
+    return _assembled(
+        [*program, _fail(errno.EINVAL)]
+    )  # for most other codes, the C library aborts in `futex`
+
+
 def system_call_filter(platform: Platform) -> bytes:
-    """The filter as a BPF program, for a kernel of this platform."""
+    """A container's filter as a BPF program, for a kernel of this platform."""
     column, absent = list(_ARCHITECTURES).index(platform), _fail(errno.ENOSYS)
-    program = [(_LOAD, 0, 0, _ARCHITECTURE), (_IF_EQUAL, 1, 0, _ARCHITECTURES[platform]), absent]
-    program += [(_LOAD, 0, 0, _NUMBER), *_when(_IF_ABOVE, _NEWEST, absent)]
+    program = [*_number_loaded(platform), *_when(_IF_ABOVE, _NEWEST, absent)]
     program += _when(_IF_EQUAL, _CLONE3, absent)  # whose flags lie where a filter cannot read them
     for numbers in _REFUSED.values():
         if (number := numbers[column]) is not None:
@@ -113,4 +141,4 @@ def system_call_filter(platform: Platform) -> bytes:
     program += _when(_IF_EQUAL, _CLONE[column], (_LOAD, 0, 0, _FIRST_ARGUMENT), *unshares, _ALLOW)
     program += _only_with(_SOCKET[column], _SOCKET_FAMILIES, errno.EAFNOSUPPORT)
     program += _only_with(_PERSONALITY[column], _PERSONALITIES, errno.EPERM)
-    return b"".join(struct.pack("<HBBI", *instruction) for instruction in [*program, _ALLOW])
+    return _assembled([*program, _ALLOW])

@@ -22,6 +22,8 @@ class Figures(Model):
     rerun: str
     difference: str = ""
     """The pixels that differ. Without it, a page lays one figure over the other."""
+    part: str = ""
+    """Which page is shown, if the files have several."""
 
 
 class Reading(Model):

@@ -73,7 +73,11 @@ def _shown(picture: Image.Image) -> str:
 
 
 def raster_figures(first: memoryview, second: memoryview) -> Figures:
-    pictures = [_open(first), _open(second)]
+    return side_by_side(_open(first), _open(second))
+
+
+def side_by_side(*pictures: Image.Image) -> Figures:
+    """Two RGBA pictures at one size, and a third that marks where they differ."""
     size = max(picture.width for picture in pictures), max(picture.height for picture in pictures)
     if size[0] * size[1] > PIXELS:
         raise LimitError(f"together they span more than the limit of {PIXELS:,} pixels")

@@ -144,12 +144,16 @@ def _pdf_text(body: bytes) -> str:
 
 
 def figures(name: str, first: memoryview, second: memoryview) -> Figures | None:
-    """Both files as a page may show them, if they are PNG, JPEG or SVG."""
+    """Both files as a page may show them, if they are PNG, JPEG, SVG or PDF."""
+    readers = {reader_of(name, data) for data in (first, second)}
     are_raster = all(re.match(_RASTER, data) for data in (first, second))
-    if not are_raster and not all(reader_of(name, data) is documents.svg for data in (first, second)):
+    if not are_raster and readers not in ({documents.svg}, {pdfs.pdf}):
         return None
+    from mlperf_harness.results.contents.pdf_figures import pdf_figures
     from mlperf_harness.results.contents.pictures import raster_figures, svg_figures
 
     with suppress(*MALFORMED):
-        return raster_figures(first, second) if are_raster else svg_figures(first, second)
+        if are_raster:
+            return raster_figures(first, second)
+        return pdf_figures(first, second) if readers == {pdfs.pdf} else svg_figures(first, second)
     return None
