@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import mlperf, read_json, run_folder, small_registry
+from support import fresh_cache, mlperf, read_json, run_folder, small_registry
 
 SCRIPT = """
     import json, os, random, sys
@@ -17,9 +17,9 @@ WORDS = ["two words", "$(date)", "*", "", "'\"\\", "--help"]
 def test_a_package_is_identical_under_docker_the_sandbox_and_apptainer(need_engine, tmp_path):
     command = ["python", "main.py", *WORDS]
     registry = small_registry(tmp_path / 'a,b:"c"', SCRIPT, command=command, deterministic=["seen.json"])
-    run = run_folder(
-        "--registry", registry, "--engine", need_engine("apptainer"), "--output-dir", tmp_path / "a"
-    )
+    options = ["--registry", registry, "--engine", need_engine("apptainer"), "--output-dir", tmp_path / "a"]
+    # Apptainer also builds the image, as on a cluster that has no other engine.
+    run = run_folder(*options, env=fresh_cache(tmp_path / "my cäche", "packages"), umask=0o077)
     assert read_json(run / "outputs/seen.json")[-1] == WORDS
     mlperf("package", run, "-o", tmp_path / "paper.zip").ok()
     for name in map(need_engine, ("docker", "sandbox", "apptainer")):

@@ -89,9 +89,18 @@ class ApptainerEngine(DaemonlessEngine):
         (root / _OURS / "enter").chmod(0o755)
         arguments = ["--silent", "exec", *_ISOLATION, "--pwd", container.working_folder]
         arguments += [word for mount in mounts for word in ("--mount", _mount_option(mount))]
-        arguments += [str(root), *(f"/{_OURS}/{name}" for name in ours), *container.command]
+        arguments += [str(root), *(f"/{_OURS}/{name}" for name in ours)]
+        arguments += [self._program(container, variables.get("PATH", "")), *container.command[1:]]
         path = f"{Path(self.program).parent}:/usr/bin:/bin"
         yield Launch(arguments, {"PATH": path, "APPTAINER_CONFIGDIR": str(home / "config")}, outlives_us=True)
+
+    def _program(self, container: Container, search_path: str) -> str:
+        """Look a command's first word up in the image, as the other engines do. `enter` needs a path."""
+        name = container.command[0]
+        for folder in () if "/" in name else search_path.split(":"):
+            if any(os.path.lexists(f"{root}/{folder}/{name}") for root in self._roots[container.image]):
+                return f"{folder}/{name}"
+        return name
 
     def _image_mounts(self, container: Container, root: Path, others: Sequence[Mount]) -> Iterator[Mount]:
         """Fill the root with the image's links and its /etc, and yield the mounts of its other folders."""
