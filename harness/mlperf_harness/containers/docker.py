@@ -292,6 +292,9 @@ class DockerEngine(ProvenEngine):
                     listener.stdout(out) if out else listener.stderr(err or b"")
             except Exception as error:  # raised again in the caller's thread
                 failures.append(error)
+            finally:
+                # The stream's own `close` leaves the response, and so its socket, to the garbage collector.
+                stream._response.close()  # type: ignore[attr-defined]
 
         reader = threading.Thread(target=relay, daemon=True)
         reader.start()
