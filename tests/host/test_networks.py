@@ -107,6 +107,14 @@ def test_an_unknown_authority_and_an_unreadable_file_are_named(company, get, wai
         get(f"{company.url}/a")
 
 
+@pytest.mark.parametrize(("status", "cause"), [(407, "asks for a password"), (403, "your proxy answers 403")])
+def test_a_proxy_that_refuses_says_how(status, cause, get, waits, monkeypatch):
+    with serving({"data.invalid:443": (status, {}, b"")}) as proxy:
+        monkeypatch.setenv("https_proxy", proxy.url)
+        with pytest.raises(DownloadError, match=cause):
+            get("https://data.invalid/a")
+
+
 def test_downloads_and_the_solver_take_the_same_proxy(get, tmp_path, monkeypatch):
     pages = {f"http://mirror.invalid{path}": page for path, page in (CHANNEL | {"/a": b"rows"}).items()}
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))

@@ -211,7 +211,13 @@ def explain(error: Exception) -> str:
             return "its TLS certificate has expired"
         return "its TLS certificate could not be verified (SSL_CERT_FILE names a further authority)"
     if isinstance(error, requests.exceptions.ProxyError):
+        if "failed: 407" in str(error):
+            return "your proxy asks for a password (write USER:PASSWORD@ before its host in https_proxy)"
+        if refusal := re.search(r"Tunnel connection failed: (\d{3})", str(error)):
+            return f"your proxy answers {refusal[1]} for it"
         return "it cannot be reached through your proxy"
+    if isinstance(error, requests.exceptions.InvalidSchema) and "SOCKS" in str(error):
+        return "your proxy speaks SOCKS, which needs `pip install pysocks`"
     if isinstance(error, urllib3.exceptions.ProtocolError):
         return "the transfer was truncated"
     if isinstance(error, requests.ConnectionError):
