@@ -23,7 +23,7 @@ RegistryDir = Annotated[
 OutputDir = Annotated[Path, Option("--output-dir", metavar="DIR", help="Where results go.")]
 EngineName = Annotated[
     arguments.EngineName,
-    Option("--engine", envvar="MLPERF_ENGINE", help="auto takes Docker where it answers, else the sandbox."),
+    Option("--engine", envvar="MLPERF_ENGINE", help="auto takes the first that passes its probe."),
 ]
 Seed = Annotated[int | None, Option("--seed", min=0, max=2**32 - 1, help="In place of the recipe's.")]
 Threads = Annotated[int | None, Option("--threads", min=1, max=1024, help="In place of the recipe's.")]

@@ -136,10 +136,15 @@ def verb_with_dry_run(
 def explained(error: OSError) -> HarnessError:
     cause = f"{error.strerror or error}" + (f": {error.filename}." if error.filename else ".")
     cause = " ".join([cause, *getattr(error, "__notes__", ())])
-    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+    if error.errno == errno.EMFILE:
+        return MachineError(cause, "Raise `ulimit -n`.")
+    if error.errno == errno.EFBIG:
+        return MachineError(cause, "Raise `ulimit -f`, or use a disk that can hold larger files.")
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
         return MachineError(cause, "Free some disk space, for example with `mlperf cache prune`.")
     if isinstance(error, PermissionError) or error.errno == errno.EROFS:
-        return MachineError(cause, "Choose a place that you can use, with --output-dir or XDG_CACHE_HOME.")
+        places = "--output-dir for results, XDG_CACHE_HOME for the cache, or XDG_CONFIG_HOME for keys"
+        return MachineError(cause, f"Choose a place that you can use, with {places}.")
     if isinstance(error, FileNotFoundError | FileExistsError | NotADirectoryError | IsADirectoryError):
         return InputError(cause)
     return MachineError(cause)

@@ -1,7 +1,6 @@
 """What the engines without a daemon share: a container is a child process, which the harness watches."""
 
 import os
-import resource
 import secrets
 import selectors
 import subprocess
@@ -19,8 +18,8 @@ from mlperf_harness.containers.engine import Container, ContainerOutcome, Ending
 from mlperf_harness.containers.memory import usage
 from mlperf_harness.containers.privacy import hiding
 from mlperf_harness.containers.proof import ProvenEngine
+from mlperf_harness.containers.ulimits import set_ulimits
 from mlperf_harness.containers.unpacked import image_folders, unpacked
-from mlperf_harness.formats import limits
 from mlperf_harness.formats.errors import MachineError
 from mlperf_harness.formats.image import ExistingImage, Image
 from mlperf_harness.formats.report import Enforcement
@@ -106,7 +105,7 @@ class DaemonlessEngine(ProvenEngine):
             if launch.outlives_us:
                 stack.enter_context(if_we_die("/bin/sh", "-c", f"kill -s KILL -- -{process.pid}"))
             stack.callback(_kill, process)
-            _cap_files(process.pid)
+            scarce = set_ulimits(process.pid, container.limits)
             if cgroup:
                 cgroup.add(process.pid)
             assert process.stdin
@@ -115,7 +114,7 @@ class DaemonlessEngine(ProvenEngine):
             ending, peak = _watch(process, container, relay, started, cgroup)
             seconds = time.monotonic() - started
         code = process.returncode
-        return ContainerOutcome(ending, code if code >= 0 else 128 - code, seconds, peak or None)
+        return ContainerOutcome(ending, code if code >= 0 else 128 - code, seconds, peak or None, scarce)
 
 
 def image_variables(container: Container) -> dict[str, str]:
@@ -123,12 +122,6 @@ def image_variables(container: Container) -> dict[str, str]:
     image = container.image
     assert isinstance(image, Image)
     return {**image.variables, **dict(image.activation), **container.variables}
-
-
-def _cap_files(pid: int) -> None:
-    with suppress(PermissionError, ValueError):  # the cap is lower already
-        resource.prlimit(pid, resource.RLIMIT_CORE, (0, 0))
-        resource.prlimit(pid, resource.RLIMIT_FSIZE, (limits.OUTPUT_BYTES, limits.OUTPUT_BYTES))
 
 
 def _watch(

@@ -65,6 +65,8 @@ class ContainerOutcome:
     seconds: float
     peak_memory_bytes: int | None
     """Resident memory, sampled from time to time."""
+    scarce: tuple[int, ...] = ()
+    """The resources, such as RLIMIT_AS, of which this machine's ulimits gave it less than Docker would."""
 
 
 class Engine(Protocol):

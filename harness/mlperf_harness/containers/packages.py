@@ -49,7 +49,7 @@ def fetch_packages(packages: Sequence[Package], wheels: Path | None) -> None:
 
 def _places(package: Package, channel: str, wheels: Path | None) -> list[Place]:
     if package.origin == "built":
-        return [Place(wheels / package.file)] if wheels else []
+        return [Place(wheels / package.file, is_carried=True)] if wheels else []
     if package.origin == "conda-forge":
         return [Place(f"{channel}/{package.subdir}/{package.file}")]
     return [Place(file.url) for file in index_files(package.name) if file.name == package.file]

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
@@ -16,15 +17,23 @@ from pydantic import ValidationError
 from mlperf_harness.containers.engine import Container, ContainerOutcome, Engine, Listener
 from mlperf_harness.containers.logs import BoundedLog, Notice
 from mlperf_harness.containers.outputs import link_or_copy
+from mlperf_harness.containers.ulimits import reached_ulimit
 from mlperf_harness.containers.weights import logged_weights
 from mlperf_harness.formats import limits
-from mlperf_harness.formats.errors import CheckError, LimitError, MachineError
+from mlperf_harness.formats.errors import CheckError, HarnessError, LimitError, MachineError
 from mlperf_harness.formats.events import MARKER, Event, Progress, Rank, Weights, parse_event
 from mlperf_harness.formats.machine import Allowance
 from mlperf_harness.host.console import Advance, human_bytes, progress
 
 _LONGEST_EVENT = 2**16
 _TAIL_LINES = 15
+_FROM_OUTSIDE = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGKILL, signal.SIGILL)
+"""An administrator, a batch system or the kernel may send these. SIGILL comes from a CPU that lacks an instruction."""
+_MACHINE_WORDS = re.compile(
+    rb"MemoryError|bad_alloc|(Cannot|can't) allocate memory|cannot allocate vector"
+    rb"|Stale file handle|Input/output error|CUDA (error|driver|out of memory)|CU(DNN|BLAS)_STATUS_"
+)
+"""What a program prints when the machine's memory, disk or GPU lets it down. Our own memory limit kills instead."""
 
 
 @dataclass(frozen=True)
@@ -65,27 +74,43 @@ def run_container(
         log.flush()
         log.add_weights(container.folder)
         if outcome.exit_code or outcome.ending != "exited" or log.overflowed:
-            plain = re.sub(r"\x1b\[[\d;]*m", "", log.tail.decode(errors="replace"))  # without colours
-            tail = "".join(f"\n  | {line}" for line in plain.splitlines()[-_TAIL_LINES:])
-            if _is_full(container.folder):
-                raise MachineError(
-                    f"{label} failed: the disk is full.", "Free some space: `mlperf cache prune`."
-                )
-            if b"xec format error" in log.tail and container.image.platform != engine.platform:
-                raise MachineError(
-                    f"This machine cannot emulate {container.image.platform}.",
-                    "Install qemu-user-static with binfmt support, or leave out --platform.",
-                )
-            message = f"{label} {_explain(outcome, container, log.overflowed)}.{tail}"
-            if limit := _limit_reached(outcome):
-                raise LimitError(message, limit=limit)
-            raise CheckError(message)
+            raise _failure(engine, container, label, outcome, log)
     return StepOutcome(outcome, log.allowance, tuple(sorted(log.ranks)))
+
+
+def _failure(
+    engine: Engine, container: Container, label: str, outcome: ContainerOutcome, log: "_Log"
+) -> HarnessError:
+    """The error of a failed container, which is a MachineError if this machine is known to be the cause."""
+    plain = re.sub(r"\x1b\[[\d;]*m", "", log.tail.decode(errors="replace"))  # without colours
+    tail = "".join(f"\n  | {line}" for line in plain.splitlines()[-_TAIL_LINES:])
+    exited = outcome.ending == "exited" and not log.overflowed
+    if _is_full(container.folder) or (exited and b"isk quota exceeded" in log.tail):
+        return MachineError(f"{label} failed: the disk is full.", "Free some space: `mlperf cache prune`.")
+    if b"xec format error" in log.tail and container.image.platform != engine.platform:
+        return MachineError(
+            f"This machine cannot emulate {container.image.platform}.",
+            "Install qemu-user-static with binfmt support, or leave out --platform.",
+        )
+    if exited and (ulimit := reached_ulimit(outcome.scarce, outcome.exit_code, log.tail)):
+        return MachineError(
+            f"{label} failed under this machine's limit on {ulimit}.{tail}",
+            "Raise that limit. If a login node sets it, use a batch job.",
+        )
+    message = f"{label} {_explain(outcome, container, log.overflowed)}.{tail}"
+    uncertain = exited and bool(_signal_from_outside(outcome) or _MACHINE_WORDS.search(log.tail))
+    if limit := _limit_reached(outcome):
+        return LimitError(message, limit=limit, uncertain=uncertain)
+    return CheckError(message, uncertain=uncertain)
 
 
 def _is_full(folder: Path) -> bool:
     space = os.statvfs(folder)
     return space.f_bavail * space.f_frsize < 64 * limits.MIB
+
+
+def _signal_from_outside(outcome: ContainerOutcome) -> signal.Signals | None:
+    return signal.Signals(outcome.exit_code - 128) if outcome.exit_code - 128 in _FROM_OUTSIDE else None
 
 
 def _limit_reached(outcome: ContainerOutcome) -> str | None:
@@ -113,6 +138,8 @@ def _explain(outcome: ContainerOutcome, container: Container, overflowed: bool) 
         return (
             f"was killed, most likely for running out of memory (its limit is {human_bytes(bounds.memory)})"
         )
+    if outcome.ending == "exited" and (ended_by := _signal_from_outside(outcome)):
+        return f"failed with exit code {outcome.exit_code}, which stands for {ended_by.name}"
     return f"failed with exit code {outcome.exit_code}"
 
 

@@ -10,7 +10,7 @@ from mlperf_harness.containers.builders import builder, require_format
 from mlperf_harness.containers.engine import Engine
 from mlperf_harness.containers.layers import LayerLostError, write_code_layer
 from mlperf_harness.containers.packages import derived_layer, package_layer
-from mlperf_harness.formats.errors import MachineError, OfflineError
+from mlperf_harness.formats.errors import CheckError, MachineError, OfflineError
 from mlperf_harness.formats.image import ExistingImage, Image
 from mlperf_harness.formats.lock import Lock
 from mlperf_harness.formats.recipe import Platform, Recipe
@@ -54,12 +54,13 @@ def build_image(plan: Plan, folder: Path, engine: Engine, platform: Platform) ->
     while True:
         try:
             packages, origin = _packages(lock, folder / "wheels", plan)
-            layers = (
-                packages,
-                _bytecode(lock, packages, engine, recipe.layer_format),
-                write_code_layer(recipe.code, folder / "code"),
-            )
-            image = activated(Image(platform, layers, recipe.layer_format), engine)
+            code = write_code_layer(recipe.code, folder / "code")
+            try:
+                layers = (packages, _bytecode(lock, packages, engine, recipe.layer_format), code)
+                image = activated(Image(platform, layers, recipe.layer_format), engine)
+            except CheckError as error:  # these containers run none of the workload's code
+                error.uncertain = True
+                raise
             engine.load(image)
             break
         except LayerLostError:  # the damaged layer is now out of the cache, and will be made again

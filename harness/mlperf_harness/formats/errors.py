@@ -21,12 +21,17 @@ class CheckError(HarnessError):
 
     exit_code = 1
 
+    def __init__(self, message: str, remedy: str = "", *, uncertain: bool = False) -> None:
+        super().__init__(message, remedy)
+        self.uncertain = uncertain
+        """Whether this machine or its network may be the cause. A rerun that ends so gets no verdict."""
+
 
 class LimitError(CheckError):
     """A step was stopped at one of its recipe's limits."""
 
-    def __init__(self, message: str, remedy: str = "", limit: str = "") -> None:
-        super().__init__(message, remedy)
+    def __init__(self, message: str, remedy: str = "", limit: str = "", *, uncertain: bool = False) -> None:
+        super().__init__(message, remedy, uncertain=uncertain)
         self.limit = limit
         """The field of `limits` that it reached, such as `seconds` or `memory`."""
 

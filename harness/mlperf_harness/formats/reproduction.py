@@ -88,6 +88,8 @@ class SegmentReplay(Model):
     """The segments that started from the original's state, and gave the original's next one."""
     differing: tuple[int, ...] = ()
     """Those that started from it, and gave another."""
+    excuse: str = optional("")
+    """Why equal states were not promised, so that `differing` counts against nobody."""
     catches_one: float | None = None
     catches_tenth: float | None = None
     """For a random sample, the chance that it holds one bad segment, and that it holds one of a bad tenth."""
@@ -182,8 +184,10 @@ class Reproduction(_Judged):
     notes: tuple[str, ...] = ()
     """What holds for the results together, such as the runs that their sweep lacks."""
     results: tuple[Comparison, ...]
+    unjudged: tuple[str, ...] = optional(())
+    """The originals that have no verdict, because the reviewer could not rerun them."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def passed(self) -> bool:
-        return bool(self.results) and all(result.passed for result in self.results)
+        return bool(self.results) and not self.unjudged and all(result.passed for result in self.results)

@@ -62,11 +62,13 @@ class Place:
     """How to unpack it. None means that it is the content itself."""
     reach: "Reach" = "anywhere"
     """An address that a program chose must not lead into this machine's own network."""
+    is_carried: bool = False
+    """Whether it came with the recipe, so that wrong bytes there are no fault of a mirror or a proxy."""
 
 
 def places(dataset: str, file: DataFile, origins: Origins) -> list[Place]:
     """The places where a dataset's file may be found, in the order in which they are tried."""
-    found = [Place(origins.local[file.sha256])] if file.sha256 in origins.local else []
+    found = [Place(origins.local[file.sha256], is_carried=True)] if file.sha256 in origins.local else []
     if file.requested:
         found += [Place(where, reach="mirror") for where in in_mirrors(file.name, origins.mirrors)]
         return found + [Place(source.url, source, "public") for source in file.sources]
@@ -181,7 +183,7 @@ def obtain(
     from mlperf_harness.host.download import DownloadError, TooLargeError, is_offline
 
     failures: list[str] = []
-    mismatch, changed, offline = False, False, bool(candidates)
+    mismatch, carried_mismatch, changed, offline = False, False, False, bool(candidates)
     with cache_lock(file.sha256, f"fetching {file.name}"), scratch() as work:
         if digest := store.checked(file.sha256):
             return digest
@@ -204,6 +206,7 @@ def obtain(
                 raise _WrongContentError(f"its SHA-256 is {digest.sha256}, and should be {file.sha256}")
             except (DownloadError, _WrongContentError) as error:
                 mismatch |= isinstance(error, _WrongContentError)
+                carried_mismatch |= place.is_carried and isinstance(error, _WrongContentError)
                 changed |= place.reach == "public" and isinstance(error, _WrongContentError | TooLargeError)
                 offline &= is_offline(error.__cause__)
                 failures.append(f"{shown_url(str(place.where))}: {error}")
@@ -214,8 +217,10 @@ def obtain(
             f" which is no fault of the run.{reasons}",
             f"Ask the author for the pinned file. {remedy}",
         )
-    kind = CheckError if mismatch and not file.requested else OfflineError if offline else MachineError
-    raise kind(f"{file.name} could not be fetched.{reasons}", remedy)
+    message = f"{file.name} could not be fetched.{reasons}"
+    if mismatch and not file.requested:
+        raise CheckError(message, remedy, uncertain=not carried_mismatch)
+    raise (OfflineError if offline else MachineError)(message, remedy)
 
 
 def _downloads() -> Path:

@@ -124,7 +124,7 @@ def test_one_run_that_cannot_be_rerun_stops_no_other_and_names_no_reviewers_path
         "reproduce", tmp_path / "runs", "--mirror", tmp_path / "mirror", "--format", "json", cwd=tmp_path
     )
     verdicts = {result["original"]["path"]: result["verdict"] for result in answer.json["results"]}
-    assert verdicts == {"a": "not-comparable", "b": "not-comparable", "c": "identical"}
+    assert (verdicts, sorted(answer.json["unjudged"]), answer.code) == ({"c": "identical"}, ["a", "b"], 2)
     assert str(tmp_path) not in next(tmp_path.glob("results/reproduction-*/reproduction.json")).read_text()
 
 

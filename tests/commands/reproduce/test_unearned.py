@@ -193,12 +193,8 @@ def test_a_derived_limit_is_the_reviewers_obstacle_and_can_be_raised(reproduce, 
     assert (planned["seconds"], planned["memory"]) == (600, 4 * 2**30)
     monkeypatch.setattr(limits, "_LEAST_SECONDS", 0.3)
     forge(folder, {"steps.0.seconds": 0.002, "performance.seconds": 0.002})  # as on a far faster machine
-    stopped = reproduce(folder)
-    assert (stopped.result["verdict"], stopped.code, "--time-limit" in stopped.err) == (
-        "not-comparable",
-        3,
-        True,
-    )
+    stopped = call("reproduce", folder, "--output-dir", tmp_path / "stopped")
+    assert (stopped.code, stopped.out, "--time-limit" in stopped.err) == (3, "", True)
     assert reproduce(folder, "--time-limit", 60).code == 0
 
 

@@ -141,10 +141,9 @@ def test_with_nothing_to_compare_it_is_never_identical(reproduce, tmp_path):
     )
 
 
-def test_a_missing_lock_for_the_platform_is_the_reason(reproduce, quick_package):
-    answer = reproduce(quick_package, "--platform", "linux-aarch64")
-    assert answer.outcome == ("not-comparable", 3)
-    assert "no lock for linux-aarch64" in answer.result["reason"]
+def test_a_missing_lock_for_the_platform_is_the_reason(quick_package, tmp_path):
+    answer = mlperf("reproduce", quick_package, "--platform", "linux-aarch64", cwd=tmp_path)
+    assert (answer.code, "no lock for linux-aarch64" in answer.err) == (3, True)
 
 
 def test_a_run_from_another_architecture_uses_this_platforms_lock_and_says_so(reproduce, quick_run, tmp_path):

@@ -194,10 +194,10 @@ def test_pins_travel_through_fetch_and_packages_and_a_change_is_not_the_authors_
     DATA.remove(sha256)
     with serving({TRAIN.replace("https:", "http:"): b"a later edition"}) as proxy:
         changed = mlperf("reproduce", original, *results, "--format", "json", env={"http_proxy": proxy.url})
-    reason = changed.json["results"][0]["reason"]
+    reason = changed.json["error"]["message"]
     assert changed.code == 3
     assert "http://data.invalid/sets/train.csv has changed" in reason
-    assert "nothing against the result" in reason
+    assert "no fault of the run" in reason
     mlperf("reproduce", tmp_path / "all.zip", *results, "--require", "identical").ok()
 
 

@@ -38,7 +38,7 @@ from mlperf_harness.commands.reproduction.papers import (
 )
 from mlperf_harness.commands.reproduction.registries import Registries
 from mlperf_harness.commands.reproduction.repetitions import counterparts, with_repetitions
-from mlperf_harness.commands.reproduction.rerun import ComparedPair, rerun_all
+from mlperf_harness.commands.reproduction.rerun import ComparedPair, UnjudgedRun, rerun_all
 from mlperf_harness.commands.reproduction.segments import segment_choice
 from mlperf_harness.commands.review.remote import located
 from mlperf_harness.commands.sessions import DryRun, open_session
@@ -46,8 +46,8 @@ from mlperf_harness.commands.sweeps.absent import absent_runs
 from mlperf_harness.commands.sweeps.axes import select_points
 from mlperf_harness.execution.forecast import make_forecast
 from mlperf_harness.execution.session import Session
-from mlperf_harness.formats.base import Model
-from mlperf_harness.formats.errors import CheckError, InputError
+from mlperf_harness.formats.base import Model, optional
+from mlperf_harness.formats.errors import CheckError, HarnessError, InputError
 from mlperf_harness.formats.limits import MIB
 from mlperf_harness.formats.recipe import Platform
 from mlperf_harness.formats.reproduction import Comparison, Reproduction
@@ -79,6 +79,14 @@ class LocatedComparison(Comparison):
     """The rerun's folder, if this command made one."""
 
 
+class Obstacle(Model):
+    """An error, as `--format json` prints one."""
+
+    message: str
+    remedy: str
+    exit_code: int
+
+
 class ReproductionOutcome(Reproduction):
     """What `reproduce` and `compare` return: the reproduction, and where its files are."""
 
@@ -86,6 +94,8 @@ class ReproductionOutcome(Reproduction):
     path: Path | None = None
     """The folder of the signed statement. `compare` signs none."""
     page: Path | None = None
+    error: Obstacle | None = optional(None)
+    """Why a run is among `unjudged`. It is not signed, since it describes this machine."""
     exit_code: int = Field(exclude=True)
     as_html: Callable[[], str] = Field(exclude=True, repr=False)
 
@@ -144,6 +154,7 @@ def reproduce(
     """Rerun a result in isolation, and say whether it gives the same bits or why not.
 
     With `diagnose`, results that differ are run again under changed conditions, to name the cause.
+    A fault of this machine gives no verdict. It is raised, unless other runs did get one.
     """
     session = open_session(registry, output_dir, engine, mirrors, key, platform, scheduler)
     overrides, trust = Overrides(seed, threads, numerics), load_trust(listed(signers), session.key_source)
@@ -175,20 +186,40 @@ def reproduce(
         originals = choice.among(originals)
         if dry_run:
             return _dry_run(session, originals, refused, overrides, choice, limits)
-        compared = [
-            *refused,
-            *rerun_all(session, originals, overrides, choice, trust, limits, trust_image, diagnose),
-        ]
-        compared = with_repetitions(compared, [entry.rerun for entry in compared if entry.rerun])
-        compared = gated(compared, Gate(require == "identical", max_slowdown))
+        entries = list(rerun_all(session, originals, overrides, choice, trust, limits, trust_image, diagnose))
+        compared = [*refused, *(entry for entry in entries if isinstance(entry, ComparedPair))]
+        unjudged = [entry for entry in entries if isinstance(entry, UnjudgedRun)]
+        paths = tuple(entry.original.path for entry in unjudged)
+        if compared or not unjudged:
+            compared = with_repetitions(compared, [entry.rerun for entry in compared if entry.rerun])
+            compared = gated(compared, Gate(require == "identical", max_slowdown))
         reproduction = Reproduction(
             packages=tuple(r.sealed.signed.digest for r in opened if r.sealed and r.sealed.kind == "package"),
             overrides=overrides.settings() | ({"platform": platform} if platform else {}),
-            notes=notes,
+            notes=(*notes, export.no_verdict_text(paths)) if paths else notes,
             results=tuple(entry.comparison for entry in compared),
+            unjudged=paths,
         )
-        statement = write_statement(session, reproduction, compared)
-    return _outcome(reproduction, compared, statement, optional_path(junit), optional_path(summary))
+        statement = write_statement(session, reproduction, compared) if compared else None
+    outcome = _outcome(reproduction, compared, statement, optional_path(junit), optional_path(summary))
+    return _with_errors(outcome, [entry.error for entry in unjudged])
+
+
+def _with_errors(outcome: ReproductionOutcome, errors: Sequence[HarnessError]) -> ReproductionOutcome:
+    """Report each error that kept a run from its verdict once. If no run has one, the command ends in an error."""
+    if not errors:
+        return outcome
+    first, *others = sorted({str(e): e for e in errors}.values(), key=lambda error: error.exit_code)
+    for error in [first, *others] if outcome.results else others:
+        say(f"error: {error}")
+    if not outcome.results:
+        raise first
+    return outcome.model_copy(
+        update={
+            "error": Obstacle(message=first.message, remedy=first.remedy, exit_code=first.exit_code),
+            "exit_code": min(outcome.exit_code or first.exit_code, first.exit_code),
+        }
+    )
 
 
 @verb

@@ -19,6 +19,7 @@ from mlperf_harness.results.render.chart import Chart
 from mlperf_harness.results.render.html import render
 from mlperf_harness.results.render.numbers import against, number, seconds
 from mlperf_harness.trust.outputs import described, remarks
+from mlperf_harness.trust.pairs import listed
 from mlperf_harness.trust.timings import FAR
 
 _MOST_OUTPUTS, _MOST_PLACES = 20, 3
@@ -39,6 +40,13 @@ def ratio_text(timing: Speed, metric: str) -> str:
     if metric in timing.far:
         parts.insert(0, f"FAR APART: they differ by more than {FAR:g} times, in one machine class.")
     return " ".join(parts)
+
+
+def no_verdict_text(paths: Sequence[str]) -> str:
+    return (
+        f"There is no verdict on {listed(paths)}, which the reviewer could not rerun."
+        " That says nothing against the result."
+    )
 
 
 def detail_rows(result: Comparison) -> Iterator[tuple[str, str]]:
@@ -101,11 +109,22 @@ def as_junit(reproduction: Reproduction) -> str:
         return re.sub("[\ufffe\uffff]", "?", printable(value))  # XML 1.0 cannot hold these, even escaped
 
     results = reproduction.results
-    counts = {"tests": str(len(results)), "failures": str(sum(not result.passed for result in results))}
+    counts = {
+        "tests": str(len(results) + len(reproduction.unjudged)),
+        "failures": str(sum(not result.passed for result in results)),
+    }
     root = ElementTree.Element("testsuites", counts)
     suite = ElementTree.SubElement(
-        root, "testsuite", counts, name="mlperf reproduce", errors="0", skipped="0"
+        root,
+        "testsuite",
+        counts,
+        name="mlperf reproduce",
+        errors=str(len(reproduction.unjudged)),
+        skipped="0",
     )
+    for path in reproduction.unjudged:
+        case = ElementTree.SubElement(suite, "testcase", classname="unjudged", name=text(path), time="0")
+        ElementTree.SubElement(case, "error", message=text(no_verdict_text([path])))
     for result in results:
         name = result.original.path if result.original else result.workload
         time = f"{result.speed.rerun_seconds:.3f}" if result.speed else "0"

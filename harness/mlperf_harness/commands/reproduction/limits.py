@@ -60,7 +60,8 @@ def whose_fault(error: HarnessError, stated: StatedLimits, given: StatedLimits) 
         return error
     remedy = _REMEDIES.get(error.limit, "")
     if getattr(stated, error.limit, None) == getattr(given, error.limit, None):
-        return LimitError(error.message, f"That limit is the author's. {remedy}".strip(), error.limit)
+        remedy = f"That limit is the author's. {remedy}".strip()
+        return LimitError(error.message, remedy, error.limit, uncertain=error.uncertain)
     return MachineError(
         error.message, f"That limit was set for this rerun, and not by the author. {remedy}".strip()
     )

@@ -8,7 +8,7 @@ from mlperf_harness.commands.reproduction.diagnosis import find_causes, other_en
 from mlperf_harness.commands.reproduction.trials import Conditions, Trials
 from mlperf_harness.execution.session import Session
 from mlperf_harness.formats.diagnosis import Diagnosis
-from mlperf_harness.formats.errors import HarnessError, MachineError
+from mlperf_harness.formats.errors import CheckError, HarnessError, MachineError
 from mlperf_harness.formats.reproduction import Comparison
 from mlperf_harness.host.console import say
 from mlperf_harness.results.plan import Plan
@@ -24,7 +24,8 @@ def with_reason(
 ) -> tuple[Comparison, HarnessError | None]:
     """Rerun a plan again if a yes hangs on it, or if the user wants a diagnosis.
 
-    `runs` are the original and its rerun. The error is set if this machine kept us from a verdict.
+    `runs` are the original and its rerun. The error is set if a rerun elsewhere could decide what is left open.
+    A fault of this machine is raised if the verdict hangs on the rerun that it stopped.
     """
     original, rerun = runs
     same_recipe = original.recipe.execution_digest == rerun.recipe.execution_digest
@@ -42,6 +43,8 @@ def with_reason(
         try:
             varied = _what_varies(trials, pair, rerun, engine)
         except HarnessError as error:
+            if is_at_stake and (not isinstance(error, CheckError) or error.uncertain):
+                raise
             say(f"error: {error}")
             return _undecided(found, is_at_stake, "A further rerun, which was to show why, did not finish.")
         reruns = trials.count + 1

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from mlperf_harness.commands.arguments import explained
 from mlperf_harness.commands.reproduction.beginnings import compare_beginning
 from mlperf_harness.commands.reproduction.comparison import compare, not_comparable, pair_of
 from mlperf_harness.commands.reproduction.guard import safe_plan
@@ -15,7 +16,7 @@ from mlperf_harness.containers.archive import import_layer
 from mlperf_harness.containers.bubblewrap import pinned_lock
 from mlperf_harness.execution.jobs import run_jobs
 from mlperf_harness.execution.session import Job, RunOutcome, Session
-from mlperf_harness.formats.errors import CheckError, HarnessError, InputError, LimitError, MachineError
+from mlperf_harness.formats.errors import CheckError, HarnessError, LimitError, MachineError
 from mlperf_harness.formats.reproduction import Comparison
 from mlperf_harness.host.console import say
 from mlperf_harness.host.fingerprint import host_platform
@@ -34,6 +35,14 @@ class ComparedPair:
     error: HarnessError | None = None
 
 
+@dataclass(frozen=True)
+class UnjudgedRun:
+    """An original that gets no verdict, because of this machine, its settings, or input that cannot be read."""
+
+    original: Run
+    error: HarnessError
+
+
 def rerun_all(
     session: Session,
     originals: Sequence[Run],
@@ -43,8 +52,8 @@ def rerun_all(
     limits: ReviewerLimits,
     trust_image: bool,
     diagnose: bool | None = None,
-) -> Iterator[ComparedPair]:
-    """Rerun each original, and yield its comparison. One run that cannot be rerun does not stop the others."""
+) -> Iterator[ComparedPair | UnjudgedRun]:
+    """Rerun each original, and yield what came of it. One run that cannot be rerun does not stop the others."""
     registries = Registries(session.registry)
     _ = session.key, [(run.recipe, run.report) for run in originals]  # these errors end the command at once
     jobs: dict[Job, Run] = {}
@@ -54,42 +63,65 @@ def rerun_all(
                 choice.narrowed(safe_plan(original, registries, limits, trust_image), original), overrides
             )
             jobs[Job(plan, original.report.sweep, rescore=original)] = original
-        except (CheckError, InputError) as error:
+        except (HarnessError, OSError) as error:
             yield _failed(original, trust, "It cannot be rerun.", error)
     take_sandbox([job.plan for job in jobs])
     for batch in [[job] for job in jobs] if limits.here else [list(jobs)]:
         try:
             for done in run_jobs(session, batch):
-                whole = jobs.pop(done.job)
-                if choice.only_beginning and done.unfinished and _ran_out_of_time(done.error):
-                    found = compare_beginning(session, whole, done.job.plan, done.unfinished, trust)
-                    yield ComparedPair(with_paper(found, whole, None, choice=choice), whole)
-                    continue
-                entry = _compared(session, counterpart(whole, done.run), done, registries, trust, diagnose)
-                if done.run:
-                    found = with_paper(entry.comparison, whole, done.run, done.rescored, choice)
-                    entry = replace(entry, comparison=found)
-                yield entry
-        except HarnessError as error:
+                original = jobs.pop(done.job)
+                try:
+                    yield _judged(session, original, done, choice, registries, trust, diagnose)
+                except (HarnessError, OSError) as error:
+                    yield _failed(original, trust, "It could not be compared with its rerun.", error)
+        except (HarnessError, OSError) as error:
             yield from (
                 _failed(jobs[job], trust, "It could not be rerun.", error) for job in batch if job in jobs
             )
+
+
+def _judged(
+    session: Session,
+    whole: Run,
+    done: RunOutcome,
+    choice: PartChoice,
+    registries: Registries,
+    trust: TrustedSigners,
+    diagnose: bool | None,
+) -> ComparedPair | UnjudgedRun:
+    if choice.only_beginning and done.unfinished and _ran_out_of_time(done.error):
+        found = compare_beginning(session, whole, done.job.plan, done.unfinished, trust)
+        return ComparedPair(with_paper(found, whole, None, choice=choice), whole)
+    original = counterpart(whole, done.run)
+    if done.run is None:
+        assert done.error
+        error = whose_fault(done.error, original.recipe.limits, done.job.plan.recipe.limits)
+        return _failed(original, trust, "The rerun did not finish.", error)
+    entry = _compared(session, original, done, registries, trust, diagnose)
+    return replace(entry, comparison=with_paper(entry.comparison, whole, done.run, done.rescored, choice))
 
 
 def _ran_out_of_time(error: HarnessError | None) -> bool:
     return isinstance(error, LimitError) and error.limit == "seconds"
 
 
-def _failed(original: Run, trust: TrustedSigners, what: str, error: HarnessError) -> ComparedPair:
-    """The statement goes to the author. Mirrors, paths and log lines could tell them who the reviewer is."""
+def _failed(
+    original: Run, trust: TrustedSigners, what: str, error: HarnessError | OSError
+) -> ComparedPair | UnjudgedRun:
+    """Give a verdict only for a failure that is surely the package's."""
+    if isinstance(error, OSError):
+        return UnjudgedRun(original, explained(error))
+    if not isinstance(error, CheckError):
+        return UnjudgedRun(original, error)
+    if error.uncertain:
+        remedy = error.remedy or "Try again, or use another machine."
+        doubt = MachineError(error.message, f"This machine or its network may be the cause. {remedy}")
+        return UnjudgedRun(original, doubt)
     say(f"error: {error}")
+    # The statement goes to the author. Mirrors, paths and log lines could tell them who the reviewer is.
     cause = error.message.partition("\n")[0]
     for path, name in ((original.folder, "RUN"), (cache_dir(), "CACHE"), (Path.home(), "~")):
         cause = cause.replace(f"{path}/", f"{name}/")
-    if isinstance(error, MachineError):
-        cause += (
-            " The reviewer's machine or its limits were the obstacle, which says nothing against the result."
-        )
     found = with_paper(not_comparable(original, trust, f"{what} {cause}"), original, None)
     return ComparedPair(found, original, error=error)
 
@@ -109,10 +141,7 @@ def _compared(
     trust: TrustedSigners,
     diagnose: bool | None,
 ) -> ComparedPair:
-    if done.run is None:
-        assert done.error
-        error = whose_fault(done.error, original.recipe.limits, done.job.plan.recipe.limits)
-        return _failed(original, trust, "The rerun did not finish.", error)
+    assert done.run
     ours = replace(trust, names={**trust.names, done.run.sealed.signed.fingerprint: "you"})
     match = registries.match(original.recipe)
     comparison = compare(original, done.run, match, ours, done.rescored)

@@ -124,7 +124,8 @@ class _Dispatch:
             cause = str(error)
             say(f"A run of {name} did not come back. {cause}")
         if attempt.number >= _MOST_SUBMISSIONS:
-            return CheckError(f"A run of {name} was given up after {attempt.number} tries. {cause}")
+            message = f"A run of {name} was given up after {attempt.number} tries. {cause}"
+            return CheckError(message, uncertain=True)
         self.waiting.appendleft(replace(attempt, number=attempt.number + 1, among=among))
         return None
 
@@ -139,13 +140,15 @@ class _Dispatch:
             if reply.seen and not reply.failure:
                 return reply.seen
         except CheckError as error:
-            return CheckError(f"The run on {address} is refused: {error.message}", error.remedy)
+            return CheckError(
+                f"The run on {address} is refused: {error.message}", error.remedy, uncertain=True
+            )
         assert reply.failure
         message, remedy = f"On the worker {address}: {reply.failure.message}", reply.failure.remedy
         if reply.failure.limit:
-            return LimitError(message, remedy, reply.failure.limit)
+            return LimitError(message, remedy, reply.failure.limit, uncertain=reply.failure.uncertain)
         if reply.failure.exit_code == CheckError.exit_code:
-            return CheckError(message, remedy)
+            return CheckError(message, remedy, uncertain=reply.failure.uncertain)
         raise (InputError if reply.failure.exit_code == InputError.exit_code else MachineError)(
             message, remedy
         )

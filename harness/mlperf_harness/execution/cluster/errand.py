@@ -63,9 +63,10 @@ def _answer(order: Order, work: Path) -> Reply:
         reply, parts = Reply(seen=_execute(order, work)), ("run/outputs/", "run/logs/", "labels/")
         return _holding(reply, work, parts)
     except HarnessError as error:
-        limit = error.limit if isinstance(error, LimitError) else ""
         failure = Failure.model_validate(
-            {"exit_code": error.exit_code, "message": error.message, "remedy": error.remedy, "limit": limit}
+            {"exit_code": error.exit_code, "message": error.message, "remedy": error.remedy}
+            | {"limit": error.limit if isinstance(error, LimitError) else ""}
+            | {"uncertain": isinstance(error, CheckError) and error.uncertain}
         )
     except OSError as error:
         failure = Failure(exit_code=3, message=f"{error}.")

@@ -45,6 +45,7 @@ class Failure(Model):
     remedy: str = ""
     limit: str = ""
     """The limit that a step reached, if that is why it failed."""
+    uncertain: bool = False
 
 
 class Reply(Model):

@@ -54,7 +54,9 @@ class Outbox:
     def send(self, link: Link, address: str, wanted: Iterable[str]) -> None:
         for sha256 in wanted:
             if sha256 not in self._offered:
-                raise CheckError(f"The worker {address} asked for a file that it was not offered.")
+                raise CheckError(
+                    f"The worker {address} asked for a file that it was not offered.", uncertain=True
+                )
             transfer = secrets.token_hex(16)
             with self._offered[sha256]().open("rb") as file:
                 while chunk := file.read(CHUNK_BYTES):
