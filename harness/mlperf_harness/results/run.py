@@ -19,7 +19,7 @@ from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.formats.report import Report, StepRecord
 from mlperf_harness.host.console import say
 from mlperf_harness.host.files import read_bytes
-from mlperf_harness.results.plan import Plan, stored_plan
+from mlperf_harness.results.plan import Plan, stage_lock, stored_plan
 from mlperf_harness.results.scoring.raw import RawOutputs, StepLog
 from mlperf_harness.results.signed_folder import SignedFolder, check_seal
 from mlperf_harness.trust.runs import InspectedRun, SignedRun, reuse_problem, source_problem
@@ -68,12 +68,17 @@ class Run:
         for step in self.report.steps:
             with suppress(InputError):  # a rule that needs these events then fails
                 events[step.name] = read_events(self.folder / f"logs/{step.name}.events.jsonl")
-        packages: list[str] = []
-        with suppress(CheckError, InputError):  # an existing image has no lock
-            lock = self.sealed.read(Lock, f"recipe/locks/{self.report.image.platform}.json")
-            packages = [package.name for package in lock.packages]
         pages = compare_pages(self.folder, self.report)
-        return InspectedRun(**vars(self.signed), events=events, pages=pages, packages=packages)
+        return InspectedRun(**vars(self.signed), events=events, pages=pages, packages=self._package_names())
+
+    def _package_names(self) -> set[str]:
+        """What is installed in any of its environments, on the platform that it ran on."""
+        platform, names = self.report.image.platform, set[str]()
+        own = {stage.locks[platform] for stage in self.recipe.stages.values() if platform in stage.locks}
+        for path in (f"locks/{platform}.json", *map(stage_lock, own)):
+            with suppress(CheckError, InputError):  # an existing image has no lock
+                names.update(package.name for package in self.sealed.read(Lock, f"recipe/{path}").packages)
+        return names
 
     @cached_property
     def outputs(self) -> dict[str, str]:

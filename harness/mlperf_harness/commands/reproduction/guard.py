@@ -25,15 +25,29 @@ def safe_plan(
     if recipe.image:
         require_public_registry(recipe.image)
     plan = rerun_plan(original, registries.named)
-    vouched, locks = registries.package_layers(recipe), list(filter(None, map(plan.lock, recipe.locks)))
-    for lock in locks:
-        if lock.digest in vouched and lock.layer != vouched[lock.digest]:
-            raise CheckError(f"Its lock for {lock.platform} names another layer than those packages make.")
-    plan = replace(plan, trusts_archives=trust_image or all(lock.digest in vouched for lock in locks))
+    plan = replace(plan, trusts_archives=_is_vouched_for(plan, registries) or trust_image)
     return plan.changed(
         inputs=tuple(map(_https_only, recipe.inputs)),
         limits=limits.for_rerun(recipe.limits, original.report),
     )
+
+
+def _is_vouched_for(plan: Plan, registries: Registries) -> bool:
+    """Whether a registry names each package layer that the plan may use, also in a stage's own environment.
+
+    Raises CheckError if a registry says that one of its locks makes another layer.
+    """
+    vouched, is_all = registries.package_layers(plan.recipe), True
+    for environment in plan.environments():
+        layer_format = environment.recipe.layer_format
+        for lock in filter(None, map(environment.lock, environment.recipe.locks)):
+            if (layer := vouched.get((lock.digest, layer_format))) is None:
+                is_all = False
+            elif layer != lock.layers.get(layer_format):
+                raise CheckError(
+                    f"Its lock for {lock.platform} names another layer than those packages make."
+                )
+    return is_all
 
 
 def require_public_registry(reference: str) -> None:

@@ -43,9 +43,9 @@ class Registries:
                 self._recipes[key] = registered(self._all[index], plan)
         return self._recipes[key]
 
-    def package_layers(self, recipe: Recipe) -> dict[str, str]:
-        """The layer that each of this workload's locks makes, by the lock's digest, as the registries say."""
-        layers: dict[str, str] = {}
+    def package_layers(self, recipe: Recipe) -> dict[tuple[str, int], str]:
+        """The layers that the registries say this workload's locks make, by the lock's digest and the layer format."""
+        layers: dict[tuple[str, int], str] = {}
         for registry in self._all:
             if recipe.workload not in registry.workloads:
                 continue
@@ -53,5 +53,5 @@ class Registries:
             for environment in filter(None, (on_cpu, on_gpu)):
                 with suppress(HarnessError):
                     locks = [found.lock for found in fresh_locks(registry, environment).values()]
-                    layers |= {lock.digest: lock.layer for lock in locks if lock.layer}
+                    layers |= {(lock.digest, n): layer for lock in locks for n, layer in lock.layers.items()}
         return layers
