@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from mlperf_harness.formats.events import Event, Weights
 from mlperf_harness.formats.findings import Rule
 from mlperf_harness.formats.reproduction import Comparison
-from mlperf_harness.trust.runs import InspectedRun, contradictions, false_page, unwritten
-from mlperf_harness.trust.verdicts import CONSISTENT
+from mlperf_harness.trust.runs import InspectedRun
+from mlperf_harness.trust.verdicts import CONSISTENT, own_faults
 
 BEGINNING = Rule("reproduce.beginning", "As far as the rerun got, its weights were the original's.")
 
@@ -27,9 +27,8 @@ def judge_beginning(
     def decided(verdict: str, reason: str, rule: Rule = BEGINNING) -> Comparison:
         return found.replace(verdict=verdict, rule=rule.id, reason=reason)
 
-    faults = [*contradictions(original), false_page(original), *unwritten(original.outputs, original.recipe)]
-    if fault := next(filter(None, faults), None):
-        return decided("not-comparable", f"The original contradicts itself: {fault.rstrip('.')}.", CONSISTENT)
+    if fault := next(own_faults(original), None):
+        return decided("not-comparable", fault, CONSISTENT)
     theirs = {step.name: logged_digests(original.events.get(step.name, ())) for step in original.report.steps}
     equal = []
     for name in theirs:

@@ -13,17 +13,17 @@ from mlperf_harness.formats.findings import Rule
 from mlperf_harness.formats.reproduction import ClaimComparison, Comparison, OutputComparison, Verdict
 from mlperf_harness.formats.scores import Measurement, Score
 from mlperf_harness.formats.stages import state_folder, unfold
-from mlperf_harness.trust.agreement import given_files, same_value
+from mlperf_harness.trust.agreement import given_files
 from mlperf_harness.trust.claims import judge_claims, measured_by, misjudged_claims
 from mlperf_harness.trust.names import files_named
 from mlperf_harness.trust.old_results import copied_outputs
 from mlperf_harness.trust.outputs import listed
-from mlperf_harness.trust.pairs import scored_from_withheld, shown
+from mlperf_harness.trust.pairs import scored_from_withheld
 from mlperf_harness.trust.parts import claim_sources, with_ancestors
-from mlperf_harness.trust.runs import InspectedRun, claims, contradictions, false_page, matching, unwritten
+from mlperf_harness.trust.runs import InspectedRun, claims, contradictions, matching
 from mlperf_harness.trust.segments import with_states, worth
 from mlperf_harness.trust.stages import chain_faults
-from mlperf_harness.trust.verdicts import CLAIMS, CONSISTENT, PAIR
+from mlperf_harness.trust.verdicts import CLAIMS, CONSISTENT, PAIR, own_faults, refutations
 
 STAGES = Rule("reproduce.stages", "In both runs, the inputs and outputs of the stages fit together.")
 PARTIAL = Rule("reproduce.partial", "The part that was rerun agrees with the original.")
@@ -133,15 +133,12 @@ def _objections(pair: PaperPair, rerun: InspectedRun) -> Iterator[tuple[Verdict,
             yield "not-comparable", CONSISTENT, f"The {label} contradicts itself: {'; '.join(faults[:3])}."
     if rerun.recipe.part is None:  # then the other rules have seen all of the original
         return
-    if faults := list(filter(None, [*contradictions(original), false_page(original)])):
-        yield "not-comparable", CONSISTENT, f"The original contradicts itself: {'; '.join(faults[:3])}."
-    for problem in unwritten(original.outputs, original.recipe):
-        yield "not-comparable", CONSISTENT, f"The original is incomplete. {problem}"
-    earned = {metric.name: metric.value for metric in pair.earned}
-    for name, stated in claims(original.report):
-        if not same_value(stated, earned.get(name)):
-            text = f"{name} is stated as {shown(stated)}, but the original's outputs give {shown(earned.get(name))}."
-            yield "outside-tolerance", CLAIMS, text
+    yield from (("not-comparable", CONSISTENT, fault) for fault in own_faults(original))
+    earned = {metric.name: metric for metric in pair.earned}
+    for name in (name for name, _ in claims(original.report) if name not in earned):
+        yield "outside-tolerance", CLAIMS, f"The original states {name}, which its recipe does not measure."
+    quality = (pair.rescored or original.report).quality
+    yield from (("outside-tolerance", CLAIMS, text) for text in refutations(original, earned, quality))
 
 
 def tally(instances: Iterable[str]) -> str:

@@ -1,11 +1,12 @@
 """The verdict of `reproduce` and `compare` on two runs. The first rule that fails gives the verdict and reason."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from mlperf_harness.formats.findings import Rule
 from mlperf_harness.formats.machine import Machine
 from mlperf_harness.formats.reproduction import Comparison, Speed, Verdict
+from mlperf_harness.formats.scores import Measurement, Quality
 from mlperf_harness.trust.agreement import (
     same_value,
     why_bits_may_differ,
@@ -92,11 +93,17 @@ def _refuted(pair: RunPair) -> Iterator[str]:
     if earned is None:
         yield from _read_differently(pair)
         return
-    values = {metric.name: metric for metric in earned.metrics}
+    # Of a partial rerun's original, papers.py checks the other metrics.
+    values = {metric.name: metric for metric in earned.metrics if metric.name in run.recipe.metrics}
     for name, files in scored_from_withheld(run).items():
         del values[name]
         if rewritten_alike(pair, files):
             values |= {m.name: m for m in pair.rerun.report.metrics if m.name == name}
+    yield from refutations(run, values, earned.quality)
+
+
+def refutations(run: InspectedRun, values: Mapping[str, Measurement], quality: Quality) -> Iterator[str]:
+    """What an original's report states that these measurements of its own outputs, or its logs, do not bear out."""
     for stated in run.report.metrics:
         if stated.name in values and values[stated.name].self_reported > stated.self_reported:
             yield f"The report hides that {stated.name} is a number which the workload itself states."
@@ -107,8 +114,8 @@ def _refuted(pair: RunPair) -> Iterator[str]:
                 f" {shown(values[name].value)}. A tolerance covers reruns, not claims."
             )
     problems = [f"{m.name}: {m.problem}." for m in values.values() if not m.passed]
-    if earned.quality.value is not None and earned.quality.passed is False:
-        problems.append(f"{earned.quality.metric} misses its target.")
+    if quality.value is not None and quality.passed is False:
+        problems.append(f"{quality.metric} misses its target.")
     for step in run.report.steps:
         problems += timing_problems(step.seconds, run.events.get(step.name, ()))
     if run.report.passed and problems:
@@ -145,8 +152,18 @@ def _miscounted(pair: RunPair) -> Iterator[str]:
 
 def _contradictions(pair: RunPair) -> Iterator[str]:
     for label, run in (("original", pair.original), ("rerun", pair.rerun)):
-        if found := list(filter(None, [*contradictions(run), false_page(run), *_misstatements(run)])):
-            yield f"The {label} contradicts itself: {'; '.join(found[:3])}."
+        yield from _self_contradiction(label, run)
+
+
+def _self_contradiction(label: str, run: InspectedRun) -> Iterator[str]:
+    if found := list(filter(None, [*contradictions(run), false_page(run), *_misstatements(run)])):
+        yield f"The {label} contradicts itself: {'; '.join(found[:3])}."
+
+
+def own_faults(original: InspectedRun) -> Iterator[str]:
+    """Where an original contradicts itself or is incomplete. That counts however little of it was rerun."""
+    yield from _self_contradiction("original", original)
+    yield from _unwritten(original)
 
 
 def _misstatements(run: InspectedRun) -> Iterator[str]:
@@ -164,20 +181,21 @@ def _misstatements(run: InspectedRun) -> Iterator[str]:
         yield "its total time is not the sum of its steps"
 
 
-def _unwritten(pair: RunPair) -> Iterator[str]:
-    return (
-        f"The original is incomplete. {found}"
-        for found in unwritten(pair.original.outputs, pair.original.recipe)
-    )
+def _unwritten(original: InspectedRun) -> Iterator[str]:
+    return (f"The original is incomplete. {found}" for found in unwritten(original.outputs, original.recipe))
 
 
 def _other_image(pair: RunPair) -> Iterator[str]:
-    theirs, ours = pair.original.report.image, pair.rerun.report.image
-    same_sources = not {"environment", "code", "layer format"} & set(
-        pair.original.recipe.differs_from(pair.rerun.recipe)
-    )
-    if theirs.digest != ours.digest and theirs.platform == ours.platform and same_sources:
-        yield f"The original names the image {theirs.digest}, but its lock and code build {ours.digest}."
+    original, rerun = pair.original, pair.rerun
+    # An instance's digest covers its lock and code.
+    rebuilt = {step.stage.digest: step.stage.image for step in rerun.report.steps if step.stage}
+    records = (step.stage for step in original.report.steps if step.stage)
+    images = [(record.image, rebuilt[record.digest]) for record in records if record.digest in rebuilt]
+    if {"environment", "code", "layer format"}.isdisjoint(original.recipe.differs_from(rerun.recipe)):
+        images.append((original.report.image, rerun.report.image))
+    for theirs, ours in images:
+        if theirs.digest != ours.digest and theirs.platform == ours.platform:
+            yield f"The original names the image {theirs.digest}, but its lock and code build {ours.digest}."
 
 
 def _unmeasured(pair: RunPair) -> Iterator[str]:
@@ -199,7 +217,7 @@ _RULES: tuple[tuple[Rule, Verdict, Callable[[RunPair], Iterator[str]]], ...] = (
     (CHECKS, "outside-tolerance", _broken_checks),
     (COUNTS, "outside-tolerance", _miscounted),
     (CONSISTENT, "not-comparable", _contradictions),
-    (OUTPUTS, "not-comparable", _unwritten),
+    (OUTPUTS, "not-comparable", lambda pair: _unwritten(pair.original)),
     (REGISTRY, "not-comparable", lambda pair: filter(None, [pair.registry.objection])),
     (IMAGE, "not-comparable", _other_image),
     (MEASURED, "not-comparable", _unmeasured),
@@ -245,6 +263,8 @@ class Gate:
             unmet.append(f"identical is required, and it is {result.verdict}.")
         if self.max_slowdown is not None and result.speed:
             unmet += _too_slow(result.speed, self.max_slowdown)
+        elif self.max_slowdown is not None and result.verdict == "partial":
+            unmet.append("--max-slowdown cannot be checked, since the rerun did not finish.")
         return result.replace(unmet=tuple(unmet))
 
 
