@@ -8,6 +8,7 @@ from pathlib import Path
 
 from mlperf_harness.execution.advice import broken_rule
 from mlperf_harness.execution.execute import LocalRunner, RunSettings, execute, require_device
+from mlperf_harness.execution.reuse import StageStore
 from mlperf_harness.execution.session import (
     Job,
     RunOutcome,
@@ -17,6 +18,7 @@ from mlperf_harness.execution.session import (
 )
 from mlperf_harness.execution.stages import Runner, execute_stages
 from mlperf_harness.execution.unfinished import keep_unfinished
+from mlperf_harness.formats.base import value_digest
 from mlperf_harness.formats.datasets import how_to_declare
 from mlperf_harness.formats.errors import CheckError, HarnessError, InputError, LimitError
 from mlperf_harness.formats.recipe import Recipe
@@ -34,6 +36,7 @@ from mlperf_harness.results.scoring.judge import judge
 from mlperf_harness.results.scoring.raw import RawOutputs
 from mlperf_harness.trust.agreement import given_files
 from mlperf_harness.trust.old_results import copied_outputs
+from mlperf_harness.trust.segments import has_segments
 
 
 def run_jobs(session: Session, jobs: Iterable[Job]) -> Iterator[RunOutcome]:
@@ -72,7 +75,7 @@ def _run_remotely(session: Session, scheduler: str, jobs: Sequence[Job]) -> Iter
 def _run_stages(session: Session, job: Job, setting: RunSettings) -> RunOutcome:
     """This machine keeps the account of a job's stages, wherever their instances run."""
     _require_room(session, job)
-    store = session.stage_store(job.plan.recipe) if job.reuse else None
+    store = _stage_store(session, job)
     with scratch() as work:
         runner: Runner = LocalRunner(lambda: session.engine, setting, work)
         if session.scheduler:
@@ -83,6 +86,26 @@ def _run_stages(session: Session, job: Job, setting: RunSettings) -> RunOutcome:
     if store and outcome.run:
         store.release(outcome.run.report)
     return outcome
+
+
+def _stage_store(session: Session, job: Job) -> StageStore | None:
+    """A training in segments is too long to lose, so even a job that reuses nothing keeps what it has finished.
+
+    A point of a sweep, or a rerun, then goes on from its own interrupted attempt, and from nothing else.
+    """
+    recipe = job.plan.recipe
+    if job.reuse:
+        return session.stage_store(recipe)
+    if not has_segments(recipe):
+        return None
+    attempt = ""
+    if job.rescore:
+        attempt = value_digest(
+            [job.rescore.signed.statement, recipe.execution_digest, session.setting.engine]
+        )
+    elif job.sweep:
+        attempt = value_digest([job.sweep.sweep, job.sweep.axes, job.sweep.repetition])
+    return session.stage_store(recipe, reuses=False, attempt=attempt)
 
 
 def _require_room(session: Session, job: Job) -> None:
@@ -173,7 +196,7 @@ def record_run(session: Session, job: Job, seen: Observation, work: Path) -> Run
     run = sign_run(draft, name, recipe, report, session.key)
     (draft / "grade.json").write_bytes(session.grader.grade(run, labels).check().to_json())
     publish_copy(draft, open_output_dir(session.output_dir) / name)
-    if not job.rescore:  # a rerun's verdict says the same
+    if not (job.rescore or session.is_trying):  # a rerun's verdict says the same
         _warn_of_copies(run)
     published = Run(name, replace(run.sealed, folder=session.output_dir / name))
     return RunOutcome(job, published, rescored=_rescored(job.rescore, labels) if job.rescore else None)

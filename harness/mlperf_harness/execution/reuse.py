@@ -6,15 +6,17 @@ taken.
 """
 
 import hashlib
+import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from mlperf_harness.containers.outputs import link_or_copy
 from mlperf_harness.formats import limits
-from mlperf_harness.formats.base import M, parse_model
+from mlperf_harness.formats.base import M, parse_model, value_digest
 from mlperf_harness.formats.errors import CheckError, HarnessError
 from mlperf_harness.formats.recipe import Platform, Recipe
 from mlperf_harness.formats.report import Observation, Report, StageRecord
@@ -59,11 +61,25 @@ class _Finished:
 
 
 class StageStore:
-    def __init__(self, output_dir: Path, key: PrivateKey, recipe: Recipe, platform: Platform | None) -> None:
-        """`platform` is where the instances would run now, if that is known."""
+    def __init__(
+        self,
+        output_dir: Path,
+        key: PrivateKey,
+        recipe: Recipe,
+        platform: Platform | None,
+        *,
+        reuses: bool = True,
+        attempt: str = "",
+    ) -> None:
+        """`platform` is where the instances would run now, if that is known.
+
+        Unless it `reuses`, it keeps instances and gives none back. Those that are kept under the name of an
+        `attempt` are given back under that name, and under no other.
+        """
+        self._attempt, self._resumes = attempt, reuses or bool(attempt)
         self._folder, self._key, self._platform = output_dir / UNFINISHED / "stages", key, platform
-        self._unread = iter(sorted(output_dir.glob(f"{recipe.workload}-*/"), reverse=True))
-        self._read: dict[str, list[_Finished]] = {}
+        self._runs = sorted(output_dir.glob(f"{recipe.workload}-*/"), reverse=True) if reuses else []
+        self._mentioned, self._finished = cache(_mentioned_digests), cache(self._read_run)
 
     def restore(self, chain: Chain, instance: Instance, outputs: Path, logs: Path) -> Observation | None:
         """Copy all that an equal instance wrote, and return its record. None if there is no intact one."""
@@ -104,17 +120,19 @@ class StageStore:
 
     def _candidates(self, digest: str) -> Iterator[_Finished]:
         """Older run folders are opened only when the newer ones do not have it."""
-        if opened := self._open(self._place(digest), "stage", Observation, _OBSERVATION):
+        if self._resumes and (opened := self._open(self._place(digest), "stage", Observation, _OBSERVATION)):
             yield _Finished(self._place(digest), *opened)
-        found, given = self._read.setdefault(digest, []), 0
-        while True:
-            yield from found[given:]
-            given = len(found)
-            if (folder := next(self._unread, None)) is None:
-                return
-            if run := self._open(folder, "run", Report, "report.json"):
-                for earlier in _instances(folder, *run):
-                    self._read.setdefault(earlier.record.digest, []).append(earlier)
+        for folder in self._runs:
+            if digest in self._mentioned(folder):
+                yield from self._finished(folder).get(digest, ())
+
+    def _read_run(self, folder: Path) -> dict[str, list[_Finished]]:
+        """A run's instances by their digests, if our own key signed it."""
+        found: dict[str, list[_Finished]] = {}
+        if run := self._open(folder, "run", Report, "report.json"):
+            for earlier in _instances(folder, *run):
+                found.setdefault(earlier.record.digest, []).append(earlier)
+        return found
 
     def _open(self, folder: Path, kind: Kind, model: type[M], name: str) -> tuple[dict[str, str], M] | None:
         """The signed files' digests and one document of a folder, if our own key signed them."""
@@ -126,7 +144,8 @@ class StageStore:
         return None
 
     def _place(self, digest: str) -> Path:
-        return self._folder / digest.removeprefix("sha256:")
+        name = value_digest([self._attempt, digest]) if self._attempt else digest
+        return self._folder / name.removeprefix("sha256:")
 
     def keep(self, seen: Observation, outputs: Path, logs: Path) -> None:
         """Sign a finished instance, so that it outlasts whatever happens to the rest of its run."""
@@ -156,6 +175,15 @@ class StageStore:
             self._folder.rmdir()
             if [path.name for path in self._folder.parent.iterdir()] == [RESULTS_MARKER]:
                 shutil.rmtree(self._folder.parent)
+
+
+def _mentioned_digests(folder: Path) -> set[str]:
+    """Every digest in a run's report, unchecked. It says only whether the folder is worth opening."""
+    try:
+        report = read_bytes(folder / "report.json", limits.JSON_BYTES)
+    except HarnessError:
+        return set()
+    return set(re.findall(r"sha256:[0-9a-f]{64}", report.decode(errors="replace")))
 
 
 def _instances(folder: Path, signed: Mapping[str, str], report: Report) -> Iterator[_Finished]:

@@ -1,6 +1,9 @@
-"""The files of a segment's state: what is handed on, what cannot be, and how equal ones are stored once."""
+"""The files of a segment's state: what is handed on, what cannot be, and how they are kept."""
 
-from collections.abc import Mapping
+import signal
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from mlperf_harness.containers.outputs import StepOutputs, link_or_copy
@@ -25,6 +28,37 @@ def refuse_links(label: str, instance: Instance, links: Mapping[str, str]) -> No
             f"{label} left a link in its state, from {name} to {found[name]}, and no link is handed on.",
             "Let the script save a file there, or resume from the file itself.",
         )
+
+
+@contextmanager
+def keeping_first(instance: Instance) -> Iterator[None]:
+    """Let one Ctrl-C or SIGTERM wait until a finished segment is kept. A second one acts at once.
+
+    A large state takes a while to hash and flush, just when its author sees that the segment is done.
+    """
+    if not instance.segment or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    stops = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    usual = {number: handler for number in stops if callable(handler := signal.getsignal(number))}
+    waiting: list[int] = []
+
+    def restore() -> None:
+        while usual:
+            signal.signal(*usual.popitem())
+
+    def hold(number: int, _: object) -> None:
+        waiting.append(number)
+        restore()
+
+    for number in list(usual):
+        signal.signal(number, hold)
+    try:
+        yield
+    finally:
+        restore()
+        if waiting:
+            signal.raise_signal(waiting[0])
 
 
 class SharedStates:

@@ -100,6 +100,8 @@ class Session:
     """What `--key` gave."""
     scheduler: str | None = None
     """A Dask scheduler's address, if jobs are to run on its workers."""
+    is_trying: bool = False
+    """Whether its runs are tries that a later one replaces, of whose outputs nobody needs to be warned."""
 
     @cached_property
     def key(self) -> PrivateKey:
@@ -125,9 +127,9 @@ class Session:
         """Whether there is a GPU where the jobs will run: on this machine, or on the cluster."""
         return bool(nvidia_gpus()) if self.scheduler is None else cluster_has_gpu(self.scheduler)
 
-    def stage_store(self, recipe: Recipe) -> StageStore:
+    def stage_store(self, recipe: Recipe, *, reuses: bool = True, attempt: str = "") -> StageStore:
         platform = self.setting.platform or (None if self.scheduler else host_platform())
-        return StageStore(self.output_dir, self.key, recipe, platform)
+        return StageStore(self.output_dir, self.key, recipe, platform, reuses=reuses, attempt=attempt)
 
     def require_device(self, device: Device) -> None:
         if self.scheduler is None:

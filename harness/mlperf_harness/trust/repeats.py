@@ -7,11 +7,13 @@ from collections.abc import Collection, Iterable
 
 from mlperf_harness.formats.findings import Rule
 from mlperf_harness.formats.report import Report
-from mlperf_harness.formats.reproduction import Difference, Verdict
+from mlperf_harness.formats.reproduction import Comparison, Difference, Verdict
+from mlperf_harness.formats.stages import state_folder
 from mlperf_harness.trust.agreement import cpu_differences, same_value, why_bits_may_differ
 from mlperf_harness.trust.names import files_named, wildcard_for
 from mlperf_harness.trust.pairs import RunPair, listed
 from mlperf_harness.trust.stored_models import is_checkpoint
+from mlperf_harness.trust.verdicts import SOMETHING
 
 REPEATS = Rule(
     "reproduce.repeats",
@@ -45,6 +47,16 @@ def differences(pair: RunPair) -> list[str]:
 def obstacles(pair: RunPair) -> list[str]:
     """Why equal bits are not promised for this pair. Empty if they are."""
     return list(why_bits_may_differ(pair.original.report, pair.rerun.report, pair.rerun.packages))
+
+
+def is_at_stake(pair: RunPair, found: Comparison) -> bool:
+    """Whether the verdict hangs on further reruns: a yes despite other bits, or a no that rests on a state alone.
+
+    Segments from the middle of a chain have no metric, so another state is all that would speak against them.
+    """
+    part = pair.rerun.recipe.part
+    only_states = found.rule == SOMETHING.id and part is not None and any(map(state_folder, part.run))
+    return (found.verdict == "within-tolerance" or only_states) and not obstacles(pair)
 
 
 def explanation(

@@ -10,15 +10,21 @@ from random import Random
 
 from mlperf_harness.formats.errors import InputError
 from mlperf_harness.formats.findings import Rule
+from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.formats.reproduction import Comparison, SegmentReplay, Verdict
 from mlperf_harness.formats.stages import Instance, as_ranges, unfold
 from mlperf_harness.trust.agreement import changed_outputs, why_bits_may_differ
 from mlperf_harness.trust.outputs import listed
 from mlperf_harness.trust.parts import as_far_as
+from mlperf_harness.trust.repeats import MACHINE, REPEATS
 from mlperf_harness.trust.runs import InspectedRun, SignedRun, matching
 from mlperf_harness.trust.verdicts import SOMETHING
 
 STATES = Rule("reproduce.states", "Each segment that ran again left the original's state, bit for bit.")
+
+
+def has_segments(recipe: Recipe) -> bool:
+    return any(stage.segments for stage in recipe.stages.values())
 
 
 def chains(instances: Iterable[Instance]) -> dict[str, list[Instance]]:
@@ -84,6 +90,8 @@ def with_states(
     changed = {name: changed_outputs(theirs[name], ours[name]) for name in theirs if name in ours}
     inputs = [{s.name: s.stage.inputs for s in run.report.steps if s.stage} for run in (original, rerun)]
     replayed = {name for name in changed if inputs[0][name] == inputs[1][name]}
+    differing = [name for name, files in changed.items() if files]
+    excuse = _why_states_may_differ(found, original, rerun) if differing else ""
     replays = []
     for name, segments in chains(instances.values()).items():
         own = {number: changed[one.name] for number, one in enumerate(segments, 1) if one.name in replayed}
@@ -93,15 +101,15 @@ def with_states(
             equal=tuple(number for number, files in own.items() if not files),
             differing=tuple(number for number, files in own.items() if files),
         )
+        if replay.differing:
+            replay = replay.replace(excuse=excuse or _open_question(found))
         replays.append(_with_chances(replay) if is_drawn else replay)
     found = found.replace(segments=tuple(replays))
-    if not (differing := [name for name, files in changed.items() if files]):
+    if not differing:
         return found
     named = [f"{name} ({listed(changed[name])})" for name in differing if name in replayed]
-    text = f"The state differs from the original's after {listed(named or differing[:1])}."
-    excuse = next(why_bits_may_differ(as_far_as(original, rerun).report, rerun.report, rerun.packages), "")
-    if found.diagnosis and found.diagnosis.varied:
-        excuse = excuse or "the code does not repeat them here either"
+    where = listed(named) if named else f"{differing[0]}, to which an earlier stage gave other files"
+    text = f"The state differs from the original's after {where}."
     verdict: Verdict = "outside-tolerance"
     if excuse:
         text += f" Equal states are not promised, since {excuse}."
@@ -112,6 +120,22 @@ def with_states(
         reason = f"{text} {found.reason}" if verdict == "within-tolerance" or found.diagnosis else text
         return found.replace(verdict=verdict, rule=STATES.id, reason=reason)
     return found.replace(reason=f"{text} {found.reason}")
+
+
+def _why_states_may_differ(found: Comparison, original: InspectedRun, rerun: InspectedRun) -> str:
+    """Empty if equal states are promised. A log that varies is no excuse for weights that our own reruns repeat."""
+    reasons = why_bits_may_differ(as_far_as(original, rerun).report, rerun.report, rerun.packages)
+    varies = found.diagnosis and found.diagnosis.varied and found.rule not in (REPEATS.id, MACHINE.id)
+    return next(reasons, "the code does not repeat them here either" if varies else "")
+
+
+def _open_question(found: Comparison) -> str:
+    """What further reruns left undecided about a state that differs, if anything."""
+    if found.rule == MACHINE.id:
+        return "the reviewer's CPU or engine may be the cause"
+    if (found.rule, found.verdict) == (REPEATS.id, "not-comparable"):
+        return "further reruns could not tell whether the code repeats"
+    return ""
 
 
 def _with_chances(replay: SegmentReplay) -> SegmentReplay:

@@ -66,7 +66,7 @@ class PartChoice:
         names = chosen_instances(
             recipe, _shared(self.claims, recipe.claims), _shared(self.stages, recipe.stages)
         )
-        names = self.segments.narrowed(original, names, self.stages)
+        names = self.segments.narrowed(original, names, self.stages, dry_run=not fetch)
         if names == recipe.step_names() and not at_once:
             return plan
         partial = partial_recipe(original.signed, names)
