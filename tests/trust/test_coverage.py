@@ -1,25 +1,35 @@
 """Whose replays count towards a run's coverage."""
 
+from dataclasses import replace
+
+import pytest
+
 from mlperf_harness.formats.reproduction import Comparison, SegmentReplay, Side
 from mlperf_harness.trust.coverage import SignedComparison, coverage_of, on_unknown_keys
 from mlperf_harness.trust.signatures import TrustedSigners
-from trust.test_segments import HONEST
+from trust.papers import paper_run
+from trust.test_segments import HONEST, LONG
 from trust.values import digest
 
 
-def said(signer, equal, differing=(), verdict="partial", about=HONEST.statement, chain="train"):
+def said(
+    signer, equal, differing=(), verdict="partial", about=HONEST.statement, chain="train", excuse="", **more
+):
+    side = Side(path="run", statement=about, signer="anyone", trusted_as=None)
     result = Comparison(
         workload="paper",
         verdict=verdict,
-        reason="",
-        original=Side(path="run", statement=about, signer="anyone", trusted_as=None),
-        segments=[SegmentReplay(name=chain, count=20, equal=equal, differing=differing)],
+        reason="Why.",
+        original=side,
+        rerun=side,
+        segments=[SegmentReplay(name=chain, count=20, equal=equal, differing=differing, excuse=excuse)],
+        **more,
     )
     return SignedComparison(signer, result)
 
 
-def coverage(*statements):
-    [chain] = coverage_of(HONEST, ["packager"], statements, TrustedSigners({"ann": "Ann"}))
+def coverage(*statements, run=HONEST):
+    [chain] = coverage_of(run, ["packager"], statements, TrustedSigners({"ann": "Ann"}))
     return chain
 
 
@@ -36,6 +46,51 @@ def test_the_author_other_runs_and_other_chains_count_for_nothing():
 
 def test_one_reviewers_no_outweighs_anothers_yes_if_equal_bits_were_promised():
     chain = coverage(
-        said("ann", [7, 8]), said("bo", [], [7], "outside-tolerance"), said("cy", [], [8], "not-comparable")
+        said("ann", [7, 8]),
+        said("bo", [], [7], "outside-tolerance"),
+        said("cy", [], [8], "outside-tolerance", excuse="a GPU"),
     )
     assert (chain.covered, chain.disputed, 7 in chain.left) == ((8,), (7,), True)
+    assert [(one.differing, one.excused) for one in chain.reviews[1:]] == [((7,), {}), ((), {"a GPU": (8,)})]
+
+
+@pytest.mark.parametrize(
+    ("finding", "objection"),
+    [
+        ({"verdict": "outside-tolerance"}, "outside-tolerance. Why."),
+        ({"verdict": "not-comparable"}, "not-comparable. Why."),
+        (
+            {
+                "claims": [
+                    {"id": "top", "status": "fails", "paper": "9", "original": 9, "rerun": 1, "reason": "no"}
+                ]
+            },
+            "The claim top fails: no.",
+        ),
+    ],
+)
+def test_equal_states_do_not_hide_what_else_a_reviewer_found(finding, objection):
+    no, yes = said("ann", [19, 20], **finding), said("bo", [20])
+    chain = coverage(no, yes)
+    assert (chain.covered, chain.disputed, chain.reviews[0].objections) == ((19,), (20,), (objection,))
+    assert coverage(replace(no, has_overrides=True), yes).covered == (19, 20)
+
+
+def test_full_coverage_still_rests_on_the_stages_before_the_chain():
+    stages = {
+        "fetch": {"command": ["fetch"], "outputs": ["raw"]},
+        "load": {"needs": ["fetch"], "command": ["load"], "outputs": ["data"]},
+        "train": LONG.stages["train"].replace(needs=("load",)),
+    }
+    run = paper_run(LONG.replace(stages=stages))
+
+    def on_trust(signer, equal, *replayed):
+        return coverage(said(signer, equal, about=run.statement, replayed=replayed), run=run).on_trust
+
+    assert on_trust("ann", range(1, 21)) == on_trust("ann", [1], "load") == ("fetch", "load")
+    assert (
+        on_trust("packager", [1], "fetch", "load")
+        == on_trust("ann", [], "fetch", "load")
+        == ("fetch", "load")
+    )
+    assert on_trust("ann", [1], "fetch", "load") == ()

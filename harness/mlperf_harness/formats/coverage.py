@@ -15,6 +15,10 @@ class Review(Model):
     """If so, none of it counts."""
     equal: tuple[int, ...]
     differing: tuple[int, ...]
+    excused: dict[str, tuple[int, ...]] = {}
+    """The segments that gave another state, by the reason why that counts against nobody."""
+    objections: tuple[str, ...] = ()
+    """What else its reruns found wrong, such as a last segment's other outputs or a claim."""
 
 
 class ChainCoverage(Model):
@@ -27,7 +31,9 @@ class ChainCoverage(Model):
     covered: tuple[int, ...]
     """The segments that gave some reviewer the original's state, and none another."""
     disputed: tuple[int, ...]
-    """Those that gave some reviewer another state."""
+    """Those that gave some reviewer another state, and the last if what follows from it drew an objection."""
+    on_trust: tuple[str, ...] = ()
+    """The instances of earlier stages that the chain starts from, unless a reviewer made its inputs again."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -31,10 +31,20 @@ def test_coverage_adds_up_without_the_authors_own_word(package, replay, tmp_path
     for form in ("table", "html"):
         shown = " ".join(call("report", package, "--review", reviews, "--format", form).ok().out.split())
         assert all(
-            text in shown for text in ("5 of 5", "the author, so it does not count", "Only unknown keys")
+            text in shown
+            for text in (
+                "5 of 5",
+                "--from load --segments 1",
+                "the author, so it does not count",
+                "Only unknown keys",
+            )
         )
     assert len(call("report", package, "--review", reviews, "--format=csv").ok().out.splitlines()) == 7
     assert "No segment is left" in replay(package, "--review", reviews).err
+    replay(package, "--from", "load", "--segments", "1").ok()
+    assert replay(package, "--seed", 5, "--no-diagnose").json["results"][0]["segments"][0]["differing"] == [1]
+    [chain] = call("report", package, "--review", reviews, "--format=json").ok().json["chains"]
+    assert (chain["on_trust"], chain["left"]) == ([], [])
     statement = next(reviews.glob("reproduction-*/reproduction.json"))
     statement.write_bytes(statement.read_bytes() + b" ")
     assert "is not as it was signed" in call("report", package, "--review", reviews).err

@@ -14,6 +14,7 @@ from mlperf_harness.results.render.html import render
 from mlperf_harness.results.render.spreadsheet import to_csv
 from mlperf_harness.results.verify import signers
 from mlperf_harness.trust.coverage import SignedComparison, coverage_of, on_unknown_keys
+from mlperf_harness.trust.papers import tally
 
 
 def _statements(place: str) -> Iterator[SignedComparison]:
@@ -25,8 +26,9 @@ def _statements(place: str) -> Iterator[SignedComparison]:
         with open_result(location) as opened:
             if (sealed := opened.intact()).kind != "reproduction":
                 raise InputError(f"{opened.path} is no reviewer's statement.")
-            results = sealed.read(Reproduction, "reproduction.json").results
-        yield from (SignedComparison(sealed.signed.fingerprint, result) for result in results)
+            stated = sealed.read(Reproduction, "reproduction.json")
+        for result in stated.results:
+            yield SignedComparison(sealed.signed.fingerprint, result, bool(stated.overrides))
 
 
 def read_coverage(originals: Sequence[OpenedResult], places: Sequence[str]) -> Coverage:
@@ -56,7 +58,22 @@ def coverage_rows(chain: ChainCoverage) -> Iterator[tuple[str, str]]:
             yield "Equal", f"{as_ranges(review.equal)} for {_reviewer(review)}"
         if review.differing:
             yield "DIFFERS", f"{as_ranges(review.differing)} for {_reviewer(review)}"
+        for excuse, numbers in review.excused.items():
+            yield (
+                "Undecided",
+                f"{as_ranges(numbers)} gave another state for {_reviewer(review)}, but {excuse}.",
+            )
+        for objection in review.objections:
+            yield "OBJECTION", f"From {_reviewer(review)}: {objection}"
     yield "Left", as_ranges(chain.left) or "none"
+    if chain.on_trust:
+        stages = dict.fromkeys(name.partition("/")[0] for name in chain.on_trust)
+        options = " ".join(f"--from {stage}" for stage in stages)
+        yield (
+            "On trust",
+            f"The chain starts from the outputs of {tally(chain.on_trust)}, which no reviewer has made again."
+            f" `mlperf reproduce {options} --segments 1` does.",
+        )
     if doubtful := on_unknown_keys(chain):
         yield (
             "Note",
@@ -73,7 +90,12 @@ def coverage_csv(found: Coverage) -> str:
         (chain.workload, chain.name, number, state, review.signer, not review.is_author, found.notice)
         for chain in found.chains
         for review in chain.reviews
-        for state, numbers in (("equal", review.equal), ("differs", review.differing))
+        for state, numbers in (
+            ("equal", review.equal),
+            ("differs", review.differing),
+            *(("undecided", numbers) for numbers in review.excused.values()),
+            ("objection", ("",) if review.objections else ()),
+        )
         for number in numbers
     ]
     return to_csv(["workload", "chain", "segment", "state", "signer", "counts", "notice"], rows)
