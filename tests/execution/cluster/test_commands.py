@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from commands.reference.quick_suite import VALUES, call, make_suite
+from commands.reference.quick_suite import REMOVE, VALUES, call, change, make_suite
 from support import read_json
 
 
@@ -31,3 +31,13 @@ def test_validate_grades_what_workers_ran_with_its_checkpoint(remotely):
         read_json(Path(runs[1]["path"]) / "report.json")["checkpoint_provenance"]["source_workload"]
         == "probe"
     )
+
+
+@pytest.mark.slow
+def test_a_spread_on_a_cluster_takes_five_runs_besides_the_one_that_shared_the_workers(remotely, tmp_path):
+    bearing = {"probe.public.status": "performance-bearing", "probe.quality_target": REMOVE}
+    change(tmp_path / "registry", bearing)
+    _, run = remotely("validate", "release", "-w", "probe")["runs"]
+    (speed,) = run["spread"]["metrics"]
+    assert len(speed["values"]) == 5
+    assert len(list(tmp_path.glob("results/probe-max-*"))) == 6
