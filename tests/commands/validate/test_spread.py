@@ -84,6 +84,14 @@ def test_it_resumes_among_the_five_and_leaves_a_steady_registry_as_it_is(suite, 
     assert contents(suite) == before
 
 
+def test_an_installed_registry_is_measured_and_not_written_to(suite, monkeypatch):
+    shutil.rmtree(suite / STORED)
+    before = contents(suite)
+    monkeypatch.setattr(spreads.mlperf_harness, "__file__", str(suite.parent / "__init__.py"))
+    assert "not stored" in finding(release(suite).ok(), "validate.spread")["message"]
+    assert contents(suite) == before
+
+
 def test_a_repeat_that_fails_is_not_passed_over(suite, monkeypatch):
     def crashing(session, jobs, run_jobs=spreads.run_jobs):
         (job,) = jobs
