@@ -50,3 +50,8 @@ def test_a_digest_of_processes_that_have_not_all_come_so_far_is_not_compared():
 
 def test_an_original_that_contradicts_itself_gets_no_yes():
     assert verdict(logged("a"), original=edited(run(), seed=99)) == ("not-comparable", None)
+
+
+def test_an_extra_digest_in_the_original_hides_no_later_step():
+    padded = {STEP: (*logged("a", "b", "c")[STEP], logged("a", "z")[STEP][1])}
+    assert verdict(logged("a", "b", "x"), padded) == ("outside-tolerance", 100)

@@ -34,7 +34,7 @@ def judge_beginning(
     for name in theirs:
         for step, digests in logged_digests(logged.get(name, ())).items():
             if len(digests) < len(theirs[name].get(step, ())):
-                break  # some of its processes had not come this far
+                continue  # some of its processes had not come this far
             if digests != theirs[name].get(step):
                 found = found.replace(first_diverging_step=step)
                 text = f"The weights differ from the original's at training step {step:,}."
