@@ -151,7 +151,7 @@ def test_what_an_archive_unpacks_to_is_limited_and_that_is_said(monkeypatch, cap
 @pytest.mark.parametrize("before", [search.BLOCK - 2**16 + shift for shift in (-1, 0, 1, 2**16 - 9, 2**16)])
 def test_a_match_at_the_edge_of_a_block_is_found_once_on_its_line(before):
     hits = search.search(
-        "file", b"\n" * before + HUB.encode() + b"\n" * 2**17, search.any_text_of([HUB.encode()])
+        "file", b"\n" * before + HUB.encode() + b"\n" * 2**17, search.any_of([search.literal(HUB.encode())])
     )
     assert [hit.line for hit in hits] == [before + 1]
 

@@ -1,6 +1,7 @@
 """Small files of each format, of which a test changes one thing."""
 
 import gzip
+import hashlib
 import io
 import json
 import struct
@@ -8,13 +9,27 @@ import tarfile
 import warnings
 import zipfile
 import zlib
+from types import SimpleNamespace
 
 import numpy as np
 from PIL import Image
 
 from mlperf_harness.results.contents import documents
+from mlperf_harness.results.contents.compare import compare_outputs
 
 EARLY, LATE = "2026-01-02T10:11:12", "2027-03-04T13:14:16"
+
+
+def compare_written(folder, first, second):
+    """Compare two runs that wrote these bytes, by name. Of a run, only its outputs matter here."""
+    runs = []
+    for side, outputs in (("original", first), ("rerun", second)):
+        for name, data in outputs.items():
+            (path := folder / side / "outputs" / name).parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(data)
+        digests = {name: hashlib.sha256(data).hexdigest() for name, data in outputs.items()}
+        runs.append(SimpleNamespace(folder=folder / side, outputs=digests, withheld=()))
+    return compare_outputs(*runs)
 
 
 class _Pipe(io.BytesIO):

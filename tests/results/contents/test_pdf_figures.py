@@ -11,9 +11,9 @@ from PIL import Image
 from mlperf_harness.containers.syscalls import computing_only_filter
 from mlperf_harness.host.fingerprint import host_platform
 from mlperf_harness.results.contents import pdf_figures, pdf_renderer
-from mlperf_harness.results.contents.compare import compare_files
 from mlperf_harness.results.contents.pieces import LimitError
 from mlperf_harness.results.contents.places import figures
+from results.contents.files import compare_written
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux can confine the renderer")
 WHITE, RED, MARK = (255, 255, 255), (255, 0, 0), (214, 0, 96)
@@ -52,9 +52,7 @@ def corners(address):
 
 
 def test_two_figures_are_shown_with_their_difference(tmp_path):
-    (tmp_path / "a.pdf").write_bytes(document(LEFT))
-    (tmp_path / "b.pdf").write_bytes(document(f"{LEFT} {RIGHT}"))
-    compared = compare_files(tmp_path / "a.pdf", tmp_path / "b.pdf")
+    [compared] = compare_written(tmp_path, {"a.pdf": document(LEFT)}, {"a.pdf": document(f"{LEFT} {RIGHT}")})
     shown = compared.figures
     assert not compared.equal
     assert (corners(shown.original), corners(shown.rerun)) == ([RED, WHITE], [RED, RED])

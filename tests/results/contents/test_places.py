@@ -15,12 +15,12 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from mlperf_harness.results.contents import archives, worker
-from mlperf_harness.results.contents.compare import compare_files, compare_folders
 from mlperf_harness.results.contents.places import figures, places
 from mlperf_harness.trust.outputs import described
 from results.contents.files import (
     LATE,
     chunk,
+    compare_written,
     gzipped,
     notebook,
     npy,
@@ -257,24 +257,20 @@ def test_reading_ends_when_its_time_is_up(read, monkeypatch):
     assert "took more than the limit of 0.01 s" in reading.problem
 
 
-def test_two_folders_are_compared_in_a_process_that_imports_nothing_from_the_working_folder(
+def test_two_runs_are_compared_in_a_process_that_imports_nothing_from_the_working_folder(
     tmp_path, monkeypatch
 ):
-    for side, (day, time, text) in {"a": ("02", 1, "x"), "b": ("03", 2, "")}.items():
-        (folder := tmp_path / side / f"2026-01-{day}").mkdir(parents=True)
-        (folder / "data.gz").write_bytes(gzipped(b"one", time))
-        (folder / "log.txt").write_text(text)
+    first = {"2026-01-02/data.gz": gzipped(b"one", 1), "2026-01-02/log.txt": b"x"}
+    second = {"2026-01-03/data.gz": gzipped(b"one", 2), "2026-01-03/log.txt": b""}
     (tmp_path / "blake3.py").write_text("raise SystemExit")
     monkeypatch.chdir(tmp_path)
-    data, log = compare_folders(tmp_path / "a", tmp_path / "b")
+    data, log = compare_written(tmp_path, first, second)
     assert (data.equal, data.metadata, data.rerun_name) == (True, ("gzip time",), "2026-01-03/data.gz")
     assert (log.equal, log.places[0].where) == (False, "line 1")
 
 
 def test_files_that_end_the_reading_process_are_different(tmp_path, monkeypatch):
-    for time in (1, 2):
-        (tmp_path / f"{time}.gz").write_bytes(gzipped(b"one", time))
     monkeypatch.setattr("sys.executable", "false")
-    output = compare_files(tmp_path / "1.gz", tmp_path / "2.gz")
+    [output] = compare_written(tmp_path, {"a.gz": gzipped(b"one", 1)}, {"a.gz": gzipped(b"one", 2)})
     assert not output.equal
     assert "ended early" in described(output)

@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from mlperf_harness.results.contents.compare import compare_files
+from results.contents.files import compare_written
 
 
 @pytest.mark.parametrize(
@@ -21,4 +21,5 @@ def test_only_the_time_in_that_path_is_metadata(tmp_path, folder, epoch, is_equa
     for name, state in states.items():
         with zipfile.ZipFile(tmp_path / name, "w") as file:
             file.writestr(zipfile.ZipInfo("archive/data.pkl"), pickle.dumps(state, 2))
-    assert compare_files(tmp_path / "a", tmp_path / "b").equal == is_equal
+    [output] = compare_written(tmp_path, *({"last.ckpt": (tmp_path / name).read_bytes()} for name in states))
+    assert output.equal == is_equal

@@ -53,10 +53,6 @@ def any_of(patterns: Iterable[bytes]) -> "Pattern":
     return re2.compile(b"|".join(b"(?:" + pattern + b")" for pattern in patterns), options)
 
 
-def any_text_of(texts: Iterable[bytes]) -> "Pattern":
-    return any_of(map(literal, texts))
-
-
 def literal(text: bytes) -> bytes:
     """The pattern that matches exactly this text."""
     return b"".join(b"\\x%02x" % byte for byte in text)

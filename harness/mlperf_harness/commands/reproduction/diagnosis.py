@@ -19,7 +19,7 @@ from mlperf_harness.host.console import agrees, say
 from mlperf_harness.results.plan import Plan
 from mlperf_harness.results.render.numbers import seconds as as_seconds
 from mlperf_harness.results.run import Run
-from mlperf_harness.trust.pairs import listed
+from mlperf_harness.trust.outputs import listed
 from mlperf_harness.trust.repeats import LOGGED_WEIGHTS
 
 _USUAL_RUNS = 6

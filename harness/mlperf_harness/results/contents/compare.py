@@ -1,4 +1,4 @@
-"""Compare two runs' outputs, two folders or two files by content. `trust.outputs` decides what counts as equal."""
+"""Compare two runs' outputs by content. `trust.outputs` decides what counts as equal."""
 
 import os
 import subprocess
@@ -10,8 +10,6 @@ from typing import TYPE_CHECKING
 
 from mlperf_harness.formats.contents import Reading
 from mlperf_harness.formats.reproduction import OutputComparison
-from mlperf_harness.host.files import list_tree
-from mlperf_harness.host.hashing import sha256_file
 from mlperf_harness.results.contents.digests import reader_of
 from mlperf_harness.results.contents.worker import Request
 from mlperf_harness.trust.names import pair_names
@@ -56,23 +54,6 @@ def read_outputs(original: "Run", rerun: "Run", patterns: Sequence[str]) -> Read
     return _read(*named, others=_for_digests(_requests(theirs, ours)))
 
 
-def compare_folders(
-    first: Path, second: Path, patterns: Sequence[str] | None = None
-) -> tuple[OutputComparison, ...]:
-    theirs, ours = (
-        _Outputs(folder, {name: sha256_file(folder / name) for name in _named(_files(folder), patterns)})
-        for folder in (first, second)
-    )
-    return compared(theirs.digests, ours.digests, _read(theirs, ours))
-
-
-def compare_files(first: Path, second: Path) -> OutputComparison:
-    """Compare two files, whatever their names. The first one's name says which format to expect."""
-    theirs, ours = ({first.name: sha256_file(path)} for path in (first, second))
-    readings = {} if theirs == ours else _ask([_request(first.name, first, second)])
-    return compared(theirs, ours, readings)[0]
-
-
 def read_recomputed(folder: Path, written: Mapping[str, str], run: "Run") -> Readings:
     """Read what a step has written again, given as digests by name, beside a run's own outputs."""
     return _ask(_for_digests(_requests(_Outputs(folder, written), _of_run(run, None))))
@@ -89,10 +70,6 @@ def content_digests(folder: Path, names: Iterable[str]) -> dict[str, str]:
     """The content digests of those of these files that may hold metadata."""
     readings = _ask(_for_digests(_request(name, folder / name, folder / name) for name in names))
     return {name: reading.digests[0] for name, reading in readings.items() if reading.digests}
-
-
-def _files(folder: Path) -> dict[str, str]:
-    return dict.fromkeys(list_tree(folder).files if folder.is_dir() else (), "")
 
 
 def _named(outputs: Mapping[str, str], patterns: Sequence[str] | None) -> Mapping[str, str]:
