@@ -1,6 +1,7 @@
 """An engine is proved before it is trusted. Each test gives a real engine the fault that some machine has."""
 
 import os
+from types import SimpleNamespace
 
 import docker
 import pytest
@@ -93,6 +94,35 @@ def test_a_virtual_machine_with_less_memory_than_its_host_is_named(need_engine, 
         "run", "--registry", registry, "--engine", need_engine("sandbox"), "--output-dir", tmp_path / "o"
     )
     assert (answer.code, "at most 64.0 MiB" in answer.err) == (3, True)
+
+
+def test_dockers_memory_is_that_of_the_machine_on_which_its_daemon_runs(need_engine, monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=2**50))  # a far larger Mac
+    engine = open_engine(need_engine("docker"))
+    assert engine.memory_bytes() == pytest.approx(engine._api.info()["MemTotal"], rel=0.01)
+
+
+def test_a_bubblewrap_that_cannot_be_run_is_passed_over(need_engine, fake_root, monkeypatch):
+    need_engine("sandbox")
+    root = fake_root({"bwrap": "#!/absent/interpreter"})
+    (root / "bwrap").chmod(0o755)
+    monkeypatch.setenv("PATH", str(root))
+    assert bubblewrap.find_bubblewrap().path == bubblewrap._pinned()
+    monkeypatch.setattr(bubblewrap, "_pinned", lambda: str(root / "bwrap"))  # as on a disk mounted noexec
+    with pytest.raises(MachineError, match="cannot be run"):
+        open_engine("sandbox")
+
+
+def test_docker_leaves_no_connection_to_the_garbage_collector(need_engine, monkeypatch):
+    attach, streams = docker.APIClient.attach, []
+
+    def kept(*arguments, **options):
+        streams.append(attach(*arguments, **options))
+        return streams[-1]
+
+    monkeypatch.setattr(docker.APIClient, "attach", kept)
+    open_engine(need_engine("docker"), afresh=True)
+    assert {stream._response.raw.closed for stream in streams} == {True}
 
 
 def test_under_apparmor_the_remedy_is_the_distributions_bubblewrap_and_its_profile(fake_root, monkeypatch):

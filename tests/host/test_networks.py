@@ -1,6 +1,7 @@
 """A company's certificate and proxy, busy servers, passwords and tokens, all against servers on loopback."""
 
 import base64
+import datetime
 import email.utils
 import hashlib
 import json
@@ -9,6 +10,7 @@ import time
 import zipfile
 
 import pytest
+from cryptography import x509
 
 import mlperf_harness as api
 from mlperf_harness.containers.indexes import index_files
@@ -105,6 +107,24 @@ def test_an_unknown_authority_and_an_unreadable_file_are_named(company, get, wai
     monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "absent.pem"))
     with pytest.raises(api.InputError, match="REQUESTS_CA_BUNDLE names"):
         get(f"{company.url}/a")
+
+
+def test_a_certificate_that_has_lapsed_is_named(get, waits, tmp_path, monkeypatch):
+    sign = x509.CertificateBuilder.sign
+
+    def lapsed(draft, *arguments):
+        if draft._subject_name != draft._issuer_name:
+            draft._not_valid_after = datetime.datetime.fromisoformat("2020-01-01")
+        return sign(draft, *arguments)
+
+    monkeypatch.setattr(x509.CertificateBuilder, "sign", lapsed)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "root.pem"))
+    with (
+        serving({"/a": b"rows"}, company_tls(tmp_path / "root.pem")) as server,
+        pytest.raises(DownloadError, match="certificate has expired"),
+    ):
+        get(f"{server.url}/a")
 
 
 @pytest.mark.parametrize(("status", "cause"), [(407, "asks for a password"), (403, "your proxy answers 403")])

@@ -15,6 +15,7 @@ from mlperf_harness.formats.recipe import Platform
 from mlperf_harness.host.files import read_model
 from mlperf_harness.host.fingerprint import host_platform
 from mlperf_harness.host.home import bundled_dir
+from mlperf_harness.host.programs import output_of
 from mlperf_harness.host.store import LAYERS
 
 _OLDEST = (0, 8)  # the first with --disable-userns
@@ -38,7 +39,13 @@ def find_bubblewrap() -> Bubblewrap:
     if path is None or _version(path) < _OLDEST:
         path = _pinned()
     trial = [path, *ISOLATION, "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", path, "--version"]
-    answer = subprocess.run(trial, capture_output=True, text=True, check=False)
+    try:
+        answer = subprocess.run(trial, capture_output=True, text=True, check=False)
+    except OSError as error:
+        raise MachineError(
+            f"The sandbox's bubblewrap cannot be run: {error.strerror}.",
+            "Install the bubblewrap package, or point XDG_CACHE_HOME at a disk that may hold programs.",
+        ) from error
     if answer.returncode:
         remedy = "Allow unprivileged user namespaces, or use Docker."
         if _APPARMOR.exists() and _APPARMOR.read_text().strip() == "1":
@@ -53,8 +60,8 @@ def find_bubblewrap() -> Bubblewrap:
 
 
 def _version(path: str) -> tuple[int, ...]:
-    answer = subprocess.run([path, "--version"], capture_output=True, text=True, check=False)
-    return tuple(map(int, re.findall(r"\d+", answer.stdout)[:2]))
+    """Empty for a program that cannot be run."""
+    return tuple(map(int, re.findall(r"\d+", output_of(path, "--version"))[:2]))
 
 
 def pinned_lock(platform: Platform) -> Lock | None:
