@@ -61,6 +61,17 @@ def need():
 
 
 @pytest.fixture(scope="session")
+def need_root():
+    """Skip as an ordinary user, even under .ci/run, which also runs the tests as root."""
+
+    def need_root(why):
+        if os.getuid() != 0:
+            pytest.skip(f"needs root, {why}")
+
+    return need_root
+
+
+@pytest.fixture(scope="session")
 def need_engine(need):
     return lambda name: need(not engine_problem(name), f"{name}: {engine_problem(name)}") and name
 

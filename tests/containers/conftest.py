@@ -1,4 +1,3 @@
-import os
 import shutil
 import subprocess
 import tempfile
@@ -9,9 +8,9 @@ import pytest
 
 
 @pytest.fixture
-def podman(tool, need):
+def podman(tool, need_root):
     """A Podman service of the test's own, with its own storage."""
-    need(os.getuid() == 0, "root, for a Podman service with its own storage")
+    need_root("for a Podman service with its own storage")
     folder = Path(tempfile.mkdtemp(dir="/tmp"))  # Podman refuses a long path
     options = [
         f"--root={folder}/root",

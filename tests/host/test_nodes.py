@@ -1,6 +1,5 @@
 """A cache that several nodes share, on a file system whose locks hold on one node only."""
 
-import os
 import subprocess
 import sys
 import threading
@@ -68,9 +67,9 @@ def test_a_turn_passes_on_once_its_holder_is_silent_and_not_before(tmp_path, mon
 
 
 @pytest.mark.slow
-def test_a_node_leaves_anothers_work_and_entries_alone_and_waits_its_turn(tmp_path, need, tool):
+def test_a_node_leaves_anothers_work_and_entries_alone_and_waits_its_turn(tmp_path, need_root, tool):
     """Each bindfs mount of one folder has locks of its own, as each node has."""
-    need(os.getuid() == 0, "root, to mount a folder and name a host")
+    need_root("to mount a folder and name a host")
     (tmp_path / "server").mkdir()
     with ExitStack() as stack:
 

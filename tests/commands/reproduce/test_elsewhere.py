@@ -18,9 +18,9 @@ NOBODY = 65534
 
 
 @pytest.fixture
-def as_reviewer(need, need_engine, tool):
+def as_reviewer(need, need_root, need_engine, tool):
     """Runs `mlperf` as an unprivileged user, who has no Docker, no bubblewrap on PATH, and an empty home."""
-    need(os.getuid() == 0, "root, to become another user")
+    need_root("to become another user")
     need_engine("sandbox")
     become = [tool("setpriv"), f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
     pythons = [sys.executable, f"/usr/bin/python3.{sys.version_info.minor}"]

@@ -91,8 +91,8 @@ class Network:
 
 
 @pytest.fixture
-def network(tmp_path, need, tool):
-    need(os.getuid() == 0, "root, to make network namespaces"), tool("ip")
+def network(tmp_path, need_root, tool):
+    need_root("to make network namespaces"), tool("ip")
     with ExitStack() as stack:
         yield Network(tmp_path, stack)
 
