@@ -32,7 +32,7 @@ def with_reason(
     if not (same_recipe and (names := repeats.differences(pair))):
         return found, None
     seconds = rerun.report.performance.seconds
-    is_at_stake = found.verdict == "within-tolerance" and not repeats.obstacles(pair)
+    is_at_stake = repeats.is_at_stake(pair, found)
     say(f"The rerun differs from the original in {listed(names)}.")
     if not is_at_stake and not (choice := wants_diagnosis(choice, seconds)):
         return found.replace(diagnosis=Diagnosis(runs=0)), None

@@ -25,6 +25,7 @@ from mlperf_harness.registry.plans import Overrides, overridden
 from mlperf_harness.results.plan import Plan
 from mlperf_harness.results.run import Run
 from mlperf_harness.trust.signatures import TrustedSigners
+from mlperf_harness.trust.stages import built_images
 
 
 @dataclass(frozen=True)
@@ -97,8 +98,11 @@ def _judged(
         assert done.error
         error = whose_fault(done.error, original.recipe.limits, done.job.plan.recipe.limits)
         return _failed(original, trust, "The rerun did not finish.", error)
+    choice.segments.settle(whole)
     entry = _compared(session, original, done, registries, trust, diagnose)
-    return replace(entry, comparison=with_paper(entry.comparison, whole, done.run, done.rescored, choice))
+    found = with_paper(entry.comparison, whole, done.run, done.rescored, choice)
+    is_refuted = any(chain.differing for chain in found.segments)  # which exits with 1, whatever its cause
+    return replace(entry, comparison=found, error=None if is_refuted else entry.error)
 
 
 def _ran_out_of_time(error: HarnessError | None) -> bool:
@@ -157,13 +161,14 @@ def _notes(original: Run, rerun: Run, registries: Registries) -> Iterator[str]:
     recipe, theirs, ours = original.recipe, original.report.image, rerun.report.image
     if ours.platform != theirs.platform:
         yield f"The original ran on {theirs.platform}. The rerun used the package's lock for {ours.platform}."
-    if ours.origin == "existing":
-        yield "The image is pinned by digest, but cannot be rebuilt from a lock."
-    elif ours.origin == "package" and ours.layers[0] not in registries.package_layers(recipe).values():
+    vouched, used = registries.package_layers(recipe).values(), built_images(rerun.signed)
+    if any(image.origin == "package" and image.layers[0] not in vouched for _, image in used):
         yield (
-            "The image's package layer is the author's own copy. It was not rebuilt from the lock, so it could"
+            "An image's package layer is the author's own copy. It was not rebuilt from the lock, so it could"
             " hold other code than those packages. A rerun with a network checks that."
         )
+    elif ours.origin == "existing":
+        yield "The image is pinned by digest, but cannot be rebuilt from a lock."
     elif ours.digest == theirs.digest:
         how = (
             "rebuilt from the lock"
