@@ -93,13 +93,12 @@ def _judged(
     if choice.only_beginning and done.unfinished and _ran_out_of_time(done.error):
         found = compare_beginning(session, whole, done.job.plan, done.unfinished, trust)
         return ComparedPair(with_paper(found, whole, None, choice=choice), whole)
-    original = counterpart(whole, done.run)
     if done.run is None:
         assert done.error
-        error = whose_fault(done.error, original.recipe.limits, done.job.plan.recipe.limits)
-        return _failed(original, trust, "The rerun did not finish.", error)
+        error = whose_fault(done.error, whole.recipe.limits, done.job.plan.recipe.limits)
+        return _failed(whole, trust, "The rerun did not finish.", error)
     choice.segments.settle(whole)
-    entry = _compared(session, original, done, registries, trust, diagnose)
+    entry = _compared(session, whole, done, registries, trust, diagnose)
     found = with_paper(entry.comparison, whole, done.run, done.rescored, choice)
     is_refuted = any(chain.differing for chain in found.segments)  # which exits with 1, whatever its cause
     return replace(entry, comparison=found, error=None if is_refuted else entry.error)
@@ -139,7 +138,7 @@ def take_sandbox(plans: Sequence[Plan]) -> None:
 
 def _compared(
     session: Session,
-    original: Run,
+    whole: Run,
     done: RunOutcome,
     registries: Registries,
     trust: TrustedSigners,
@@ -147,7 +146,7 @@ def _compared(
 ) -> ComparedPair:
     assert done.run
     ours = replace(trust, names={**trust.names, done.run.sealed.signed.fingerprint: "you"})
-    match = registries.match(original.recipe)
+    original, match = counterpart(whole, done.run), registries.match(whole.recipe)
     comparison = compare(original, done.run, match, ours, done.rescored)
     obstacle = None
     if comparison.rerun and comparison.verdict != "identical":
