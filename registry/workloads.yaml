@@ -71,12 +71,13 @@ workloads:
         unit: samples/s
         description: Training examples a second.
       time_to_train: &time-to-train
-        scorer: seconds
+        scorer: time_to_target
         key: train
+        file: checkpoints/*.npy
         kind: performance
         unit: s
         better: lower
-        description: Time in the training loop, without start-up and loading.
+        description: Training time up to the first of eight checkpoints that meets the target.
     quality_target:
       metric: top1
       value: 0.9053
@@ -96,7 +97,7 @@ workloads:
         rerun_policy: &protocol-rerun >-
           Any change of the execution digest, which covers the code, lock, data, parameters, threads and
           numerics.
-    deterministic: [model.safetensors, predictions.npy]
+    deterministic: &trained [model.safetensors, "*.safetensors", "*.npy"]  # the wildcards take in checkpoints/
     series: &learning-curve
       learning-curve: {title: Learning curve, x: Step, y: Training loss}
 
@@ -154,7 +155,7 @@ workloads:
       target_basis: reference_runs
       reference_runs: 5
       reference_protocol: *fashion-protocol
-    deterministic: [model.safetensors, predictions.npy]
+    deterministic: *trained
     series: *learning-curve
 
   resnet-cifar100-train:
@@ -201,7 +202,7 @@ workloads:
       samples_per_second: *samples-per-second
       time_to_train: *time-to-train
     quality_target: {metric: top1, value: 0.10, target_basis: functional}
-    deterministic: [model.safetensors, predictions.npy]
+    deterministic: *trained
     series: *learning-curve
 
   anomaly-ae-train:
@@ -279,7 +280,7 @@ workloads:
         aggregation: median
         artifact_policy: *protocol-artifacts
         rerun_policy: *protocol-rerun
-    deterministic: [model.safetensors, scores.npy, untrained-scores.npy]
+    deterministic: *trained
     series: *learning-curve
 
   dlrm-movielens-train:
@@ -290,8 +291,9 @@ workloads:
       status: systems-only
       rationale: >-
         Where does the time go when most weights sit in embedding tables? A step reads a few rows, yet a dense
-        optimiser rewrites them all, so the cost follows the tables' size and not the batch's. It carries no
-        public score, since that use of MovieLens needs an approval.
+        optimiser rewrites them all, so the cost follows the tables' size and not the batch's. The tables are
+        padded until they outgrow a laptop's caches. It carries no public score, since that use of MovieLens
+        needs an approval.
     model: {name: Small DLRM, source: images/dlrm_movielens_train/model.py}
     backend_policy: *training-backend
     environment: ../images/environments/torch.yml
@@ -310,21 +312,23 @@ workloads:
       min:
         datasets: [ratings-synthetic]
         data_mode: synthetic
-        params: {table_rows: 128, width: 8, epochs: 6, batch_size: 64, learning_rate: 0.01, weight_decay: 0.1}
+        params:
+          {used_rows: 128, table_rows: 1024, width: 8, epochs: 6, batch_size: 64, learning_rate: 0.01, weight_decay: 0.1}
         target: 0.75
         runtime_budget_seconds: 30
       max:
         data_mode: real
         params:
-          table_rows: 2048
+          used_rows: 2048
+          table_rows: 262144  # 32 MiB of weights, and 128 MiB with gradients and AdamW's two moments
           width: 16
           epochs: 3
           batch_size: 256
           learning_rate: 0.005
           weight_decay: 0.1
-        runtime_budget_seconds: 45
+        runtime_budget_seconds: 90
       pro:
-        axes: {table_rows: [2048, 131072], batch_size: [256, 1024]}
+        axes: {table_rows: [2048, 32768, 262144], batch_size: [256, 1024]}
         repeat: 3
         runtime_budget_seconds: 120
     metrics:
@@ -336,8 +340,15 @@ workloads:
         description: Area under the ROC curve for held-out ratings of four stars or more.
       samples_per_second: *samples-per-second
       time_to_train: *time-to-train
+      update_share:
+        scorer: time_ratio
+        key: update
+        options: {over: train}
+        kind: performance
+        better: lower
+        description: Share of the training time in which the optimiser rewrites the weights.
     quality_target: {metric: roc_auc, value: 0.75, target_basis: provisional}
-    deterministic: [model.safetensors, scores.npy]
+    deterministic: *trained
     series: *learning-curve
 
   pruning:
@@ -646,7 +657,13 @@ workloads:
         at_least: 2
         description: Ranks that took part.
       samples_per_second: *samples-per-second
-      time_to_train: *time-to-train
+      training_time: &training-time
+        scorer: seconds
+        key: train
+        kind: performance
+        unit: s
+        better: lower
+        description: Time for a fixed number of steps, without start-up and loading.
       communication_share:
         scorer: time_ratio
         key: communicate
@@ -918,13 +935,7 @@ workloads:
         kind: performance
         unit: samples/s
         description: Training windows a second, each as long as the context.
-      time_to_train: &gpt-time-to-train
-        scorer: seconds
-        key: train
-        kind: performance
-        unit: s
-        better: lower
-        description: Time in the training loop, without start-up and loading.
+      time_to_train: *time-to-train
     quality_target:
       metric: loss
       value: 1.845
@@ -943,7 +954,7 @@ workloads:
         rerun_policy: >-
           Any change of the execution digest, which covers the code, lock, data, parameters, threads and
           numerics.
-    deterministic: [model.safetensors, losses.npy]
+    deterministic: *trained
     series: &gpt-learning-curve
       learning-curve: {title: Learning curve, x: Step, y: Training loss}
 
@@ -1229,11 +1240,11 @@ workloads:
       min:
         datasets: [prompt-suite-json]
         data_mode: tiny
-        params: {rank: 4, steps: 15, batch_size: 16, learning_rate: 0.004}
+        params: {rank: 4, steps: 15, batch_size: 16, learning_rate: 0.004, keep_checkpoints: false}
         runtime_budget_seconds: 30
       max:
         data_mode: real
-        params: {rank: 4, steps: 200, batch_size: 16, learning_rate: 0.004}
+        params: {rank: 4, steps: 200, batch_size: 16, learning_rate: 0.004, keep_checkpoints: false}
         runtime_budget_seconds: 50
       pro:
         axes: {rank: [1, 4, 16]}
@@ -1263,7 +1274,7 @@ workloads:
         better: lower
         description: Size of the saved adapters.
       samples_per_second: *gpt-samples-per-second
-      time_to_train: *gpt-time-to-train
+      training_time: *training-time
     deterministic: [model.safetensors, losses.npy, base_losses.npy]
     series: *gpt-learning-curve
 
@@ -1297,13 +1308,15 @@ workloads:
         data_mode: tiny
         params:
           {layers: 1, width: 32, context: 32, steps: 60, batch_size: 16, learning_rate: 0.01, attention: fused,
-           precision: float32, prompts: 64, prompt_tokens: 16, new_tokens: 8, queries: 64, lookahead: 2}
+           precision: float32, prompts: 64, prompt_tokens: 16, new_tokens: 8, queries: 64, lookahead: 2,
+           keep_checkpoints: false}
         runtime_budget_seconds: 40
       max:
         data_mode: real
         params:
           {layers: 1, width: 64, context: 64, steps: 600, batch_size: 16, learning_rate: 0.01, attention: fused,
-           precision: float32, prompts: 128, prompt_tokens: 32, new_tokens: 32, queries: 128, lookahead: 2}
+           precision: float32, prompts: 128, prompt_tokens: 32, new_tokens: 32, queries: 128, lookahead: 2,
+           keep_checkpoints: false}
         runtime_budget_seconds: 60
       pro:
         axes: {lookahead: [1, 2, 4, 8], width: [32, 64]}

@@ -13,9 +13,10 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from distributed_training.model import perceptron
 from runtime import torch_setup
+from runtime.checkpoints import save_weights
 from runtime.classify import read_images, read_labels
-from runtime.fit import REPORTS, save_weights, shuffled_batches
 from runtime.job import emit, point, progress, read_job, span
+from runtime.training import shuffled_batches, stretches
 
 
 def train(name: str, rank: int, ranks: int) -> nn.Module:
@@ -27,31 +28,35 @@ def train(name: str, rank: int, ranks: int) -> nn.Module:
     model = perceptron(job.params["hidden"]).to(job.device)
     weights = parameters_to_vector(model.parameters()).detach()
     vector_to_parameters(weights, model.parameters())  # each parameter is now a view of `weights`
-    start, velocity = weights.clone(), torch.zeros_like(weights)
-    batches = shuffled_batches(job, len(images))
+    start = weights.clone()
+    optimizer = torch.optim.SGD([weights], momentum=0.9)
+    batches, batch_size = shuffled_batches(job, len(images)), job.params["batch_size"]
     reporting, suffix = name == "train" and rank == 0, f"-rank-{rank}" if rank else ""
 
     if reporting:
-        torch_setup.log_weights(0, model)
+        torch_setup.log_weights(0, model.state_dict())
     if ranks > 1:
         distributed.barrier()  # or the first exchange would count the wait for another rank to load
-    with span(name + suffix, items=batches.numel()):
-        for step, batch in enumerate(batches, 1):
-            rows = batch.tensor_split(ranks)[rank]
-            # Over the whole batch's size, so that adding the ranks' gradients gives the mean.
-            loss = functional.cross_entropy(model(images[rows]), labels[rows], reduction="sum") / len(batch)
-            gradient = parameters_to_vector(torch.autograd.grad(loss, list(model.parameters())))
-            if name == "train":
-                with span("communicate" + suffix):
-                    distributed.all_reduce(gradient)
-            velocity.mul_(0.9).add_(gradient)
-            weights.sub_(velocity, alpha=job.params["learning_rate"] * (1 - (step - 1) / len(batches)))
-            if rank == 0 and (step % max(1, len(batches) // REPORTS) == 0 or step == len(batches)):
-                line = f"rank 0 of {ranks}" if reporting else "one process"
-                point("learning-curve", step, loss.item() * len(batch) / len(rows), line)
-                progress(step, len(batches), line)
-                if reporting:
-                    torch_setup.log_weights(step, model)
+    for stretch in stretches(len(batches), range(len(batches))):  # the clock stops between them
+        with span(name + suffix, items=len(stretch) * batch_size):
+            for step in stretch:
+                rows = batches[step].tensor_split(ranks)[rank]
+                # Over the whole batch's size, so that adding the ranks' gradients gives the mean.
+                loss = (
+                    functional.cross_entropy(model(images[rows]), labels[rows], reduction="sum") / batch_size
+                )
+                weights.grad = parameters_to_vector(torch.autograd.grad(loss, list(model.parameters())))
+                if name == "train":
+                    with span("communicate" + suffix):
+                        distributed.all_reduce(weights.grad)
+                optimizer.param_groups[0]["lr"] = job.params["learning_rate"] * (1 - step / len(batches))
+                optimizer.step()
+        if rank == 0:
+            line = f"rank 0 of {ranks}" if reporting else "one process"
+            point("learning-curve", stretch.stop, loss.item() * batch_size / len(rows), line)
+            progress(stretch.stop, len(batches), line)
+        if reporting:
+            torch_setup.log_weights(stretch.stop, model.state_dict())
     if rank == 0:
         np.save(job.output / f"{name}-change.npy", (weights - start).cpu().numpy())
     return model
@@ -62,7 +67,7 @@ def run_rank(rank: int, ranks: int, meeting_point: str) -> None:
     emit("rank", rank=rank)
     model = train("train", rank, ranks)
     if rank == ranks - 1:  # so the accuracy is one rank's, and the comparison of weights another's
-        save_weights(model, read_job().output / "model.safetensors")
+        save_weights(model.state_dict(), read_job().output / "model.safetensors")
     distributed.destroy_process_group()
 
 

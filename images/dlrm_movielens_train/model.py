@@ -7,12 +7,20 @@ import torch
 from torch import Tensor, nn
 
 
+def table(used_rows: int, table_rows: int, width: int) -> nn.Embedding:
+    """An embedding table whose ids reach only its first rows. The rest cost time, and change no result."""
+    if table_rows < used_rows:
+        raise SystemExit(f"`table_rows` is {table_rows}, and must be at least `used_rows`, {used_rows}.")
+    weight = torch.zeros(table_rows, width)
+    weight[:used_rows].uniform_(-0.02, 0.02)  # a rarely seen id should say little
+    return nn.Embedding(table_rows, width, _weight=weight)
+
+
 class Dlrm(nn.Module):
-    def __init__(self, table_rows: int, width: int) -> None:
+    def __init__(self, used_rows: int, table_rows: int, width: int) -> None:
         super().__init__()
-        self.users, self.items = nn.Embedding(table_rows, width), nn.Embedding(table_rows, width)
-        for table in (self.users, self.items):
-            nn.init.uniform_(table.weight, -0.02, 0.02)  # a rarely seen id should say little
+        self.used_rows = used_rows
+        self.users, self.items = table(used_rows, table_rows, width), table(used_rows, table_rows, width)
         self.bottom = nn.Sequential(nn.Linear(2, 32), nn.ReLU(), nn.Linear(32, width))
         self.top = nn.Sequential(nn.Linear(width + 3, 64), nn.ReLU(), nn.Linear(64, 1))
 
@@ -23,6 +31,11 @@ class Dlrm(nn.Module):
         pairs = [(a * b).sum(1, keepdim=True) for a, b in ((user, item), (user, dense), (item, dense))]
         logits: Tensor = self.top(torch.cat([dense, *pairs], 1))  # (N, 1)
         return logits.squeeze(1)
+
+    def used_weights(self) -> dict[str, Tensor]:
+        """The weights without the rows that no id reaches, which would only make the files large."""
+        weights = self.state_dict()
+        return weights | {name: weights[name][: self.used_rows] for name in ("users.weight", "items.weight")}
 
 
 def read_features(part: Path, device: str) -> tuple[Tensor, Tensor]:

@@ -5,7 +5,7 @@ from safetensors.torch import save_file
 
 from lora.adapters import adapter_weights, add_adapters, base_digests
 from nanogpt_train.model import load
-from nanogpt_train.train import fit
+from nanogpt_train.train import new_optimizer, train
 from runtime.torch_setup import start
 
 
@@ -13,7 +13,8 @@ def main() -> None:
     job = start()
     model = load(job.checkpoint / "model.safetensors")
     add_adapters(model, job.params["rank"])
-    fit(model, job)
+    model.to(job.device)
+    train(model, new_optimizer(model), job)  # the GPT's own loop: only the adapters have gradients
     save_file(adapter_weights(model), job.output / "model.safetensors")
     np.save(job.output / "base_after_training.npy", base_digests(model))
 

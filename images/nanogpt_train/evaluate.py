@@ -1,4 +1,4 @@
-"""Write the loss of every held-out character. The host takes the mean."""
+"""Write the loss of every held-out character, under each checkpoint. The host takes the mean."""
 
 import numpy as np
 import torch
@@ -7,6 +7,7 @@ from torch.nn import functional
 
 from nanogpt_train.model import GPT, load
 from nanogpt_train.text import read_tokens
+from runtime.checkpoints import saved_weights
 from runtime.job import Job
 from runtime.torch_setup import start
 
@@ -27,7 +28,10 @@ def heldout_losses(model: GPT, job: Job) -> NDArray[np.float32]:
 
 def main() -> None:
     job = start()
-    np.save(job.output / "losses.npy", heldout_losses(load(job.earlier / "model.safetensors"), job))
+    model = load(job.earlier / "model.safetensors")
+    for weights, path in saved_weights(job, "losses.npy"):
+        model.load_state_dict(weights)
+        np.save(path, heldout_losses(model, job))
 
 
 if __name__ == "__main__":

@@ -7,8 +7,8 @@ from torch.optim.swa_utils import update_bn
 from pruning.methods import METHODS
 from resnet_fashion_train.model import load_resnet
 from runtime import torch_setup
+from runtime.checkpoints import save_weights
 from runtime.classify import channels_last, predict, read_images, read_labels
-from runtime.fit import save_weights
 from runtime.job import point, progress
 from runtime.timing import seconds_per_call
 
@@ -34,7 +34,7 @@ def measure(model: nn.Module, name: str, sparsity: float, lines: list[str]) -> N
 
 
 dense = load_resnet(job.checkpoint / "model.safetensors")
-save_weights(dense, job.output / "dense.safetensors")
+save_weights(dense.state_dict(), job.output / "dense.safetensors")
 measure(dense, "dense", 0, list(METHODS))
 
 for done, sparsity in enumerate(sparsities, 1):
@@ -43,6 +43,6 @@ for done, sparsity in enumerate(sparsities, 1):
         prune(model, sparsity)
         update_bn(torch.split(calibration, 100), model)  # pruning shifts what each normalisation sees
         if sparsity == chosen:
-            save_weights(model, job.output / f"{method}.safetensors")
+            save_weights(model.state_dict(), job.output / f"{method}.safetensors")
         measure(model, method if sparsity == chosen else f"{method}-{sparsity}", sparsity, [method])
     progress(done, len(sparsities), f"sparsity {sparsity}")

@@ -7,8 +7,8 @@ from safetensors.torch import save_file
 from quantization.int8 import Int8Resnet, fold_norms, quantize
 from resnet_fashion_train.model import load_resnet
 from runtime import torch_setup
+from runtime.checkpoints import save_weights
 from runtime.classify import channels_last, read_images
-from runtime.fit import save_weights
 from runtime.job import point
 from runtime.timing import seconds_per_call
 
@@ -19,7 +19,7 @@ if not 2 <= bits <= 8:
 images = read_images(job.datasets[0] / "train")
 
 model = load_resnet(job.checkpoint / "model.safetensors")
-save_weights(model, job.output / "float32.safetensors")
+save_weights(model.state_dict(), job.output / "float32.safetensors")
 fold_norms(model)  # in both forms, so that the number format is the only difference
 stored = quantize(model, images[: job.params["sample_size"]], bits)
 save_file(stored, job.output / "int8.safetensors")

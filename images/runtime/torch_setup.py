@@ -1,6 +1,7 @@
 """Make torch deterministic for a job, and show the host where the weights stand."""
 
 import hashlib
+from collections.abc import Mapping
 
 import torch
 
@@ -22,10 +23,10 @@ def start() -> Job:
     return job
 
 
-def log_weights(step: int, model: torch.nn.Module) -> None:
+def log_weights(step: int, weights: Mapping[str, torch.Tensor]) -> None:
     """If two runs end differently, these digests tell at which step they parted."""
     digest = hashlib.sha256()
-    for name, tensor in model.state_dict().items():
+    for name, tensor in weights.items():
         digest.update(name.encode())
         digest.update(tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().tobytes())
     emit("weights", step=step, digest=digest.hexdigest())

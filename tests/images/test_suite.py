@@ -7,9 +7,10 @@ import pytest
 
 from mlperf_harness.host.keys import signing_key
 from mlperf_harness.registry.load import load_registry
-from support import edit_yaml, mlperf, open_run, read_json, run_folder, sign_afresh, small_registry
+from support import ROOT, edit_yaml, mlperf, open_run, read_json, run_folder, sign_afresh, small_registry
 
 REGISTRY = load_registry()
+TIMED_TO_TARGET = [name for name, entry in REGISTRY.workloads.items() if "time_to_train" in entry.metrics]
 
 
 @pytest.mark.parametrize("name", REGISTRY.workloads)
@@ -88,3 +89,28 @@ def test_an_intact_source_is_reused_and_travels_in_the_package(pair, tmp_path):
     (folder / "recipe/upstream/outputs/model.safetensors").write_text("swapped")
     refused = mlperf("reproduce", sign_afresh(folder), "--format", "json", cwd=tmp_path)
     assert (refused.code, refused.json["results"][0]["verdict"]) == (1, "not-comparable")
+
+
+@pytest.mark.parametrize("name", TIMED_TO_TARGET)
+def test_a_training_is_timed_to_an_early_checkpoint_and_hashes_outside_its_spans(min_run, name):
+    run = open_run(min_run(name))
+    kept = [Path(file) for file in run.report.deterministic_outputs if file.startswith("checkpoints/")]
+    assert sorted(file.suffix for file in kept) == [".npy"] * 7 + [".safetensors"] * 7
+    is_timed, seconds = False, 0
+    for event in run.raw({}).steps[0].events:
+        if event.mlperf in ("begin", "end") and event.span == "train":
+            is_timed = event.mlperf == "begin"
+            seconds += 0 if is_timed else event.seconds
+        assert not (is_timed and event.mlperf == "weights")
+    assert 0 < run.report.performance.metrics["time_to_train"] < seconds
+
+
+def test_the_gpt_ends_with_the_same_weights_when_it_is_trained_in_segments(min_run, tmp_path):
+    example = ROOT / "examples/segments-nanogpt"
+    segmented = open_run(run_folder("--registry", example, "--output-dir", tmp_path))
+    whole = open_run(min_run("nanogpt-train"))
+    assert len(segmented.report.steps) == 4
+    for name in ("model.safetensors", "losses.npy"):
+        assert segmented.outputs[name] == whole.outputs[name]
+    ours = load_registry(example).workload("nanogpt-segments").profiles["max"].params
+    assert ours == REGISTRY.workload("nanogpt-train").profiles["max"].params | {"keep_checkpoints": False}

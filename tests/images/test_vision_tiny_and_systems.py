@@ -90,7 +90,7 @@ def test_real_runs_with_wrong_weights_fail(tmp_path):
     registry = copy_registry(tmp_path)
     edit_yaml(registry / "workloads.yaml", plant)
     script = tmp_path / "images/distributed_training/train.py"
-    silent = script.read_text().replace("distributed.all_reduce(gradient)", "pass")
+    silent = script.read_text().replace("distributed.all_reduce(weights.grad)", "pass")
     script.write_text(silent.replace('emit("rank", rank=rank)', 'emit("rank", rank=0)'))
 
     selection = [word for workload in faults for word in ("-w", workload)]

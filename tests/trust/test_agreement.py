@@ -140,7 +140,8 @@ def test_a_copy_of_a_file_from_an_unlisted_folder_proves_nothing():
     [
         ({}, True),
         ({"deterministic_outputs": {"weights.bin": sha("other weights")}}, False),
-        ({"deterministic_outputs": REPORT.deterministic_outputs | {"more.bin": sha("more")}}, False),
+        ({"deterministic_outputs": REPORT.deterministic_outputs | {"more.bin": sha("more")}}, True),
+        ({"deterministic_outputs": {"renamed.bin": REPORT.deterministic_outputs["weights.bin"]}}, False),
         ({"quality": REPORT.quality.replace(value=0.901)}, False),
         ({"quality": REPORT.quality.replace(metric="loss")}, False),
     ],

@@ -1,6 +1,6 @@
 """Apply the rules to one run. Only the grader's own registry supplies code, labels and targets."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,7 @@ from mlperf_harness.formats.errors import CheckError, HarnessError, InputError, 
 from mlperf_harness.formats.findings import Check, Finding
 from mlperf_harness.formats.recipe import Input, Recipe
 from mlperf_harness.formats.report import Baseline, Report
-from mlperf_harness.formats.scores import Score
+from mlperf_harness.formats.scores import Measurement, Score
 from mlperf_harness.host.console import say
 from mlperf_harness.host.fetch import Origins, fetch_input
 from mlperf_harness.host.files import list_tree
@@ -26,7 +26,7 @@ from mlperf_harness.registry.plans import plan_workload, source_profile
 from mlperf_harness.results.plan import Plan
 from mlperf_harness.results.record import make_report
 from mlperf_harness.results.run import Run, raw_outputs
-from mlperf_harness.results.scoring.judge import judge
+from mlperf_harness.results.scoring.judge import judge, score_checkpoints
 from mlperf_harness.results.scoring.raw import RawOutputs
 from mlperf_harness.trust import grading as rules
 from mlperf_harness.trust.agreement import why_bits_may_differ
@@ -105,8 +105,11 @@ class Grader:
             return RunGrade((*findings, *withheld))
         witnessed |= labels is not None
         labels = self.held_out_labels(plan) if labels is None else labels
+        # A run is timed to the target that it states, which the registry may have eased since. An easier one fails.
+        stated = run.recipe.quality_target
         try:
-            score = judge(expected.metrics, expected.quality_target, run.raw(labels))
+            raw = run.raw(labels)
+            score = judge(expected.metrics, expected.quality_target, raw, stated.value if stated else None)
         except InputError as error:
             return RunGrade((*findings, rules.SCORE.fails(run.path, _without_folder(run, error))))
         claims = judge_claims(for_settings(plan.recipe, run.recipe), score.metrics, run.outputs)
@@ -121,15 +124,18 @@ class Grader:
             *self._lineage(run, witnessed),
             public,
         ]
+        early = score_checkpoints(expected.metrics, expected.quality_target, raw)
         if self.recompute and _passed(findings):
-            findings.append(self._recompute(run, plan, labels, score))
+            findings.append(self._recompute(run, plan, labels, score, early))
         findings += rules.without_baseline(signed, expected, entry.baseline)
-        surprise = rules.beats_reference(expected, score, entry.baseline_for(run.recipe))
+        baseline = entry.baseline_for(run.recipe)
+        surprise = rules.beats_reference(expected, score, baseline, early)
         if self.recompute:
             surprise = surprise or rules.unreferenced(expected, entry.baseline)
         if surprise and not witnessed and _passed(findings):
-            rerun = self._rerun(run, plan, labels) if self.recompute else None
-            findings.append(rules.confirmed(signed, surprise, score, rerun))
+            rerun, again = self._rerun(run, plan, labels) if self.recompute else (None, ())
+            forged = rerun and rules.unconfirmed_checkpoint(signed, early, baseline, rerun, again)
+            findings.append(forged or rules.confirmed(signed, surprise, score, rerun))
         return RunGrade(tuple(findings), score, _passed(findings) and public.status == "pass")
 
     def _entry(self, claimed: Recipe) -> tuple[Plan, Registered]:
@@ -203,15 +209,21 @@ class Grader:
             yield rules.LINEAGE.passes(run.path, message, statement=source.signed.statement)
             yield from (found for found in graded.findings if found.rule == rules.RECOMPUTE.id)
 
-    def _rerun(self, run: Run, plan: Plan, labels: Mapping[str, Path]) -> Report:
-        """Run the registry's whole recipe with a submission's settings."""
+    def _rerun(
+        self, run: Run, plan: Plan, labels: Mapping[str, Path]
+    ) -> tuple[Report, tuple[Measurement, ...]]:
+        """Run the registry's whole recipe with a submission's settings, and score its checkpoints too."""
         say(f"The reference runs do not vouch for the score of {run.path}, so its recipe is run again.")
         plan = _as_submitted(plan, run)
         with scratch() as work:
             seen = execute(plan, self.engine(), self.setting, work)
-            return make_report(plan.recipe, seen, work / "run", labels)
+            raw = raw_outputs(work / "run", seen.steps, labels)
+            early = score_checkpoints(plan.recipe.metrics, plan.recipe.quality_target, raw)
+            return make_report(plan.recipe, seen, work / "run", labels), early
 
-    def _recompute(self, run: Run, plan: Plan, labels: Mapping[str, Path], submitted: Score) -> Finding:
+    def _recompute(
+        self, run: Run, plan: Plan, labels: Mapping[str, Path], submitted: Score, early: Sequence[Measurement]
+    ) -> Finding:
         """Run the registry's evaluation steps on a submission's outputs."""
         from mlperf_harness.results.contents.compare import read_recomputed
 
@@ -239,13 +251,17 @@ class Grader:
             fresh = work / "run/outputs"
             written = {name: sha256_file(fresh / name) for name in list_tree(fresh).files}
             readings = read_recomputed(fresh, written, run)
+            rerun = raw_outputs(work / "run", seen.steps, labels)
+            # Before the other outputs are copied in, so that predictions without weights cannot vouch for themselves.
+            early_again = score_checkpoints(recipe.metrics, recipe.quality_target, rerun)
             for name in run.outputs.keys() - pair_names(written, run.outputs).values() - run.withheld:
                 copy_file(given / name, fresh / name)
-            rerun = raw_outputs(work / "run", seen.steps, labels)
             logs = {log.name: log for log in (*run.raw(labels).steps, *rerun.steps)}
             again = _without_timings(recipe, replace(rerun, steps=tuple(logs.values())))
             evaluated = _without_timings(recipe, rerun)
         exact = not any(why_bits_may_differ(run.report, run.report.replace(image=seen.image)))
+        if forged := rules.other_checkpoints(rules.RECOMPUTE, run.signed, early, early_again, exact):
+            return forged
         finding = rules.recomputed(run.signed, recipe, submitted, again, written, exact, readings)
         return finding if finding.blocking else rules.overruled(run.signed, again, evaluated) or finding
 

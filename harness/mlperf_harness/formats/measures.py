@@ -11,7 +11,7 @@ Direction = Literal["higher", "lower"]
 
 _TIMING_SCORERS: dict[str, Direction] = {
     **dict.fromkeys(("rate", "speedup", "time_ratio", "offline_rate", "server_rate"), "higher"),
-    **dict.fromkeys(("seconds", "time_per_item", "single_stream_latency"), "lower"),
+    **dict.fromkeys(("seconds", "time_to_target", "time_per_item", "single_stream_latency"), "lower"),
 }
 
 

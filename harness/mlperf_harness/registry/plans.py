@@ -31,6 +31,7 @@ from mlperf_harness.registry.stages import DeclaredStages, is_literal
 from mlperf_harness.registry.workspace import workspace_fields
 from mlperf_harness.results.plan import Plan, stage_lock
 from mlperf_harness.trust.bounds import headline_metric
+from mlperf_harness.trust.checkpoints import checkpoints_problem, measurable
 from mlperf_harness.trust.claims import for_settings
 
 _WITHOUT_RENV = {"RENV_ACTIVATE_PROJECT": "FALSE"}
@@ -130,6 +131,10 @@ def plan_workload(registry: Registry, name: str, profile_name: ProfileName, devi
     folders = code.empty_folders(item.at for item in inputs if item.at) if workload.has_working_copy else ()
     only_step = (Step(name="run", command=(*workload.command, *profile.args)),) if workload.command else ()
     figures = (claim.output for claim in workload.claims.values() if claim.output)
+    metrics = {
+        key: metric.replace(**dict(bound)) if (bound := profile.bounds.get(key.partition("/")[0])) else metric
+        for key, metric in declared.metrics().items()
+    }
     try:
         recipe = Recipe(
             workload=name,
@@ -154,12 +159,7 @@ def plan_workload(registry: Registry, name: str, profile_name: ProfileName, devi
             numerics=profile.numerics or workload.numerics,
             device=device,
             limits=profile.limits or workload.limits,
-            metrics={
-                key: metric.replace(**dict(bound))
-                if (bound := profile.bounds.get(key.partition("/")[0]))
-                else metric
-                for key, metric in declared.metrics().items()
-            },
+            metrics=measurable(metrics, target),
             quality_target=target,
             deterministic=(
                 *declared.deterministic(),
@@ -221,8 +221,10 @@ def _require_scorable(registry: Registry, name: str) -> None:
     }
     for key, stage in workload.stages.items():
         metrics |= {("stages", key, "metrics", own): metric for own, metric in stage.metrics.items()}
+    target = workload.quality_target
+    headline = workload.metrics.get(headline_metric(workload.metrics, target) or "")
     for at, metric in metrics.items():
-        problem = declaration_problem(metric)
+        problem = declaration_problem(metric) or checkpoints_problem(metric, headline)
         if not scorer_named(metric.scorer):
             problem = (
                 f"there is no scorer named {metric.scorer!r}. There are: {', '.join(sorted(all_scorers()))}"
@@ -231,7 +233,6 @@ def _require_scorable(registry: Registry, name: str) -> None:
             raise InputError(
                 f"{registry.place('workloads', name, *at)}: workloads.{name}.{'.'.join(at)}: {problem}."
             )
-    target = workload.quality_target
     values = [target.value if target else None, *(profile.target for profile in workload.profiles.values())]
     if any(value is not None for value in values) and not headline_metric(workload.declared_metrics, target):
         place = registry.place("workloads", name, "quality_target")

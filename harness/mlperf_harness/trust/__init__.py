@@ -38,9 +38,10 @@ the grader's own registry, and never from the submission.
 11. A checkpoint comes from a run that passes grading itself.  [grade.lineage]
 12. The run's public status is not higher than the one that the registry gives it.  [grade.public]
 13. With --recompute, evaluating the checkpoint again gives those outputs. Where equal bits are not promised, it
-    gives metrics within their tolerances.  [grade.recompute]
-14. A score that beats every reference run by more than the tolerance is confirmed by a rerun. With
-    --recompute, so is every score at `min` of a workload that has reference runs.  [grade.plausible]
+    gives metrics within their tolerances. The same holds for each earlier checkpoint that a time to the target
+    rests on (checkpoints.py).  [grade.recompute]
+14. A score that beats every reference run by more than the tolerance is confirmed by a rerun, even an earlier
+    checkpoint's. With --recompute, so is every score at `min` of a workload that has reference runs.  [grade.plausible]
 15. No other submission is the same run.  [grade.copy]
 
 These only ever warn: [grade.terms, grade.roster, grade.sweep].

@@ -6,6 +6,9 @@ from mlperf_harness.formats.measures import Bound, Direction, Metric, QualityTar
 from mlperf_harness.formats.report import Report
 from mlperf_harness.formats.scores import Measurement, Quality, Score
 
+NEVER_MET = "no checkpoint meets the target"
+"""The problem of a time to the target in a run that misses it. The miss is that run's one fault."""
+
 
 def broken_bound(bound: Bound, value: float) -> str:
     if bound.at_least is not None and value < bound.at_least:
@@ -23,12 +26,23 @@ def score(measured: Mapping[str, Measurement], target: QualityTarget | None, tim
     quality = _quality(measured, target or QualityTarget()).replace(
         target_basis=target and target.target_basis
     )
-    problems = [f"{m.name}: {m.problem}." for m in measured.values() if not m.passed]
+    problems = [f"{m.name}: {m.problem}." for m in measured.values() if _is_faulty(m, quality)]
     if quality.metric and quality.passed is False and measured[quality.metric].passed:
         problems.append(
             f"{quality.metric} is {quality.value:.6g}, which misses the target of {quality.target:g}."
         )
     return Score(quality=quality, metrics=tuple(measured.values()), problems=(*problems, *timing))
+
+
+def _is_faulty(metric: Measurement, quality: Quality) -> bool:
+    return not metric.passed and not (metric.problem == NEVER_MET and quality.passed is False)
+
+
+def target_value(headline: Metric | Measurement, target: QualityTarget | None) -> float | None:
+    """Without a declared target, the headline's own bound is the target."""
+    if target and target.value is not None:
+        return target.value
+    return headline.at_least if headline.better == "higher" else headline.at_most
 
 
 def meets_target(value: float | None, target: float | None, better: Direction) -> bool:
@@ -44,13 +58,9 @@ def headline_metric(metrics: Mapping[str, Metric | Measurement], target: Quality
 
 
 def _quality(measured: Mapping[str, Measurement], target: QualityTarget) -> Quality:
-    """Without a declared target, the headline's own bound is the target."""
     if (name := headline_metric(measured, target)) is None:
         return Quality()
-    headline, wanted = measured[name], target.value
-    higher = headline.better == "higher"
-    if wanted is None:
-        wanted = headline.at_least if higher else headline.at_most
+    headline, wanted = measured[name], target_value(measured[name], target)
     passed = None if headline.passed else False
     if wanted is not None and headline.value is not None:
         passed = meets_target(headline.value, wanted, headline.better)
@@ -60,4 +70,5 @@ def _quality(measured: Mapping[str, Measurement], target: QualityTarget) -> Qual
 def functional_problems(judged: Report | Score) -> list[str]:
     """All problems but a missed target, which reference runs are there to set."""
     only_missed = judged.quality.passed is False and len(judged.problems) == 1
-    return [] if only_missed and all(metric.passed for metric in judged.metrics) else list(judged.problems)
+    has_fault = any(_is_faulty(metric, judged.quality) for metric in judged.metrics)
+    return [] if only_missed and not has_fault else list(judged.problems)

@@ -1,13 +1,14 @@
 """The rules of `grade`: from a run, and the recipe that the grader's registry expects, to findings."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from mlperf_harness.formats.datasets import Dossier
 from mlperf_harness.formats.findings import Finding, Rule
 from mlperf_harness.formats.image import ExistingImage, Image
+from mlperf_harness.formats.measures import Metric
 from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.formats.report import NOTICE, Baseline, Report
-from mlperf_harness.formats.scores import Score
+from mlperf_harness.formats.scores import Measurement, Score
 from mlperf_harness.formats.workloads import PUBLIC_SCENARIOS, PUBLIC_STATUSES, SharedCheckpoint
 from mlperf_harness.trust.agreement import same_value, why_bits_may_differ, within
 from mlperf_harness.trust.names import files_named, scored_files
@@ -244,18 +245,33 @@ def public(run: SignedRun, expected: Recipe) -> Finding:
     return PUBLIC.warns(run.path, f"Not a public result: {reason}.")
 
 
-def beats_reference(expected: Recipe, actual: Score, baseline: Baseline | None) -> str:
-    """Says so if a score is better than every reference run by more than the tolerance.
+def beats_reference(
+    expected: Recipe, actual: Score, baseline: Baseline | None, checkpoints: Sequence[Measurement] = ()
+) -> str:
+    """Says so if a score, or a checkpoint's, is better than every reference run by more than the tolerance.
 
     The fixed recipe hardly ever gives such a score, and weights that were trained on the test labels do.
     """
-    if baseline is None or (value := actual.quality.value) is None:
+    if baseline is None:
         return ""
     metric = expected.metrics[baseline.metric]
-    best = max if metric.better == "higher" else min
-    if within(best(value, *baseline.values), best(baseline.values), metric.tolerance):
-        return ""
-    return f"{baseline.metric} is {value:.6g}, and the best reference run gave {best(baseline.values):.6g}."
+    values = {baseline.metric: actual.quality.value}
+    values |= {f"{baseline.metric} from {early.name}": early.value for early in checkpoints}
+    for label, value in values.items():
+        if _beats(value, metric, baseline):
+            return f"{label} is {value:.6g}, and the best reference run gave {_best(metric, baseline.values):.6g}."
+    return ""
+
+
+def _best(metric: Metric | Measurement, values: Sequence[float]) -> float:
+    return max(values) if metric.better == "higher" else min(values)
+
+
+def _beats(value: float | None, metric: Metric | Measurement, baseline: Baseline | None) -> bool:
+    if value is None or baseline is None:
+        return False
+    record = _best(metric, baseline.values)
+    return not within(_best(metric, (value, record)), record, metric.tolerance)
 
 
 def unreferenced(expected: Recipe, baseline: Baseline | None) -> str:
@@ -288,6 +304,39 @@ def confirmed(run: SignedRun, surprise: str, actual: Score, rerun: Report | None
         return PLAUSIBLE.passes(run.path, f"{surprise} A rerun confirms it.", value=rerun.quality.value)
     message = f"{surprise} A rerun of the recipe at seed {rerun.seed} gives {rerun.quality.value}."
     return PLAUSIBLE.fails(run.path, message, value=rerun.quality.value)
+
+
+def unconfirmed_checkpoint(
+    run: SignedRun,
+    submitted: Sequence[Measurement],
+    baseline: Baseline | None,
+    rerun: Report,
+    again: Sequence[Measurement],
+) -> Finding | None:
+    """Check a run's checkpoints against those of a rerun.
+
+    Scores swing in the middle of a training. Unless equal bits are promised, only a surprising one is checked.
+    """
+    exact = not any(why_bits_may_differ(run.report, rerun))
+    checked = [early for early in submitted if exact or _beats(early.value, early, baseline)]
+    return other_checkpoints(PLAUSIBLE, run, checked, again, exact)
+
+
+def other_checkpoints(
+    rule: Rule, run: SignedRun, submitted: Sequence[Measurement], again: Sequence[Measurement], exact: bool
+) -> Finding | None:
+    """Fail a run if one of these checkpoints gets another score from the grader's own predictions.
+
+    Forged predictions of an early checkpoint would shorten the time to the target, and change no final score.
+    """
+    ours = {checkpoint.name: checkpoint.value for checkpoint in again}
+    for theirs in submitted:
+        if not within(theirs.value, value := ours.get(theirs.name), 0 if exact else theirs.tolerance):
+            found = "no such predictions" if value is None else f"a score of {value:.6g}"
+            return rule.fails(
+                run.path, f"{theirs.name} scores {theirs.value:.6g}, and the grader gets {found}."
+            )
+    return None
 
 
 def lineage_problem(run: SignedRun, source: SignedRun | None, wanted: SharedCheckpoint, profile: str) -> str:

@@ -43,12 +43,15 @@ def _judged(name: str, original: str, partner: str, rerun: str, reading: Reading
 
 
 def stated_changes(first: Report, second: Report) -> list[str]:
-    """The deterministic outputs that differ by two reports' own word, which is all there is of reference runs."""
+    """The deterministic outputs that differ by two reports' own word, which is all there is of reference runs.
+
+    An output that only the second has is no change: code may come to write more, and still give all the old bits.
+    """
     changed = []
     for output in compared(first.deterministic_outputs, second.deterministic_outputs, {}):
         theirs = first.content_digests.get(output.name)
         ours = second.content_digests.get(output.rerun_name or output.name)
-        if not (output.equal or (theirs and theirs == ours)):
+        if output.original and not (output.equal or (theirs and theirs == ours)):
             changed.append(output.name)
     return changed
 

@@ -8,6 +8,7 @@ from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.formats.report import Baseline
 from mlperf_harness.formats.workloads import PUBLIC_STATUSES, Workload
 from mlperf_harness.trust.bounds import headline_metric
+from mlperf_harness.trust.checkpoints import times_whole_training
 
 _DEFINITION = {"scorer", "file", "against", "labels", "key", "pattern", "options", "better"}
 _SHARED_BY_PROFILES = ("code", "locks", "image", "layer_format")
@@ -162,6 +163,7 @@ def _redefined(recipe: Recipe, expected: Recipe) -> list[str]:
         for name, metric in expected.metrics.items()
         if (name == headline or name in recipe.metrics)
         and not same_definition(metric, recipe.metrics.get(name))
+        and not times_whole_training(metric, recipe.metrics.get(name))
     ]
 
 

@@ -100,7 +100,7 @@ def counted_spans(metric: Metric) -> list[str]:
     """The spans whose number, or whose items, decide a metric. A server's trials end when it is swamped."""
     if metric.scorer in ("single_stream_latency", "offline_rate"):
         return [str(metric.file).rpartition("/")[2].removesuffix(".npy")]
-    if metric.scorer in ("seconds", "rate", "time_per_item", "speedup", "time_ratio"):
+    if metric.scorer in ("seconds", "time_to_target", "rate", "time_per_item", "speedup", "time_ratio"):
         return [str(name) for name in (metric.key, metric.options.get("over")) if name]
     return []
 

@@ -190,7 +190,7 @@ class TestTheRealResNet:
         ("rule", "report", "recipe"),
         [
             ("grade.score", score(0.99), {}),
-            ("grade.target", {"quality.target": 0.1}, {"quality_target.value": 0.1}),
+            ("grade.target", {"quality.target": 0.599}, {"quality_target.value": 0.599}),
             ("grade.recipe", {"params.epochs": 50}, {"params.epochs": 50}),
         ],
     )

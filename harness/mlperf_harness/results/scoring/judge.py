@@ -1,7 +1,7 @@
 """Compute every metric of a recipe and hold it to its bounds, and collect the points of its plots."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -10,16 +10,17 @@ from mlperf_harness.formats.machine import Cache
 from mlperf_harness.formats.measures import Metric, QualityTarget, Series
 from mlperf_harness.formats.scores import Line, Mark, Measurement, Plot, Score
 from mlperf_harness.host.files import list_tree
-from mlperf_harness.results.scoring import reported, spans
-from mlperf_harness.results.scoring.raw import RawOutputs, UnscorableError
-from mlperf_harness.trust.bounds import broken_bound, score
+from mlperf_harness.results.scoring import checkpoints, reported, spans
+from mlperf_harness.results.scoring.raw import Convergence, RawOutputs, UnscorableError
+from mlperf_harness.trust.bounds import broken_bound, headline_metric, score, target_value
+from mlperf_harness.trust.checkpoints import TIME_TO_TARGET, checkpoint_metrics
 from mlperf_harness.trust.names import files_named, is_wildcard
 from mlperf_harness.trust.outputs import listed
 from mlperf_harness.trust.timings import timing_problems
 
 Scorer = Callable[[Metric, RawOutputs], float]
 _WITHOUT_NUMPY: Mapping[str, Scorer] = {
-    scorer.__name__: scorer for scorer in (*spans.SCORERS, *reported.SCORERS)
+    scorer.__name__: scorer for scorer in (*spans.SCORERS, *checkpoints.SCORERS, *reported.SCORERS)
 }
 
 
@@ -41,7 +42,15 @@ def scorer_named(name: str) -> Scorer | None:
     return _WITHOUT_NUMPY.get(name) or all_scorers().get(name)
 
 
-def judge(metrics: Mapping[str, Metric], target: QualityTarget | None, raw: RawOutputs) -> Score:
+def judge(
+    metrics: Mapping[str, Metric],
+    target: QualityTarget | None,
+    raw: RawOutputs,
+    timed_to: float | None = None,
+) -> Score:
+    """Compute each metric, and hold the run to its target. With `timed_to`, a time to the target is to that value."""
+    if any(metric.scorer == TIME_TO_TARGET for metric in metrics.values()):
+        raw = replace(raw, convergence=_convergence(metrics, target, raw, timed_to))
     logs = {step.name: (step,) for step in raw.steps}
     measured = {
         name: measure(
@@ -53,14 +62,37 @@ def judge(metrics: Mapping[str, Metric], target: QualityTarget | None, raw: RawO
     return score(measured, target, timing)
 
 
+def score_checkpoints(
+    metrics: Mapping[str, Metric], target: QualityTarget | None, raw: RawOutputs
+) -> tuple[Measurement, ...]:
+    """Compute the headline metric from each checkpoint's predictions, and name it for their file."""
+    if not any(metric.scorer == TIME_TO_TARGET for metric in metrics.values()):
+        return ()
+    found = checkpoint_metrics(metrics, target, _outputs(raw))
+    return tuple(measure(file, metric, raw) for file, metric in found.items())
+
+
+def _convergence(
+    metrics: Mapping[str, Metric], target: QualityTarget | None, raw: RawOutputs, timed_to: float | None
+) -> Convergence | None:
+    if (name := headline_metric(metrics, target)) is None:
+        return None
+    if (wanted := target_value(metrics[name], target) if timed_to is None else timed_to) is None:
+        return None
+    final = measure(name, metrics[name], raw)
+    return Convergence(score_checkpoints(metrics, target, raw), final.value, wanted, final.better)
+
+
 def measure(name: str, metric: Metric, raw: RawOutputs) -> Measurement:
     value: float | None
     scorer = scorer_named(metric.scorer)
     try:
         if scorer is None:
             raise UnscorableError(f"there is no scorer named {metric.scorer!r}")
-        files = {"file": _one_file(metric.file, raw), "against": _one_file(metric.against, raw)}
-        value = scorer(metric.model_copy(update=files), raw)
+        if metric.scorer != TIME_TO_TARGET:  # whose wildcard is meant to match many
+            files = {"file": _one_file(metric.file, raw), "against": _one_file(metric.against, raw)}
+            metric = metric.model_copy(update=files)
+        value = scorer(metric, raw)
         if not math.isfinite(value):
             raise UnscorableError(f"its value is {value}")
         problem = broken_bound(metric, value)
@@ -78,11 +110,15 @@ def measure(name: str, metric: Metric, raw: RawOutputs) -> Measurement:
     )
 
 
+def _outputs(raw: RawOutputs) -> Collection[str]:
+    return list_tree(raw.outputs).files if raw.outputs.is_dir() else ()
+
+
 def _one_file(pattern: str | None, raw: RawOutputs) -> str | None:
     """The output that a metric's `file` or `against` names, which a wildcard must leave no doubt about."""
     if pattern is None or not is_wildcard(pattern):
         return pattern
-    found = files_named(pattern, list_tree(raw.outputs).files if raw.outputs.is_dir() else ())
+    found = files_named(pattern, _outputs(raw))
     if not found:
         raise UnscorableError(f"no output matches {pattern}")
     if found[1:]:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mlperf_harness.formats.events import Event
+from mlperf_harness.formats.measures import Direction
+from mlperf_harness.formats.scores import Measurement
 
 
 class UnscorableError(Exception):
@@ -25,6 +27,17 @@ class StepLog:
 
 
 @dataclass(frozen=True)
+class Convergence:
+    """The headline metric through a training, and the target that it should reach."""
+
+    checkpoints: tuple[Measurement, ...]
+    """Each is named for the file that it was scored from."""
+    final: float | None
+    target: float
+    better: Direction
+
+
+@dataclass(frozen=True)
 class RawOutputs:
     """All of it is untrusted, except the labels and the host's own times."""
 
@@ -32,3 +45,5 @@ class RawOutputs:
     labels: Mapping[str, Path]
     """Each prepared dataset's folder of held-out labels."""
     steps: tuple[StepLog, ...]
+    convergence: Convergence | None = None
+    """Set by the host, for a time to the target."""

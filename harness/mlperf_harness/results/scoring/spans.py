@@ -7,10 +7,15 @@ from mlperf_harness.results.scoring.raw import RawOutputs, UnscorableError
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
-def _totals(raw: RawOutputs, name: object) -> tuple[float, float]:
+def ends_of(raw: RawOutputs, name: object) -> list[End]:
     ends = [e for step in raw.steps for e in step.events if isinstance(e, End) and e.span == name]
     if not ends:
         raise UnscorableError(f"no span named {name!r} was timed")
+    return ends
+
+
+def _totals(raw: RawOutputs, name: object) -> tuple[float, float]:
+    ends = ends_of(raw, name)
     return sum(end.seconds for end in ends), sum(end.items for end in ends)
 
 
