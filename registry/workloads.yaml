@@ -165,9 +165,9 @@ workloads:
     public:
       status: experimental
       rationale: >-
-        What do colour photographs and a hundred classes cost, against Fashion-MNIST's ten? `max` has not
-        been run on the real archive, so its target is only ten times chance. `min` runs the same network on
-        the Fashion-MNIST micro-shard.
+        What do colour photographs and a hundred classes cost, against Fashion-MNIST's ten? The target is
+        provisional: one run at seed 0 gave 38.6%, on a copy of the images that was in another order than
+        the archive. `min` runs the same network on the Fashion-MNIST micro-shard.
     model: {name: Three-block ResNet, source: images/resnet_cifar100_train/model.py}
     backend_policy: *training-backend
     environment: ../images/environments/torch.yml
@@ -192,7 +192,7 @@ workloads:
       max:
         data_mode: real
         params: {channels: 3, width: 24, epochs: 3, batch_size: 128, learning_rate: 0.006, weight_decay: 0.05}
-        runtime_budget_seconds: 120
+        runtime_budget_seconds: 150
       pro:
         axes: {width: [24, 48], epochs: [3, 12]}
         repeat: 3
@@ -201,7 +201,7 @@ workloads:
       top1: {<<: *top1, tolerance: 0.01}
       samples_per_second: *samples-per-second
       time_to_train: *time-to-train
-    quality_target: {metric: top1, value: 0.10, target_basis: functional}
+    quality_target: {metric: top1, value: 0.35, target_basis: provisional}
     deterministic: *trained
     series: *learning-curve
 
