@@ -232,8 +232,8 @@ datasets:
     license_status: bundled-project-asset
     public_release_status: public-ok-bundled
     derivation: >-
-      64 short prompts, 16 passages, and 8 arithmetic tasks over 12 invented notes. The text is
-      model-written and the tasks are model-labelled. It gives a fixed load, and is no test of knowledge.
+      64 short prompts, 16 passages and 12 invented notes, all model-written. Preparing it computes 36
+      arithmetic tasks from the notes. It gives a fixed load, and is no test of knowledge.
     path: data/prompt-suite-local
     prepare: ../images/prepare/prompt_suite.py
     files:
@@ -246,9 +246,6 @@ datasets:
       - name: notes.txt
         sha256: "d66851b79ec4e373366985cff4f646b6973536a86a14df67e9da1273f2863458"
         bytes: 310
-      - name: tasks.jsonl
-        sha256: "5909bb3eab1a7ce18c2e458968f82ec4c198ea3ea54fd76992f3245def405b3e"
-        bytes: 773
 
   prompt-suite-text:
     title: The prompt suite as a tiny text
@@ -278,8 +275,8 @@ datasets:
     license_status: bundled-project-asset
     public_release_status: public-ok-bundled
     derivation: >-
-      The model-written tasks of prompt-suite-local, read as 773 characters of JSON: a kind of text that a
-      model trained on prompt-suite-text has never seen.
+      Eight model-written tasks about the notes of prompt-suite-local, read as 773 characters of JSON: a kind
+      of text that a model trained on prompt-suite-text has never seen.
     path: data/prompt-suite-local
     prepare: ../images/prepare/characters.py
     files:

@@ -994,7 +994,7 @@ workloads:
         runtime_budget_seconds: 30
       max:
         data_mode: real
-        params: {attention: fused, precision: float32, prompts: 256, prompt_tokens: 64, queries: 8192, batch_size: 32}
+        params: {attention: fused, precision: float32, prompts: 256, prompt_tokens: 64, queries: 20480, batch_size: 32}
         runtime_budget_seconds: 40
       pro:
         params: {queries: 2048}
@@ -1026,11 +1026,12 @@ workloads:
     scenario: single_stream
     starter: true
     public:
-      status: performance-bearing
+      status: systems-only
       rationale: >-
         What does one user wait for? The first token costs a pass over the prompt, and each later one a
-        pass over a single position, thanks to the key-value cache. In a model this small, that pass
-        measures the framework's overhead more than arithmetic.
+        pass over a single position, thanks to the key-value cache. In a model this small, about half of
+        that pass is the framework's cost of calling operations, so it is no measure of the model.
+        smollm2-decode is one.
     model: *gpt-model
     backend_policy: *gpt-inference-backend
     environment: ../images/environments/torch.yml
@@ -1098,10 +1099,12 @@ workloads:
     suite: language
     scenario: server
     public:
-      status: performance-bearing
+      status: systems-only
       rationale: >-
         How much traffic can a server take before its slowest answers are late? Random arrivals queue, the
-        batch grows with the queue, and tail latency climbs steeply just below the server's capacity.
+        batch grows with the queue, and tail latency climbs steeply just below the server's capacity. The
+        model is quick enough to draw that whole curve in seconds, but so small that the framework and the
+        machine's stalls shape it. smollm2-serve measures a model.
     model: *gpt-model
     backend_policy: *gpt-inference-backend
     environment: ../images/environments/torch.yml
@@ -1121,30 +1124,31 @@ workloads:
         data_mode: tiny
         params:
           {attention: fused, precision: float32, prompts: 128, prompt_tokens: 8, new_tokens: 4, batch_size: 64,
-           first_rate: 1000, rate_growth: 2, trials: 2, queries: 459, trial_seconds: 0, give_up_ms: 100}
+           bound_ms: &gpt-bound-ms 200, first_load: 0.25, lowest_rate: 1000, trials: 2, queries: 459, trial_seconds: 0}
         bounds: {highest_rate: {}}  # a busy machine is not a broken setup
         runtime_budget_seconds: 30
       max:
         data_mode: real
         params:
           {attention: fused, precision: float32, prompts: 256, prompt_tokens: 32, new_tokens: 16, batch_size: 32,
-           first_rate: 200, rate_growth: 1.25, trials: 20, queries: 662, trial_seconds: 1.5, give_up_ms: 100}
+           bound_ms: *gpt-bound-ms, first_load: 0.4, lowest_rate: 50, trials: 9, queries: 662, trial_seconds: 1}
         runtime_budget_seconds: 60
       pro:
-        params: {first_rate: 50, trials: 28, queries: 838, trial_seconds: 4}
+        params: {trials: 12, queries: 838, trial_seconds: 4}
         axes: {batch_size: [1, 8, 32], threads: [1, 2]}
         repeat: 3
         runtime_budget_seconds: 240
     metrics:
       token_agreement: *gpt-token-agreement
-      highest_rate:
+      highest_rate: &highest-rate
         scorer: server_rate
         file: queries.npy
-        options: {percentile: 99, bound_ms: 100}
+        key: completed
+        options: {percentile: 99, bound_ms: *gpt-bound-ms}
         at_least: 1
         kind: performance
         unit: queries/s
-        description: The highest arrival rate tried whose 99th percentile is within 100 ms; 0 if there is none.
+        description: The most answers a second in a trial whose 99th percentile is within 200 ms; 0 if there is none.
     series:
       latency-throughput:
         {title: Latency against load, file: queries.npy, x: Queries a second, y: Latency (ms), y_scale: log}
@@ -1182,16 +1186,16 @@ workloads:
         runtime_budget_seconds: 40
       max:
         data_mode: real
-        params: {attention: sdpa, precision: float32, new_tokens: 8, queries: 64}
-        runtime_budget_seconds: 100
+        params: {attention: sdpa, precision: float32, new_tokens: 8, queries: 128}
+        runtime_budget_seconds: 120
       pro:
-        params: {new_tokens: 16}
+        params: {new_tokens: 16, queries: 64}
         axes: {precision: [float32, bfloat16], attention: [sdpa, eager], threads: [1, 2]}
         bounds: {token_agreement: {at_least: 0.9}}  # bfloat16 flips close choices
         repeat: 3
         runtime_budget_seconds: 600
     metrics:
-      perplexity:
+      perplexity: &smollm2-perplexity
         scorer: perplexity
         file: losses.npy
         at_most: 30
@@ -1209,6 +1213,65 @@ workloads:
       first_token_p90: *gpt-first-token
       per_token_p90: *gpt-per-token
     series: *gpt-latency-plot
+
+  smollm2-serve:
+    title: Serving SmolLM2-135M under load
+    suite: language
+    scenario: server
+    public:
+      status: performance-bearing
+      rationale: >-
+        How many users can one machine give a real model's next words, with almost none waiting over two
+        seconds? A pass reads all the weights however many requests share it, so a busy server batches
+        them, and arithmetic takes the place of memory bandwidth as the limit.
+    model: *smollm2-model
+    backend_policy: *smollm2-backend
+    environment: ../images/environments/language.yml
+    code: [../images/runtime, ../images/smollm2_decode, ../images/smollm2_serve]
+    only_imported: true
+    steps:
+      - {name: serve, command: python -m smollm2_serve.serve, reads: [heldout]}
+    env: *keep-heap
+    datasets: [prompt-suite-local, smollm2-135m-instruct]
+    numerics: native
+    profiles:
+      min:
+        datasets: [prompt-suite-local]
+        data_mode: random-weights
+        params:
+          {stand_in: true, attention: sdpa, precision: float32, prompts: 64, prompt_tokens: 6, new_tokens: 3,
+           batch_size: 64, bound_ms: &smollm2-bound-ms 2000, first_load: 1, lowest_rate: 1000, trials: 1,
+           queries: 459, trial_seconds: 0}
+        # Random weights know nothing, and a busy machine is not a broken setup.
+        bounds: {perplexity: {at_least: 200, at_most: 800}, highest_rate: {}}
+        runtime_budget_seconds: 40
+      max:
+        data_mode: real
+        params:
+          {attention: sdpa, precision: float32, prompts: 64, prompt_tokens: 6, new_tokens: 3, batch_size: 32,
+           bound_ms: *smollm2-bound-ms, first_load: 1, lowest_rate: 3, trials: 3, queries: 459, trial_seconds: 0}
+        runtime_budget_seconds: 150
+      pro:
+        params: {first_load: 0.7, trials: 5}
+        axes: {batch_size: [8, 32], precision: [float32, bfloat16]}
+        bounds: {token_agreement: {at_least: 0.9}}  # bfloat16 flips close choices
+        repeat: 3
+        runtime_budget_seconds: 600
+    metrics:
+      perplexity: *smollm2-perplexity
+      token_agreement:
+        scorer: agreement
+        file: tokens.npy
+        against: uncached_tokens.npy
+        at_least: 0.98
+        tolerance: 0.02
+        description: Share of the tokens of each prompt's last answer that uncached greedy decoding also picks.
+      highest_rate:
+        <<: *highest-rate
+        options: {percentile: 99, bound_ms: *smollm2-bound-ms}
+        description: The most answers a second in a trial whose 99th percentile is within 2 s; 0 if there is none.
+    series:
+      latency: {title: Latency of a query, kind: distribution, file: queries.npy, x: Latency (ms), y: Queries}
 
   lora:
     title: Low-rank adaptation of the trained GPT
@@ -1358,7 +1421,8 @@ workloads:
       status: systems-only
       rationale: >-
         Where does an agent's time go, and what does batching its tasks save? With local tools nearly all
-        of it is the model, and much of that is spent reading the same growing prompt at every turn.
+        of it is the model. Writing a token reads every weight, so tasks that write together save the most.
+        Reading a prompt already shares each weight among its tokens, and gains far less.
     model: *smollm2-model
     backend_policy: *smollm2-backend
     environment: ../images/environments/language.yml
@@ -1373,31 +1437,32 @@ workloads:
       min:
         datasets: [prompt-suite-local]
         data_mode: random-weights
-        params: {stand_in: true, attention: sdpa, precision: float32, batch_size: 8}
+        params: {stand_in: true, attention: sdpa, precision: float32, batch_size: 12}
         bounds: {answer_accuracy: {}}  # random weights answer nothing
         runtime_budget_seconds: 40
       max:
         data_mode: real
-        params: {attention: sdpa, precision: float32, batch_size: 8}
-        runtime_budget_seconds: 100
+        params: {attention: sdpa, precision: float32, batch_size: 12}
+        runtime_budget_seconds: 120
       pro:
-        axes: {batch_size: [2, 4, 8], threads: [1, 2]}
+        axes: {batch_size: [4, 12, 36], threads: [1, 2]}
         repeat: 3
-        runtime_budget_seconds: 180
+        runtime_budget_seconds: 240
     metrics:
       batched_agreement:
         scorer: agreement
         file: batched_tokens.npy
         against: serial_tokens.npy
-        at_least: 1
-        description: Share of the tokens that batching leaves unchanged.
+        at_least: 0.97
+        tolerance: 0.03
+        description: Share of the tokens that batching leaves unchanged. Rounding may break a tie, and change one task.
       answer_accuracy:
         scorer: top1
         file: serial_answers.npy
         labels: answers.npy
-        at_least: 0.6
-        tolerance: 0.13
-        description: Share of the tasks with the right final answer. It means nothing with random weights.
+        at_least: 0.85
+        tolerance: 0.06
+        description: Share of the 36 tasks with the right final answer. It means nothing with random weights.
       retrieval_accuracy:
         scorer: top1
         file: serial_notes.npy
@@ -1408,10 +1473,18 @@ workloads:
       batched_rate: {scorer: rate, key: batched, kind: performance, unit: tasks/s, description: Tasks in batches.}
       batching_speedup:
         {scorer: time_ratio, key: serial, options: {over: batched}, kind: performance, description: Serial over batched time.}
+      read_speedup:
+        {scorer: time_ratio, key: serial-read, options: {over: batched-read}, kind: performance,
+         description: "Serial over batched time, for reading notes, questions and results."}
+      write_speedup:
+        {scorer: time_ratio, key: serial-write, options: {over: batched-write}, kind: performance,
+         description: "Serial over batched time, for writing calls and answers."}
       retrieve_time:
         {scorer: seconds, key: serial-retrieve, kind: performance, unit: s, better: lower, description: In the serial run.}
-      generate_time:
-        {scorer: seconds, key: serial-generate, kind: performance, unit: s, better: lower, description: In the serial run.}
+      read_time:
+        {scorer: seconds, key: serial-read, kind: performance, unit: s, better: lower, description: In the serial run.}
+      write_time:
+        {scorer: seconds, key: serial-write, kind: performance, unit: s, better: lower, description: In the serial run.}
       tools_time:
         {scorer: seconds, key: serial-tools, kind: performance, unit: s, better: lower, description: In the serial run.}
     series:
