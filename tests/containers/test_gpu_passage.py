@@ -94,6 +94,16 @@ def test_cuda_visible_devices_is_read_as_cuda_reads_it(host, monkeypatch, names,
     assert [gpu.model for gpu in gpus.visible_gpus()] == models
 
 
+@pytest.mark.parametrize("names", ["", "7"])
+def test_gpus_that_the_variable_hides_are_not_taken_for_a_missing_driver(host, need_engine, names):
+    engine, cause = need_engine("sandbox"), f"CUDA_VISIBLE_DEVICES is '{names}'"
+    answer = host.run(engine, CUDA_VISIBLE_DEVICES=names)
+    assert (answer.code, cause in answer.err, "1 (Test A100)" in answer.err) == (3, True, True)
+    check = call("doctor", "--engine", engine, "--format", "json", env={gpus.VISIBLE: names}).json
+    (finding,) = (finding for finding in check["findings"] if finding["rule"] == "doctor.gpu")
+    assert cause in finding["message"]
+
+
 @pytest.mark.parametrize("name", ["sandbox", pytest.param("docker", marks=pytest.mark.slow)])
 def test_a_container_gets_only_the_chosen_gpu_and_the_report_names_only_that(host, need_engine, name):
     host.add_devices("nvidiactl", "nvidia0", "nvidia1")

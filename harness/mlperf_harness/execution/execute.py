@@ -43,7 +43,8 @@ from mlperf_harness.formats.workloads import Device, Step
 from mlperf_harness.host.console import human_bytes, say
 from mlperf_harness.host.exclusive import measuring_alone
 from mlperf_harness.host.fetch import Origins
-from mlperf_harness.host.fingerprint import fingerprint, nvidia_gpus
+from mlperf_harness.host.fingerprint import fingerprint
+from mlperf_harness.host.gpus import require_gpu
 from mlperf_harness.host.scratch import keep_if_killed, remove_tree, scratch
 from mlperf_harness.results.output_dir import fresh_name
 from mlperf_harness.results.plan import Plan, write_recipe
@@ -69,11 +70,8 @@ class RunSettings:
 
 
 def require_device(device: Device) -> None:
-    if device == "cuda" and not nvidia_gpus():
-        raise MachineError(
-            "--device cuda needs an NVIDIA GPU, and nvidia-smi finds none.",
-            "Install the driver, or run on a machine that has a GPU.",
-        )
+    if device == "cuda":
+        require_gpu()
 
 
 def execute(

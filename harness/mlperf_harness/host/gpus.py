@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from mlperf_harness.formats.errors import MachineError
 from mlperf_harness.host.programs import fields_of, output_of, text_of
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
@@ -49,17 +50,38 @@ def _nvidia_smi(*arguments: str) -> str:
 
 
 def visible_gpus() -> tuple[Gpu, ...]:
-    """The GPUs that CUDA_VISIBLE_DEVICES leaves to this process. There are none without a working driver."""
+    """The GPUs that CUDA_VISIBLE_DEVICES leaves to this process."""
+    gpus = installed_gpus()
+    return _named(os.environ[VISIBLE], gpus) if VISIBLE in os.environ else gpus
+
+
+def require_gpu() -> None:
+    """Raise MachineError, with the cause, if a run here would get no GPU."""
+    if visible_gpus():
+        return
+    if installed := installed_gpus():
+        choices = ", ".join(f"{gpu.index} ({gpu.model})" for gpu in installed)
+        raise MachineError(
+            f"{VISIBLE} is {os.environ.get(VISIBLE)!r}, which hides every NVIDIA GPU of this machine.",
+            f"In a batch job, ask the scheduler for a GPU. Elsewhere unset it, or choose from: {choices}.",
+        )
+    raise MachineError(
+        "--device cuda needs an NVIDIA GPU, and nvidia-smi finds none.",
+        "Install the driver, or run on a machine that has a GPU.",
+    )
+
+
+def installed_gpus() -> tuple[Gpu, ...]:
+    """The GPUs that nvidia-smi lists. There are none without a working driver."""
     listing = _nvidia_smi(
         "--query-gpu=index,uuid,name,driver_version,memory.total", "--format=csv,noheader,nounits"
     )
     rows = [row for line in listing.splitlines() if len(row := line.split(", ")) >= 5 and row[0].isdecimal()]
-    gpus = [
+    return tuple(
         # A GPU that shares the host's memory reports "[N/A]".
         Gpu(int(index), uuid, ", ".join(model), driver, int(mib) * 2**20 if mib.isdecimal() else 0)
         for index, uuid, *model, driver, mib in rows
-    ]
-    return tuple(gpus) if VISIBLE not in os.environ else _named(os.environ[VISIBLE], gpus)
+    )
 
 
 def _named(names: str, gpus: Sequence[Gpu]) -> tuple[Gpu, ...]:

@@ -21,7 +21,7 @@ from mlperf_harness.formats.findings import Check, Finding, Rule
 from mlperf_harness.formats.limits import GIB
 from mlperf_harness.host.console import human_bytes
 from mlperf_harness.host.fingerprint import fingerprint
-from mlperf_harness.host.gpus import visible_gpus
+from mlperf_harness.host.gpus import installed_gpus, require_gpu
 from mlperf_harness.host.home import cache_dir
 from mlperf_harness.host.keys import load_trust, own_key_path, signing_key
 from mlperf_harness.registry.load import load_registry
@@ -70,7 +70,7 @@ def _engines(wanted: str) -> Iterator[Finding]:
         yield ENGINE.passes(
             "engines", f"{name}: {record.implementation}. A probe saw: {seen}. Limits are held by: {held}."
         )
-        if visible_gpus():
+        if installed_gpus():
             yield _gpu(engine)
     for name, problem in problems.items():
         if name == "apptainer" and len(problems) < len(names) and not installed_apptainer():
@@ -81,6 +81,7 @@ def _engines(wanted: str) -> Iterator[Finding]:
 
 def _gpu(engine: Engine) -> Finding:
     try:
+        require_gpu()
         engine.require(engine.platform, gpu=True, portable=False)
     except MachineError as error:
         return GPU.warns("engines", error.message, error.remedy)
