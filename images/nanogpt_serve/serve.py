@@ -1,4 +1,4 @@
-"""Serve requests that arrive at random, at rising rates.
+"""Serve requests that arrive at random, from a light load up to the most that the model can take.
 
 Requests queue while the model is busy, and it then takes all that wait, up to `batch_size`. So the
 batch grows with the load, and the cost of a request falls just when that is needed.
@@ -20,11 +20,13 @@ def main() -> None:
     loadgen.server(
         partial(work.decode, served_model(job)),
         job.output / "queries.npy",
-        rates=[params["first_rate"] * params["rate_growth"] ** trial for trial in range(params["trials"])],
+        bound=params["bound_ms"] / 1000,
+        first_load=params["first_load"],
+        lowest_rate=params["lowest_rate"],
+        trials=params["trials"],
         queries=params["queries"],
         seconds=params["trial_seconds"],
         batch_size=params["batch_size"],
-        give_up_latency=params["give_up_ms"] / 1000,
         seed=job.seed,
     )
     work.save(job)

@@ -4,7 +4,7 @@ It computes no result: the host takes percentiles and rates from the log. See do
 """
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +20,13 @@ Log = NDArray[np.float64]
 TRIAL, SCHEDULED, FIRST_TOKEN, FINISHED, TOKENS = range(5)
 
 WARM_UP_BATCHES = 3
+
+AIM = 0.9
+"""The server's search steers the slowest answer to this share of the bound, so that most trials meet it."""
+DAMPING = 0.3
+"""Near capacity, 1% more load adds 3% or more to the latency. The rate therefore moves by this power."""
+RETREAT = 0.85
+"""A trial beyond the planned ones has at most this share of the last one's rate."""
 
 
 def single_stream(system: System, path: Path, queries: int) -> None:
@@ -40,28 +47,63 @@ def server(
     system: System,
     path: Path,
     *,
-    rates: Sequence[float],
+    bound: float,
+    first_load: float,
+    lowest_rate: float,
+    trials: int,
     queries: int,
     seconds: float,
     batch_size: int,
-    give_up_latency: float,
     seed: int,
 ) -> None:
-    """One trial of Poisson arrivals at each of the rising `rates`, of at least `queries` and `seconds`.
+    """Search for the rate of Poisson arrivals at which the slowest answer takes just under `bound` seconds.
 
-    Once the median latency passes `give_up_latency`, the system is swamped and higher rates are skipped.
+    The first trial offers the share `first_load` of a rough estimate of that rate. Each trial lasts at least
+    `queries` and `seconds`. If none of the `trials` meets the bound, more follow, down to `lowest_rate`.
     """
-    _warm_up(system, min(batch_size, queries))
-    random = np.random.default_rng(seed)
-    logs = []
-    for trial, rate in enumerate(rates):
-        gaps = random.exponential(1 / rate, max(queries, round(rate * seconds)))
-        log = _trial(system, path, np.cumsum(gaps), batch_size)
-        log[:, TRIAL] = trial
+    if min(bound, first_load, lowest_rate, trials, queries, batch_size) <= 0:
+        raise SystemExit("The server's bound, first load, lowest rate and counts must all be above 0.")
+    rate = first_load * _estimate_rate(system, bound, min(batch_size, queries))
+    logs: list[Log] = []
+    bound_was_met = False
+    while True:
+        rate = max(rate, lowest_rate)
+        log = _trial(system, path, _arrivals(rate, max(queries, round(rate * seconds)), seed), batch_size)
+        log[:, TRIAL] = len(logs)
         logs.append(log)
-        if np.median(log[:, FINISHED] - log[:, SCHEDULED]) > give_up_latency:
-            break
+        slowest = float(np.max(log[:, FINISHED] - log[:, SCHEDULED]))
+        bound_was_met = bound_was_met or slowest <= bound
+        step = (AIM * bound / slowest) ** DAMPING
+        if len(logs) >= trials:
+            if bound_was_met or rate == lowest_rate:
+                break
+            step = min(step, RETREAT)
+        rate *= step
     np.save(path, np.concatenate(logs))
+
+
+def _estimate_rate(system: System, bound: float, batch_size: int) -> float:
+    """Time batches of halving sizes, and return the most queries a second that any fast enough one serves.
+
+    A query may wait for one batch and then be part of the next, so a batch may take half of the bound.
+    This is also the server's warm-up.
+    """
+    sum(system(range(batch_size)))
+    rates = [0.0]
+    while batch_size:
+        started = time.perf_counter()
+        sum(system(range(batch_size)))
+        took = time.perf_counter() - started
+        if took <= bound / 2:
+            rates.append(batch_size / took)
+        batch_size //= 2
+    return max(rates)
+
+
+def _arrivals(rate: float, queries: int, seed: int) -> NDArray[np.float64]:
+    """Poisson arrival times at exactly `rate`. Every rate has the same bursts, so that trials compare."""
+    times = np.cumsum(np.random.default_rng(seed).exponential(size=queries))
+    return times * (queries / rate / float(times[-1]))
 
 
 def _warm_up(system: System, batch_size: int) -> None:

@@ -1,6 +1,7 @@
 """The load generator and the host's scorers of its logs, together and against MLCommons LoadGen."""
 
 import importlib
+import itertools
 import json
 import queue
 import threading
@@ -23,6 +24,7 @@ LOG = "queries.npy"
 LATENCY = Metric(scorer="single_stream_latency", file=LOG)
 OFFLINE = Metric(scorer="offline_rate", file=LOG)
 SERVER = Metric(scorer="server_rate", file=LOG, options={"bound_ms": 50})
+COMPLETED = SERVER.replace(key="completed")
 TRIAL, DUE, FIRST, FINISHED, TOKENS = range(5)
 
 
@@ -75,14 +77,17 @@ USUAL = {
     "single_stream": {"queries": 64},
     "offline": {"queries": 64, "batch_size": 8},
     "server": {
-        "rates": [100],
+        "bound": 0.05,
+        "first_load": 1e-6,  # which leaves the first trial at the lowest rate
+        "lowest_rate": 100,
+        "trials": 1,
         "queries": 459,
         "seconds": 0,
         "batch_size": 1,
-        "give_up_latency": 1,
         "seed": 0,
     },
 }
+SEARCH = {"first_load": 0.25, "lowest_rate": 10, "trials": 8, "batch_size": 32}
 
 
 def value(metric, raw):
@@ -151,17 +156,69 @@ def test_one_late_query_is_forgiven_only_in_a_long_enough_trial(bench, queries, 
     assert (value(SERVER, raw) > 0) == passes
 
 
-def test_batching_raises_the_highest_rate_and_a_swamped_server_ends_the_trials(bench):
-    ladder = {"rates": [50, 400, 3200, 25600], "give_up_latency": 0.05, "seconds": 0.5}
-    alone = bench.simulate("server", lambda batch: [0.005], **ladder)
-    assert value(SERVER, alone) == pytest.approx(50, rel=0.15)
-    assert set(read_log(alone)[:, TRIAL]) == {0, 1}
-    batched = bench.simulate("server", lambda batch: [0.005], batch_size=32, **ladder)
-    assert value(SERVER, batched) == pytest.approx(3200, rel=0.15)
+def batch_time(slowness=1.0):
+    """A fixed cost and one for each query, as a model has. At 1, batches of 32 serve 1,778 queries a second."""
+    return lambda batch: [slowness * (0.002 + 0.0005 * len(batch))]
+
+
+def test_batching_raises_the_highest_rate(bench):
+    alone = value(COMPLETED, bench.simulate("server", batch_time(), **SEARCH | {"batch_size": 1}))
+    assert 250 < alone < 400
+    batched = bench.simulate("server", batch_time(), **SEARCH)
+    assert 1500 < value(COMPLETED, batched) < 1778
 
     (curve,) = plots({"curve": Series(title="", x="", y="", file=LOG)}, batched, [])
     assert [line.label for line in curve.lines] == ["p50", "p90", "p99"]
-    assert [latency > 50 for _, latency in curve.lines[-1].points] == [False, False, False, True]
+    (light, quick), *_, (heavy, slow) = curve.lines[-1].points
+    assert (heavy / light > 3, slow / quick > 3) == (True, True)
+
+
+def test_highest_rate_follows_small_changes_in_the_systems_speed(bench):
+    """A rate from a fixed list stands still, and then jumps by a whole step."""
+    rates = [value(COMPLETED, bench.simulate("server", batch_time(1.03**n), **SEARCH)) for n in range(8)]
+    falls = -np.diff(np.log(rates))
+    assert 0.01 < falls.min() <= falls.max() < 0.07
+
+
+@pytest.mark.parametrize("stalled_trial", range(8))
+def test_stall_in_one_trial_hardly_moves_the_highest_rate(bench, stalled_trial):
+    calm = value(COMPLETED, bench.simulate("server", batch_time(), **SEARCH))
+    trials = itertools.count()
+
+    def stalling(batch):
+        stalls = 200 in batch and next(trials) == stalled_trial
+        return [0.06 * stalls + batch_time()(batch)[0]]
+
+    raw = bench.simulate("server", stalling, **SEARCH)
+    log = read_log(raw)
+    assert stalled_trial in log[log[:, FINISHED] - log[:, DUE] > 0.06, TRIAL]
+    assert value(COMPLETED, raw) == pytest.approx(calm, rel=0.05)
+
+
+def test_completed_rate_stays_within_capacity_where_a_short_trial_absorbs_an_overload(bench):
+    raw = bench.simulate("server", lambda batch: [0.001], bound=0.3, lowest_rate=1500)
+    patient = {"options": {"bound_ms": 300}}
+    assert value(SERVER.replace(**patient), raw) == pytest.approx(1500)
+    assert 980 < value(COMPLETED.replace(**patient), raw) < 1000
+
+
+def test_search_goes_on_until_a_trial_meets_the_bound(bench):
+    raw = bench.simulate("server", batch_time(), **SEARCH | {"first_load": 3, "trials": 1})
+    assert read_log(raw)[-1, TRIAL] > 0
+    assert value(COMPLETED, raw) > 1200
+
+
+def test_search_ends_at_the_lowest_rate_if_no_rate_meets_the_bound(bench):
+    """The system is quick in its warm-up alone, so the search starts far too high."""
+    raw = bench.simulate("server", lambda batch: [0.06 if batch[-1] > 32 else 0.01], **SEARCH | {"trials": 1})
+    assert value(COMPLETED, raw) == 0
+    assert 459 / read_log(raw)[-1, DUE] == pytest.approx(SEARCH["lowest_rate"])
+
+
+@pytest.mark.parametrize("name", ["bound", "first_load", "lowest_rate", "trials", "queries", "batch_size"])
+def test_server_refuses_a_setting_of_zero(bench, name):
+    with pytest.raises(SystemExit, match="above 0"):
+        bench.simulate("server", **{name: 0})
 
 
 def test_arrivals_follow_the_seed_and_not_the_system(bench):
@@ -192,7 +249,8 @@ def test_histogram_holds_every_query(bench):
         ("offline", {"queries": 459}, SERVER, "Poisson"),
         ("server", {"queries": 458}, SERVER, "too few for a p99"),
         ("server", {}, SERVER.replace(options={}), "options.bound_ms"),
-        ("server", {"rates": [100, 200]}, LATENCY, "several trials"),
+        ("server", {"trials": 2}, LATENCY, "several trials"),
+        ("server", {}, SERVER.replace(key="arrived"), "`key` must be"),
     ],
 )
 def test_log_that_does_not_fit_its_metric_is_refused(bench, scenario, settings, metric, reason):
@@ -315,7 +373,8 @@ def test_queueing_in_an_overloaded_server_agrees_with_mlcommons_loadgen(bench, t
 
     def compare():
         ours, theirs = FixedDelay(), FixedDelay()
-        log = read_log(bench.run("server", ours, time, **USUAL["server"] | {"rates": [2000], "queries": 200}))
+        settings = USUAL["server"] | {"lowest_rate": 2000, "queries": 200}
+        log = read_log(bench.run("server", ours, time, **settings))
         result = run_mlcommons(tmp_path, theirs, "Server", 200, rate=2000)
         return (
             np.median(log[:, FINISHED] - log[:, DUE]) / np.mean(ours.took),

@@ -36,6 +36,11 @@ class _Trial:
     def arrival_rate(self) -> float:
         return float(len(self.scheduled) / self.scheduled[-1])
 
+    @property
+    def completed_rate(self) -> float:
+        """Queries a second up to the last answer. Unlike arrivals, this cannot exceed the system's capacity."""
+        return float(len(self.finished) / self.finished.max())
+
 
 def meets_percentile(queries: int, late: int, percentile: float) -> bool:
     """Whether so few late queries show, with 99% confidence, that the percentile is within the bound.
@@ -133,7 +138,12 @@ def offline_rate(metric: Metric, raw: RawOutputs) -> float:
 
 
 def server_rate(metric: Metric, raw: RawOutputs) -> float:
-    """The highest arrival rate whose `options.percentile` (99) is within `options.bound_ms`, or 0."""
+    """The highest rate of a trial whose `options.percentile` (99) is within `options.bound_ms`, or 0.
+
+    It is the rate of the answers with `key: completed`, and otherwise that of the arrivals.
+    """
+    if metric.key not in (None, "completed"):
+        raise UnscorableError("`key` must be completed, or be left out")
     bound, percentile = _option(metric, "bound_ms"), _option(metric, "percentile", 99, below=100)
     best = 0.0
     for trial in _trials(raw, metric.file):
@@ -144,7 +154,7 @@ def server_rate(metric: Metric, raw: RawOutputs) -> float:
         if not abs(gaps.std() / gaps.mean() - 1) < 7 / math.sqrt(len(gaps)):
             raise UnscorableError(f"the arrivals in {metric.file} are not those of a Poisson process")
         if meets_percentile(len(gaps), int((trial.latency_ms > bound).sum()), percentile):
-            best = max(best, trial.arrival_rate)
+            best = max(best, trial.completed_rate if metric.key else trial.arrival_rate)
     return best
 
 
