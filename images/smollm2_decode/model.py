@@ -64,20 +64,9 @@ def load(job: Job) -> tuple[Any, Any]:
     return model.eval(), tokenizer
 
 
-def generate(model: Any, prompts: list[list[int]], new_tokens: int) -> Iterator[Tensor]:
-    """Yield the next token of every prompt, `new_tokens` times.
-
-    Prompts are padded on the left, so that they all end in the same column.
-    """
-    longest = max(map(len, prompts))
-    tokens = torch.tensor([[0] * (longest - len(prompt)) + prompt for prompt in prompts])  # B, longest
-    real = torch.tensor([[0] * (longest - len(prompt)) + [1] * len(prompt) for prompt in prompts])
-    cache = DynamicCache(config=model.config)
+def generate(model: Any, prompts: Tensor, new_tokens: int) -> Iterator[Tensor]:
+    """Yield the next token of each of B prompts of one length, `new_tokens` times."""
+    tokens, cache = prompts, DynamicCache(config=model.config)
     for _ in range(new_tokens):
-        positions = (real.cumsum(1) - 1).clamp(min=0)[:, -tokens.shape[1] :]
-        logits = model(
-            tokens, attention_mask=real, position_ids=positions, past_key_values=cache, logits_to_keep=1
-        ).logits  # B, 1, vocabulary
-        tokens = logits.argmax(-1)
-        real = torch.cat([real, torch.ones_like(tokens)], 1)
+        tokens = model(tokens, past_key_values=cache, logits_to_keep=1).logits.argmax(-1)  # B, 1
         yield tokens[:, 0]

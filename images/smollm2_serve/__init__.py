@@ -1,0 +1,1 @@
+"""How much traffic a pretrained language model can serve."""
