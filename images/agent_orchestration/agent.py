@@ -2,18 +2,17 @@
 
 import re
 import time
-from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
+from agent_orchestration.conversations import Conversations
 from agent_orchestration.tools import call_tool, retrieve
 from runtime.job import Job, point, span
 from runtime.torch_setup import start
-from smollm2_decode.model import generate, load, read_lines
+from smollm2_decode.model import load, read_lines
 
-# A model this small follows examples better than instructions.
+# A model this small follows examples better than instructions. It reads them once, for all tasks.
 EXAMPLES = """\
 Notes: The shop has 14 hats. The inn has 30 rooms.
 Question: What is the product of the hats and the rooms?
@@ -27,19 +26,12 @@ Call: sum(25, 11)
 Result: 36
 Answer: 36
 
-"""
-CALL_TOKENS, ANSWER_TOKENS, NOTES = 10, 6, 2
+Notes:"""
+CALL_TOKENS, ANSWER_TOKENS, NOTES = 12, 6, 2
 NO_ANSWER = -1
 
 
-def next_lines(model: Any, tokenizer: Any, texts: list[str], new_tokens: int) -> tuple[list[str], Tensor]:
-    """The rest of each text's last line, and the tokens that the model wrote."""
-    prompts = [tokenizer.encode(text, add_special_tokens=False) for text in texts]
-    tokens = torch.stack(list(generate(model, prompts, new_tokens)), 1)  # B, new_tokens
-    return [tokenizer.decode(row).partition("\n")[0] for row in tokens], tokens
-
-
-def solve(job: Job, model: Any, tokenizer: Any, mode: str, batch_size: int) -> None:
+def solve(job: Job, examples: Conversations, mode: str, batch_size: int) -> None:
     questions, notes = read_lines(job, "questions.txt"), read_lines(job, "notes.txt")
     retrieved, written, answers = [], [], []
     started = time.perf_counter()
@@ -50,16 +42,20 @@ def solve(job: Job, model: Any, tokenizer: Any, mode: str, batch_size: int) -> N
             with span(f"{mode}-retrieve"):
                 found = [retrieve(question, notes, NOTES) for question in batch]
             texts = [
-                f"{EXAMPLES}Notes: {' '.join(notes[n] for n in numbers)}\nQuestion: {question}\nCall:"
+                f" {' '.join(notes[n] for n in numbers)}\nQuestion: {question}\nCall:"
                 for question, numbers in zip(batch, found, strict=True)
             ]
-            with span(f"{mode}-generate"):
-                calls, call_tokens = next_lines(model, tokenizer, texts, CALL_TOKENS)
+            with span(f"{mode}-read"):
+                conversations = examples.copies(len(batch))
+                conversations.read(texts)
+            with span(f"{mode}-write"):
+                calls, call_tokens = conversations.write_lines(CALL_TOKENS)
             with span(f"{mode}-tools"):
                 results = [call_tool(call) for call in calls]
-            texts = [f"{t}{c}\nResult: {r}\nAnswer:" for t, c, r in zip(texts, calls, results, strict=True)]
-            with span(f"{mode}-generate"):
-                replies, reply_tokens = next_lines(model, tokenizer, texts, ANSWER_TOKENS)
+            with span(f"{mode}-read"):
+                conversations.read([f"\nResult: {result}\nAnswer:" for result in results])
+            with span(f"{mode}-write"):
+                replies, reply_tokens = conversations.write_lines(ANSWER_TOKENS)
 
             retrieved += found
             point("tasks-done", time.perf_counter() - started, len(retrieved), mode)
@@ -77,9 +73,9 @@ def solve(job: Job, model: Any, tokenizer: Any, mode: str, batch_size: int) -> N
 def main() -> None:
     job = start()
     model, tokenizer = load(job)
-    next_lines(model, tokenizer, [EXAMPLES], 2)  # warm-up
-    solve(job, model, tokenizer, "serial", 1)
-    solve(job, model, tokenizer, "batched", job.params["batch_size"])
+    examples = Conversations.opened_with(model, tokenizer, EXAMPLES)  # which also warms the model up
+    solve(job, examples, "serial", 1)
+    solve(job, examples, "batched", job.params["batch_size"])
 
 
 if __name__ == "__main__":

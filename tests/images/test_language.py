@@ -16,6 +16,7 @@ WORKLOADS = (
     "nanogpt-decode",
     "nanogpt-serve",
     "smollm2-decode",
+    "smollm2-serve",
     "lora",
     "speculative-decoding",
     "agent-orchestration",
@@ -67,6 +68,9 @@ CHECKS = [
     ("nanogpt-serve", "highest_rate", "queries.npy", [shortened, twice_as_fast]),
     ("smollm2-decode", "perplexity", "losses.npy", [higher_losses]),
     ("smollm2-decode", "token_agreement", "tokens.npy", [other_answers]),
+    ("smollm2-serve", "perplexity", "losses.npy", [higher_losses]),
+    ("smollm2-serve", "token_agreement", "tokens.npy", [other_answers]),
+    ("smollm2-serve", "highest_rate", "queries.npy", [shortened, twice_as_fast]),
     ("lora", "loss_drop", "losses.npy", [shortened, higher_losses]),
     ("lora", "base_unchanged", "base_after_training.npy", [one_tensor_changed]),
     ("speculative-decoding", "token_agreement", "tokens.npy", [other_answers]),
@@ -119,10 +123,23 @@ def test_model_that_always_says_one_token_fails_though_its_check_agrees(min_run,
     assert failed_metrics(rescore(min_run("nanogpt-decode"), outputs)) == {"token_agreement"}
 
 
-def test_random_weights_miss_the_perplexity_bound_of_max(min_run):
-    metric = load_registry(TEST_REGISTRY).workload("smollm2-decode").metrics["perplexity"]
-    measured = measure("perplexity", metric, RawOutputs(min_run("smollm2-decode") / "outputs", {}, ()))
+@pytest.mark.parametrize("workload", ["smollm2-decode", "smollm2-serve"])
+def test_random_weights_miss_the_perplexity_bound_of_max(min_run, workload):
+    metric = load_registry(TEST_REGISTRY).workload(workload).metrics["perplexity"]
+    measured = measure("perplexity", metric, RawOutputs(min_run(workload) / "outputs", {}, ()))
     assert "above the bound" in measured.problem
+
+
+@pytest.mark.parametrize("workload", ["nanogpt-serve", "smollm2-serve"])
+def test_server_searches_for_the_bound_that_the_host_judges(min_run, workload):
+    recipe = open_run(min_run(workload)).recipe
+    assert recipe.params["bound_ms"] == recipe.metrics["highest_rate"].options["bound_ms"]
+
+
+def test_agent_solves_several_full_batches_of_different_tasks(min_run):
+    run = min_run("agent-orchestration")
+    notes = np.load(run / "outputs/batched_notes.npy")
+    assert len(np.unique(notes, axis=0)) == len(notes) == 3 * open_run(run).recipe.params["batch_size"]
 
 
 def test_random_weights_miss_the_agents_accuracy_bound_of_max(min_run):
