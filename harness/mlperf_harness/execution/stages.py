@@ -12,7 +12,7 @@ from pathlib import Path
 
 from mlperf_harness.execution.data import fetch_dataset, with_copies
 from mlperf_harness.execution.reuse import StageStore
-from mlperf_harness.execution.segments import SharedStates, refuse_links
+from mlperf_harness.execution.segments import SharedStates, keeping_first, refuse_links
 from mlperf_harness.formats.base import relative_path
 from mlperf_harness.formats.errors import CheckError
 from mlperf_harness.formats.machine import Host
@@ -125,7 +125,8 @@ class _Gathering:
                 try:
                     if isinstance(outcome, CheckError):
                         raise outcome
-                    self._admit(task, self._recorded(task, outcome))
+                    with keeping_first(task.instance):
+                        self._admit(task, self._recorded(task, outcome))
                 except CheckError as error:
                     failures.append(error)
                     waiting.clear()

@@ -44,10 +44,18 @@ def fetch_states(files: Iterable[tuple[str, str]], place: str) -> dict[str, Path
     """Where each of these files is now, by its SHA-256. They come as pairs of a name and that digest."""
     found = {}
     for sha256, name in {sha256: name for name, sha256 in files}.items():
-        found[sha256] = _download(name, sha256, place) if is_http_address(place) else Path(place, sha256)
-        if not found[sha256].is_file():
-            raise InputError(f"--states has no file {sha256}, which is {name}.", "Ask the author for it.")
+        found[sha256] = (_download if is_http_address(place) else _in_folder)(name, sha256, place)
     return found
+
+
+def _in_folder(name: str, sha256: str, folder: str) -> Path:
+    """Nobody signed the folder, so what is wrong with it is no verdict on the run."""
+    path = Path(folder, sha256)
+    if not path.is_file():
+        raise InputError(f"--states has no file {sha256}, which is {name}.", "Ask the author for it.")
+    if sha256_file(path) != sha256:
+        raise InputError(f"In --states, {sha256} is not the {name} that was signed.", "Copy it again.")
+    return path
 
 
 def _download(name: str, sha256: str, address: str) -> Path:

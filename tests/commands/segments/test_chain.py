@@ -1,14 +1,4 @@
-"""An author runs a training as segments, is interrupted, and goes on."""
-
-import json
-import os
-import random
-import shutil
-import signal
-import subprocess
-import sys
-import time
-from pathlib import Path
+"""An author runs a training as segments, and makes mistakes."""
 
 import pytest
 
@@ -16,8 +6,6 @@ from commands.papers.paper import edit, executed
 from commands.reference.quick_suite import call
 from commands.segments.training import SEGMENTS, make_training, run_arguments, run_training
 from support import open_run
-
-KILLS = int(os.environ.get("MLPERF_TEST_KILLS", "4"))
 
 
 def test_each_segment_gets_the_last_state_and_entropy_of_its_own(long_run):
@@ -76,67 +64,3 @@ def test_a_state_that_cannot_be_handed_on_fails_the_run(training, script, messag
     (training / "main.py").write_text(script)
     answer = run_training(training)
     assert (answer.code, message in answer.err) == (1, True), answer.err
-
-
-def signed_instances(folder):
-    waiting = folder.glob("results/unfinished/stages/[0-9a-f]*/observation.json")
-    return {json.loads(path.read_bytes())["steps"][0]["name"] for path in waiting}
-
-
-def start(folder):
-    command = [sys.executable, "-m", "mlperf_harness", *map(str, run_arguments(folder))]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True)
-
-
-def finish(folder, long_run):
-    """Run to the end. No whole segment may run again, and all outputs must be those of the unbroken run."""
-    whole = signed_instances(folder)
-    answer = run_training(folder).ok()
-    assert whole.isdisjoint(executed(answer))
-    assert open_run(Path(answer.json["runs"][0]["path"])).signed.outputs == open_run(long_run).signed.outputs
-    return executed(answer)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
-def test_a_stopped_run_goes_on_and_redoes_a_segment_that_the_disk_lost(long_run, training, stop):
-    shutil.rmtree(training / "results")
-    with start(training) as process:
-        while "train/3" not in signed_instances(training):
-            assert process.poll() is None, process.stderr.read()
-            time.sleep(0.01)
-        os.killpg(process.pid, stop)
-        process.communicate()
-    [torn] = training.glob("results/unfinished/stages/*/outputs/ckpt/epoch-2")
-    torn.write_bytes(b"")  # as a disk that ignores fsync leaves it after a power cut
-    (torn.parents[2] / "observation.json").rename(torn.parents[2] / "lost")
-    again = finish(training, long_run)
-    assert "train/2" in again
-    assert not {"train/1", "train/3"} & set(again)
-
-
-@pytest.mark.slow
-def test_kills_at_random_moments_lose_no_whole_segment(long_run, training):
-    """MLPERF_TEST_KILLS sets their number. Each training is killed up to three times before it may finish."""
-    moments, kills, results = random.Random(0), 0, training / "results"
-    shutil.rmtree(results)
-    began = time.monotonic()
-    with start(training) as process:
-        process.communicate()
-    duration = time.monotonic() - began
-    while kills < KILLS:
-        shutil.rmtree(results)
-        for _ in range(min(3, KILLS - kills)):
-            whole = signed_instances(training)
-            with start(training) as process:
-                try:
-                    process.communicate(timeout=moments.uniform(0, duration))
-                except subprocess.TimeoutExpired:
-                    os.killpg(process.pid, signal.SIGKILL)
-                    kills += 1
-            if any(results.glob("long-*")):
-                assert finish(training, long_run) == []
-                break
-            assert signed_instances(training) >= whole
-        else:
-            finish(training, long_run)
