@@ -3,6 +3,7 @@
 A result is a deterministic output or a quality metric. Further reruns can only take a yes away, and never give one.
 """
 
+import re
 from collections.abc import Collection, Iterable
 
 from mlperf_harness.formats.findings import Rule
@@ -27,6 +28,7 @@ MACHINE = Rule(
 LOGGED_WEIGHTS = "the logged weights"
 # A few metrics alone, such as an accuracy on 30 samples, can be equal several times over by chance.
 _RERUNS_WITH_A_MODEL, _RERUNS_WITHOUT = 2, 8
+_LOG = re.compile(r"\.(log|txt|jsonl?|csv|ya?ml)$|\.tfevents\.[^/]*$", re.IGNORECASE)
 
 
 def other_numbers(first: Report, second: Report) -> set[str]:
@@ -87,7 +89,10 @@ def _model_files(pair: RunPair) -> list[str]:
 
 
 def _models(pair: RunPair) -> set[str]:
-    return {*map(wildcard_for, _model_files(pair)), *([LOGGED_WEIGHTS] if pair.rerun.report.weights else [])}
+    """A folder of checkpoints often holds a log too, whose times must not pass for weights that vary."""
+    files = _model_files(pair)
+    weights = [name for name in files if not _LOG.search(name)] or files
+    return {*map(wildcard_for, weights), *([LOGGED_WEIGHTS] if pair.rerun.report.weights else [])}
 
 
 def watched_outputs(pair: RunPair) -> list[str]:

@@ -48,7 +48,7 @@ def test_a_clock_in_the_state_blames_no_author_and_hides_no_forgery(
     training, replay, tmp_path, is_forged, verdict
 ):
     script = training / "main.py"
-    clock = "import time; (state / 'config').write_text(str(time.time()))\n"
+    clock = "import time; (state / 'times.json').write_text(str(time.time()))\n"
     script.write_text(f"{script.read_text()}\n{clock}(state / 'model.pt').write_text(weights + '!')\n")
     edit(script, 'os.listdir(state) == ["config"]', "True")
     run = open_run(Path(run_training(training).ok().json["runs"][0]["path"]))

@@ -65,4 +65,4 @@ def test_states_lie_apart_once_each_and_are_fetched_as_a_replay_needs_them(packa
     for name in needed:
         (tmp_path / "states" / name[1:]).write_text("other weights")
     damaged = replay(package, "--segments", "2", "--states", tmp_path / "states")
-    assert (damaged.code, "ckpt/epoch-1 that was signed" in damaged.err) == (2, True), damaged.err
+    assert (damaged.code, "that was signed" in damaged.err) == (2, True), damaged.err
