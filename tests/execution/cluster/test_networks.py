@@ -10,8 +10,10 @@ from contextlib import ExitStack
 
 import pytest
 
+from commands.segments.training import SEGMENTS, make_training, run_training
 from commands.sweep.trainer import SCRIPT, call, runs_in, trainer, until, weights
-from support import COMMAND, ROOT, environment, fresh_cache, mlperf
+from mlperf_harness.trust.stages import Chain
+from support import COMMAND, ROOT, environment, fresh_cache, mlperf, open_run, read_json
 
 pytestmark = pytest.mark.slow
 SWEEP = {"axes": {"width": [2, 4]}, "seeds": [0, 1], "params": {"pause": 1.0}}
@@ -30,7 +32,7 @@ SelectType=select/cons_tres
 SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 NodeName={host} NodeAddr={hub} CPUs=16 RealMemory=64000
-PartitionName=all Nodes=ALL Default=YES State=UP
+PartitionName=all Nodes=ALL Default=YES OverSubscribe=FORCE:2 State=UP
 """
 
 
@@ -99,16 +101,44 @@ def network(tmp_path, need_root, tool):
 
 @pytest.fixture
 def sweep(tmp_path):
-    """The command of a sweep, and the weights that it gives on this machine."""
+    """The command of a sweep, and a check that it gave the weights that it gives on this machine."""
     script = SCRIPT.replace("time.sleep(", 'open("started", "w").close(); time.sleep(')
     command = ["run", "--profile", "pro", "--registry", trainer(tmp_path / "own/registry", SWEEP, script)]
     call(*command, "--output-dir", tmp_path / "own/near").ok()
-    return [*command, "--output-dir", tmp_path / "own/far"], weights(tmp_path / "own/near")
+
+    def check():
+        assert weights(tmp_path / "own/far") == weights(tmp_path / "own/near")
+        assert {run.report.engine.name for run in runs_in(tmp_path / "own/far")} == {"sandbox"}
+
+    return [*command, "--output-dir", tmp_path / "own/far"], check
 
 
-def test_a_sweep_over_tls_outlasts_a_worker_that_is_cut_off(network, sweep, tmp_path):
+@pytest.fixture
+def replay(tmp_path):
+    """The command that replays a training, and a check that its segments went out at once and were all equal."""
+    training = make_training(tmp_path / "own/training")
+    with (training / "main.py").open("a") as script:
+        script.write("import time; Path('started').touch(); time.sleep(1)\n")
+    original = run_training(training).ok().json["runs"][0]["path"]
+
+    def check():
+        [statement] = tmp_path.glob("own/far/reproduction-*/reproduction.json")
+        [result] = read_json(statement)["results"]
+        assert (result["verdict"], result["segments"][0]["equal"]) == ("identical", [1, 2, 3, 4, 5])
+        [rerun] = tmp_path.glob("own/far/long-*")
+        assert SEGMENTS in [[one.name for one in ready] for ready in Chain(open_run(rerun).recipe).rounds()]
+
+    return ["reproduce", original, "--output-dir", tmp_path / "own/far"], check
+
+
+@pytest.fixture(params=["sweep", "replay"])
+def work(request):
+    return request.getfixturevalue(request.param)
+
+
+def test_work_over_tls_outlasts_a_worker_that_is_cut_off(network, work, tmp_path):
     network.variables["DASK_DISTRIBUTED__COMM__TIMEOUTS__TCP"] = "11s"  # the least that Dask takes
-    address, (command, expected) = network.scheduler(), sweep
+    address, (command, check) = network.scheduler(), work
     assert address == f"tls://{HUB}:8786"
     for number, host in enumerate("ab", 2):
         network.plug_in(host, number)
@@ -128,7 +158,7 @@ def test_a_sweep_over_tls_outlasts_a_worker_that_is_cut_off(network, sweep, tmp_
         "hub", f"link set to-{marker.relative_to(tmp_path).parts[0]} nomaster"
     )  # packets vanish in silence
     assert submitter.wait(300) == 0, network.log("submitter")
-    assert weights(tmp_path / "own/far") == expected
+    check()
     assert "Remove worker" in network.log("scheduler")
 
     stranger = mlperf("key", "cluster", tmp_path / "stranger.yaml", "--format=json").json["path"]
@@ -144,8 +174,8 @@ def test_a_scheduler_that_listens_everywhere_is_refused_even_through_loopback(ne
     assert (code, "listens at tcp://0.0.0.0:8786 is neither on loopback" in said) == (2, True), said
 
 
-def test_the_documented_script_runs_a_sweep_on_slurm(network, sweep, tool, tmp_path):
-    host, (command, expected) = os.uname().nodename.partition(".")[0], sweep
+def test_the_documented_script_runs_work_on_slurm(network, work, tool, tmp_path):
+    host, (command, check) = os.uname().nodename.partition(".")[0], work
     (tmp_path / "slurm.conf").write_text(SLURM.format(host=host, hub=HUB, folder=tmp_path))
     (tmp_path / "munge.key").touch(0o600)
     (tmp_path / "munge.key").write_bytes(os.urandom(64))
@@ -167,9 +197,6 @@ def test_the_documented_script_runs_a_sweep_on_slurm(network, sweep, tool, tmp_p
     code, said = network.run(sys.executable, "on_slurm.py", *command, PATH=path)
     until(lambda: not network.run("squeue", "--noheader")[1] or time.sleep(1), "the jobs' end")
     assert code == 0, said
-    assert weights(tmp_path / "own/far") == expected
-    assert any(
-        f"Start worker at: tls://{HUB}" in " ".join(log.read_text().split())
-        for log in tmp_path.glob("slurm-*.out")
-    )
-    assert {run.report.engine.name for run in runs_in(tmp_path / "own/far")} == {"sandbox"}
+    check()
+    logs = [" ".join(log.read_text().split()) for log in tmp_path.glob("slurm-*.out")]
+    assert sum(f"Start worker at: tls://{HUB}" in log for log in logs) >= 2
