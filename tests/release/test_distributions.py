@@ -1,6 +1,7 @@
 """As a wheel, an sdist and a git URL, installed outside the checkout, it does its main job."""
 
 import json
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -8,9 +9,10 @@ import sysconfig
 import pytest
 from uv import find_uv_bin
 
-from support import ROOT, environment
+from support import ROOT, SMALL_ENVIRONMENT, environment
 
 BUNDLED = ("registry", "images", "lockfiles")
+TRAIN = "import json, random; json.dump({'accuracy': random.random()}, open('metrics.json', 'w'))"
 
 
 def uv(*arguments):
@@ -72,3 +74,30 @@ def test_the_installed_command_runs_and_its_registry_is_the_sources(source, tmp_
     ]
     variables = environment(PYTHONPATH=f"{tmp_path}/site:{sysconfig.get_path('purelib')}")
     assert json.loads(subprocess.check_output(command, cwd=tmp_path, env=variables))["runs"][0]["passed"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("form", ["*.whl", "git"])
+def test_in_an_environment_of_its_own_it_seals_and_reproduces(source, tmp_path, form):
+    """Only the declared dependencies are there, and nothing of the checkout is on any path."""
+    what = f"git+file://{source}" if form == "git" else next((source / "dist").glob(form))
+    uv("venv", tmp_path / "venv")
+    pins = [f"--{kind}={ROOT}/requirements/run.txt" for kind in ("constraints", "build-constraints")]
+    install = ["pip", "install", "--system-certs", "--python", tmp_path / "venv/bin/python", *pins, what]
+    subprocess.run([find_uv_bin(), "--quiet", *install], check=True)
+    paper = shutil.copytree(
+        SMALL_ENVIRONMENT, tmp_path / "paper", ignore=shutil.ignore_patterns("workloads.yaml")
+    )
+    (paper / "train.py").write_text(TRAIN)
+    (tmp_path / "review").mkdir()
+
+    def mlperf(folder, *arguments):
+        variables = environment(PYTHONPATH=None, XDG_CONFIG_HOME=tmp_path / f"keys of {folder.name}")
+        command = [tmp_path / "venv/bin/mlperf", arguments[0], "--format=json", *arguments[1:]]
+        return json.loads(subprocess.check_output(command, cwd=folder, env=variables))
+
+    sealed = mlperf(paper, "seal", "-o", tmp_path / "review/paper.zip", "--", "python", "train.py")
+    shutil.rmtree(paper)
+    [result] = mlperf(tmp_path / "review", "reproduce", "paper.zip")["results"]
+    assert (sealed["verdict"], result["verdict"]) == ("identical", "identical")
+    assert [metric["name"] for metric in result["metrics"]] == ["accuracy"]
