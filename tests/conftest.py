@@ -33,7 +33,8 @@ def _private_home(shared_folder):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", os.environ.get("MLPERF_TEST_CACHE", str(ROOT / ".cache")))
         patch.setenv("XDG_CONFIG_HOME", str(shared_folder / "config"))
-        patch.setenv("MLPERF_ENGINE", "docker" if engine_problem("sandbox") else "sandbox")
+        working = (name for name in ("sandbox", "docker", "apptainer") if not engine_problem(name))
+        patch.setenv("MLPERF_ENGINE", next(working, "auto"))
         for name in ("MLPERF_KEY", "MLPERF_MIRROR", "GITHUB_STEP_SUMMARY"):
             patch.delenv(name, raising=False)
         yield
