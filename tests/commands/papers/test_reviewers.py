@@ -123,3 +123,9 @@ for step in (1, 2, 3):
     [result] = call("compare", first, second, "--format=json").json["results"]
     assert result["first_diverging_step"] == 2
     assert "at logged step 2 of train/method=ours,seed=0." in result["reason"]
+
+
+def test_a_part_without_the_headline_metric_is_still_the_registrys_workload(package, review, first_run):
+    answer = review(package, "--from", "plot", "--registry", first_run.parents[1])
+    assert outcome(answer)[:2] == (0, "partial")
+    assert not [note for note in answer.json["results"][0]["notes"] if "not the registry's" in note]

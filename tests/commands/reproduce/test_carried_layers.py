@@ -9,6 +9,7 @@ from commands.papers.paper import edit, make_paper, run_paper
 from mlperf_harness.commands.reproduction.guard import safe_plan
 from mlperf_harness.commands.reproduction.limits import ReviewerLimits
 from mlperf_harness.commands.reproduction.registries import Registries
+from mlperf_harness.commands.reproduction.rerun import _notes
 from mlperf_harness.formats.errors import CheckError
 from mlperf_harness.formats.lock import Lock
 from mlperf_harness.host.files import read_model
@@ -68,6 +69,16 @@ def test_a_false_layer_cannot_hide_under_another_layer_format(made, folder):
     edit_json(folder / "recipe/recipe.json", lambda recipe: recipe.update(layer_format=1))
     with pytest.raises(CheckError, match="names another layer"):
         is_trusted(made, folder)
+
+
+def test_the_reviewer_is_told_if_any_stage_ran_in_the_authors_own_layer(made, folder):
+    def notes():
+        return " ".join(_notes(opened(folder), opened(folder), Registries(load_registry(made[0]))))
+
+    assert "was rebuilt from the lock" in notes()
+    taken = {"origin": "package", "layers": [FOREIGN]}
+    edit_json(folder / "report.json", lambda report: report["steps"][-1]["stage"]["image"].update(taken))
+    assert ("the author's own copy" in notes(), "was rebuilt" in notes()) == (True, False)
 
 
 def test_a_stages_own_libraries_count_for_whether_equal_bits_are_promised(folder):

@@ -19,7 +19,7 @@ from mlperf_harness.results.run import Run
 def safe_plan(
     original: Run, registries: Registries, limits: ReviewerLimits, trust_image: bool = False
 ) -> Plan:
-    """Plan a rerun, which can fetch only from HTTPS addresses and the reviewer's mirrors."""
+    """Plan a rerun, which fetches datasets only from HTTPS addresses and the reviewer's mirrors."""
     recipe = original.recipe
     _ = original.upstream  # raises unless the checkpoint is its source run's
     if recipe.image:
