@@ -11,8 +11,8 @@ TIME_TO_TARGET = "time_to_target"
 
 def measurable(metrics: Mapping[str, Metric], target: QualityTarget | None) -> dict[str, Metric]:
     """The metrics that a run can have. Until there is a target, there is no time to it."""
-    headline = headline_metric(metrics, target)
-    if headline in metrics and target_value(metrics[headline], target) is not None:
+    headline = metrics.get(headline_metric(metrics, target) or "")
+    if headline and target_value(headline, target) is not None:
         return dict(metrics)
     return {name: metric for name, metric in metrics.items() if metric.scorer != TIME_TO_TARGET}
 

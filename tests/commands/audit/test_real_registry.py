@@ -93,7 +93,7 @@ def test_the_suite_keeps_the_rules(policy):
             "audit.performance",
             DLRM,
             SERVED,
-            {"metrics.samples_per_second": REMOVE, "metrics.time_to_train": REMOVE},
+            {f"metrics.{name}": REMOVE for name in ("samples_per_second", "time_to_train", "update_share")},
         ),
         ("audit.quality-target", RESNET, SCORED, {"quality_target.value": REMOVE}),
         ("audit.quality-target", RESNET, SCORED, {"quality_target.target_basis": "provisional"}),
