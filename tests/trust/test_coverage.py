@@ -79,7 +79,12 @@ def test_equal_states_do_not_hide_what_else_a_reviewer_found(finding, objection)
 def test_full_coverage_still_rests_on_the_stages_before_the_chain():
     stages = {
         "fetch": {"command": ["fetch"], "outputs": ["raw"]},
-        "load": {"needs": ["fetch"], "command": ["load"], "outputs": ["data"]},
+        "load": {
+            "needs": ["fetch"],
+            "foreach": {"n": ["0", "1"]},
+            "command": ["load"],
+            "outputs": ["data{n}"],
+        },
         "train": LONG.stages["train"].replace(needs=("load",)),
     }
     run = paper_run(LONG.replace(stages=stages))
@@ -87,10 +92,7 @@ def test_full_coverage_still_rests_on_the_stages_before_the_chain():
     def on_trust(signer, equal, *replayed):
         return coverage(said(signer, equal, about=run.statement, replayed=replayed), run=run).on_trust
 
-    assert on_trust("ann", range(1, 21)) == on_trust("ann", [1], "load") == ("fetch", "load")
-    assert (
-        on_trust("packager", [1], "fetch", "load")
-        == on_trust("ann", [], "fetch", "load")
-        == ("fetch", "load")
-    )
-    assert on_trust("ann", [1], "fetch", "load") == ()
+    sources = ("fetch", "load/n=0", "load/n=1")
+    assert on_trust("ann", range(1, 21)) == on_trust("ann", [1], *sources[1:]) == sources
+    assert on_trust("packager", [1], *sources) == on_trust("ann", [], *sources) == sources
+    assert on_trust("ann", [1], *sources) == ()

@@ -10,17 +10,22 @@ from mlperf_harness.formats.diagnosis import Diagnosis
 from mlperf_harness.formats.errors import InputError
 from mlperf_harness.formats.reproduction import Comparison
 from mlperf_harness.formats.stages import as_ranges, parse_ranges, unfold
-from mlperf_harness.trust.parts import partial_recipe
+from mlperf_harness.trust import repeats
+from mlperf_harness.trust.pairs import RunPair
+from mlperf_harness.trust.parts import as_far_as, partial_recipe
+from mlperf_harness.trust.registered import RegistryMatch
 from mlperf_harness.trust.segments import (
     chains,
     chance_of_catching,
     draw,
+    has_segments,
     numbered,
     with_followers,
     with_states,
     worth,
 )
 from mlperf_harness.trust.stages import Chain, chain_faults
+from mlperf_harness.trust.verdicts import decide
 from trust.papers import PAPER, paper_run, with_record, with_stage
 from trust.test_papers import verdict_on
 from trust.values import sha
@@ -111,6 +116,35 @@ def test_where_equal_bits_are_not_promised_another_state_is_no_accusation_and_no
         workload="w", verdict="within-tolerance", reason="", diagnosis=Diagnosis(runs=1, varied=("ckpt",))
     )
     assert with_states(racy, FORGED, replay_of(FORGED, [7]), is_drawn=True).verdict == "not-comparable"
+
+
+@pytest.mark.parametrize(
+    ("verdict", "rule", "excuse"),
+    [
+        ("outside-tolerance", repeats.REPEATS, ""),
+        ("not-comparable", repeats.REPEATS, "further reruns could not tell whether the code repeats"),
+        ("not-comparable", repeats.MACHINE, "the reviewer's CPU or engine may be the cause"),
+    ],
+)
+def test_a_log_that_varies_is_no_excuse_for_a_state_that_repeats(verdict, rule, excuse):
+    diagnosis = Diagnosis(runs=2, varied=("log",))
+    found = Comparison(workload="w", verdict=verdict, rule=rule.id, reason="", diagnosis=diagnosis)
+    result = with_states(found, FORGED, replay_of(FORGED, [7]), is_drawn=False)
+    assert (result.verdict, result.segments[0].excuse) == (verdict, excuse)
+
+
+@pytest.mark.parametrize(("numerics", "expected"), [("portable", True), ("native", False)])
+def test_a_promised_state_that_differs_is_run_again_before_it_counts(numerics, expected):
+    original = paper_run(LONG.replace(numerics=numerics), contents=SWAP)
+    rerun = replay_of(original, [7])
+    pair = RunPair(as_far_as(original, rerun), rerun, RegistryMatch())
+    verdict, rule, reason = decide(pair)
+    found = Comparison(workload="w", verdict=verdict, rule=rule.id, reason=reason)
+    assert repeats.is_at_stake(pair, found) == expected
+
+
+def test_only_a_recipe_with_a_chain_has_segments():
+    assert (has_segments(LONG), has_segments(PAPER)) == (True, False)
 
 
 @pytest.mark.parametrize("bad", [[7], [7, 13]])
