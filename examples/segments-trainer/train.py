@@ -24,7 +24,9 @@ class StopAfter(TrainerCallback):
 
 lines = torch.tensor(list("".join(topics.values()).encode()[:32_000])).view(-1, 32)  # (1000, 32) bytes
 examples = [{"input_ids": line, "labels": line} for line in lines]
-config = GPT2Config(vocab_size=256, n_positions=32, n_embd=48, n_layer=2, n_head=2, bos_token_id=0, eos_token_id=0)
+config = GPT2Config(
+    vocab_size=256, n_positions=32, n_embd=48, n_layer=2, n_head=2, bos_token_id=0, eos_token_id=0
+)
 
 trainer = Trainer(
     model=GPT2LMHeadModel(config),
