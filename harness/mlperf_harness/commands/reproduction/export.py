@@ -18,8 +18,7 @@ from mlperf_harness.results.render import markdown
 from mlperf_harness.results.render.chart import Chart
 from mlperf_harness.results.render.html import render
 from mlperf_harness.results.render.numbers import against, number, seconds
-from mlperf_harness.trust.outputs import described, remarks
-from mlperf_harness.trust.pairs import listed
+from mlperf_harness.trust.outputs import described, listed, remarks
 from mlperf_harness.trust.timings import FAR
 
 _MOST_OUTPUTS, _MOST_PLACES = 20, 3
@@ -44,7 +43,7 @@ def ratio_text(timing: Speed, metric: str) -> str:
 
 def no_verdict_text(paths: Sequence[str]) -> str:
     return (
-        f"There is no verdict on {listed(paths)}, which the reviewer could not rerun."
+        f"There is no verdict on {listed(list(paths))}, which the reviewer could not rerun."
         " That says nothing against the result."
     )
 

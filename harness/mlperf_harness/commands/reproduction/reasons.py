@@ -14,7 +14,8 @@ from mlperf_harness.host.console import say
 from mlperf_harness.results.plan import Plan
 from mlperf_harness.results.run import Run
 from mlperf_harness.trust import repeats
-from mlperf_harness.trust.pairs import RunPair, listed
+from mlperf_harness.trust.outputs import listed
+from mlperf_harness.trust.pairs import RunPair
 
 _DAY = 86_400
 
