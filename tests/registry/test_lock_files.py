@@ -126,7 +126,7 @@ def test_conda_lock_of_another_environment_file_is_not_taken(tmp_path):
 
 def test_uv_lock_has_extras_and_installs_the_dev_group_unless_told_otherwise(tmp_path):
     tables = "dependencies = []\noptional-dependencies.web = [{ name = 'idna' }]\n"
-    tables += "dev-dependencies.dev = [{ name = 'six' }]"
+    tables += "dev-dependencies.dev = [{ name = 'six' }]\nmetadata.provides-extras = ['web']"
     project = PROJECT.replace(
         '["six"]', '[]\noptional-dependencies.web = ["idna"]\n[dependency-groups]\ndev = ["six"]'
     )
