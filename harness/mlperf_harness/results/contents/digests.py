@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from blake3 import blake3
 
-from mlperf_harness.results.contents import archives, documents, notebooks, old_checkpoints, pdfs
+from mlperf_harness.results.contents import archives, documents, notebooks, old_checkpoints, pdfs, r_objects
 from mlperf_harness.results.contents.pieces import ARCHIVE_DEPTH, Member, Metadata, Reader
 
 MALFORMED = (
@@ -28,6 +28,7 @@ _BY_START: tuple[tuple[bytes, Reader], ...] = (
     (rb"\x1f\x8b\x08", archives.gzip_file),
     (rb"BZh\d|\xfd7zXZ\0", archives.bzip2_or_xz),
     (rb"\x89PNG\r\n\x1a\n", documents.png),
+    (r_objects.START, r_objects.r_file),
     (rb"%PDF-", pdfs.pdf),
     (rb"%!PS-Adobe", documents.postscript),
     (rb"(?s)(?:\xef\xbb\xbf)?(?:\s|<\?.*?\?>|<!--.*?-->|<!DOCTYPE svg[^>]*>)*+<svg[\s>]", documents.svg),
