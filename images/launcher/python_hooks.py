@@ -1,4 +1,4 @@
-"""Adjust two libraries as a script imports them: log torch's weights, and fix matplotlib's SVG ids.
+"""Adjust libraries as a script imports them: log torch's weights, fix matplotlib's SVG ids, and order joblib's sums.
 
 Python loads this file through a .pth file in its user site, so it needs no place on PYTHONPATH and hides no
 `sitecustomize`. It runs on any Python from 3.7, prints nothing, and never fails the script.
@@ -82,6 +82,31 @@ def fix_svg_ids(matplotlib: Any) -> None:
             settings["svg.hashsalt"] = "mlperf"
 
 
+def order_shared_work(joblib: Any) -> None:
+    """Run a library's tasks one after another if they write to shared memory, as a forest's trees do to predict.
+
+    They would add to one sum in the order in which their threads finish. A script's own tasks are left alone,
+    since they might wait for each other.
+    """
+    import functools
+
+    if not hasattr(joblib, "Parallel"):  # a script's own module of that name
+        return
+    start, libraries = joblib.Parallel.__init__, os.path.dirname(os.path.dirname(joblib.__file__))  # noqa: PTH120
+
+    @functools.wraps(start)
+    def start_in_order(self: Any, *arguments: Any, **options: Any) -> None:
+        caller = sys._getframe(1).f_globals.get("__file__") or ""
+        if options.get("require") == "sharedmem" and caller.startswith(libraries + os.sep):
+            if arguments:
+                arguments = (1, *arguments[1:])
+            else:
+                options["n_jobs"] = 1
+        start(self, *arguments, **options)
+
+    joblib.Parallel.__init__ = start_in_order
+
+
 class AfterImport:
     """A finder that finds nothing itself, and has a function called once a module has run."""
 
@@ -113,4 +138,6 @@ class AfterImport:
 
 
 sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(__file__)]  # noqa: PTH120
-sys.meta_path.insert(0, AfterImport({"torch": log_weights, "matplotlib": fix_svg_ids}))
+sys.meta_path.insert(
+    0, AfterImport({"torch": log_weights, "matplotlib": fix_svg_ids, "joblib": order_shared_work})
+)
