@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import http.server
+import socket
 import struct
 import threading
 import zipfile
@@ -11,6 +12,7 @@ from datetime import date
 import pytest
 
 import mlperf_harness
+from mlperf_harness.containers.indexes import index_files
 from mlperf_harness.formats.errors import CheckError, InputError
 from mlperf_harness.formats.lock import Package
 from mlperf_harness.host.hashing import hash_file
@@ -20,6 +22,7 @@ from mlperf_harness.registry.resolve.contents import system_packages
 from mlperf_harness.registry.resolve.releases import pythons_as_of
 from registry.authors_files import registry, wheel
 from support import mlperf
+from web import serving
 
 
 @pytest.fixture
@@ -51,6 +54,11 @@ def test_cuda_wheel_of_torch_becomes_the_cpu_build_and_the_other_pins_stay(choos
     assert not [name for name in versions if name.startswith(("nvidia", "cuda", "triton")) or name == "torch"]
     assert notes["torch==2.5.1+cu121"] == "conda-forge's CPU build of 2.5.1"
     assert notes["nvidia-cublas-cu12"] is None
+
+
+def test_hashes_of_cuda_wheels_do_not_matter_to_a_cpu_build(choose):
+    versions = choose([], ["torch==2.4.1", f"nvidia-nvjitlink-cu12==12.6.85 --hash=sha256:{'0' * 64}"])[1]
+    assert versions["pytorch"] == "2.4.1"
 
 
 def test_authors_own_torch_wheel_can_be_kept_and_a_dry_run_gives_its_size(choose):
@@ -148,6 +156,32 @@ def test_export_of_another_channel_and_system_keeps_its_versions(choose):
 def test_release_that_pypi_has_deleted_comes_from_conda_forge(choose):
     _, versions, notes = choose(["python=3.10"], ["jaxlib==0.4.12"])
     assert (versions["jaxlib"], notes) == ("0.4.12", {"jaxlib==0.4.12": "conda-forge's build of it"})
+
+
+def test_release_that_no_index_has_becomes_the_next_and_its_twin_follows(choose):
+    _, versions, notes = choose(
+        ["python=3.10"], ["jaxlib==0.4.17", "jax==0.4.17", "chex==0.1.5"], as_of="2023-10-04"
+    )
+    assert versions["jaxlib"] == versions["jax"] == "0.4.18"
+    assert (notes["jaxlib==0.4.17"], notes["jax==0.4.17"]) == ("jaxlib 0.4.18", "jax 0.4.18")
+    assert notes["chex==0.1.5"] == f"chex {versions['chex']}" == "chex 0.1.83"
+
+
+@pytest.mark.parametrize("pin", ["six==1.14.7", f"jaxlib==0.4.17 --hash=sha256:{'0' * 64}"])
+def test_a_slip_in_a_version_or_a_hash_gets_no_stand_in(choose, pin):
+    with pytest.raises(CheckError, match="there is no version of"):
+        choose(["python=3.10"], [pin])
+
+
+def test_an_index_that_drops_a_connection_is_asked_again(monkeypatch):
+    def page(request):
+        if len(index.requests) == 1:
+            request.connection.shutdown(socket.SHUT_RDWR)
+        return 200, {"Content-Type": "text/html"}, b'<a href="/t-1.tar.gz">t-1.tar.gz</a>'
+
+    with serving({"/simple/t/": page}) as index:
+        monkeypatch.setenv("MLPERF_PYPI_INDEX", f"{index.url}/simple")
+        assert ([file.version for file in index_files("t")], len(index.requests)) == (["1"], 2)
 
 
 def test_conda_conflict_names_both_sides(choose):

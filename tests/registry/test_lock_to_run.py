@@ -207,6 +207,20 @@ def test_conflict_between_conda_and_pip_names_both_sides(tmp_path):
     )
 
 
+def test_pip_replaces_a_package_of_a_conda_lock_file(tmp_path, printed):
+    locked = [f"{p.subdir}/{p.file}" for p in solve_conda(["python=3.12", "attrs=21.4"], "linux-64")]
+    files = {
+        "environment.yml": "dependencies: [python=3.12]",
+        "conda-lock.yml": conda_lock(locked, {}),
+        "main.py": "import importlib.metadata as m; print(*(d.version for d in m.distributions(name='attrs')))",
+    }
+    folder = registry(tmp_path / "paper", files, add={"pip": ["referencing==0.35.1", "attrs<23"]})
+    assert printed(folder) == "22.2.0"
+    [note] = (note for note in lock_of(folder).substitutions if note.asked == "attrs 21.4.0")
+    assert note.used == "PyPI's attrs 22.2.0"
+    assert note.reason.startswith("referencing 0.35.1 needs attrs>=22.2.0")
+
+
 R_FILES = {
     "DESCRIPTION": "Package: paper\nDepends: R (>= 4.4), R (< 4.5)\nImports: R6 (== 2.5.1)\n",
     "install.R": 'remotes::install_version("R6", "2.5.1")',

@@ -51,7 +51,8 @@ def index_files(project: str) -> list[IndexFile]:
     return [*extra, *_page(pypi_index(), project, is_extra=False)]
 
 
-def _page(address: str, project: str, *, is_extra: bool) -> list[IndexFile]:
+def _page(address: str, project: str, *, is_extra: bool, tries: int = 3) -> list[IndexFile]:
+    """A lock reads hundreds of pages, so one dropped connection must not end it."""
     import requests
     from pypi_simple import NoSuchProjectError, PyPISimple
 
@@ -63,6 +64,12 @@ def _page(address: str, project: str, *, is_extra: bool) -> list[IndexFile]:
     except NoSuchProjectError:
         return []
     except (requests.RequestException, DownloadError, ValueError) as error:
+        if (
+            tries > 1
+            and isinstance(error, requests.ConnectionError)
+            and not isinstance(error, requests.Timeout)
+        ):
+            return _page(address, project, is_extra=is_extra, tries=tries - 1)
         # PyTorch's index answers 403 for a project that it does not have.
         if is_extra and isinstance(error, requests.HTTPError) and error.response.status_code == 403:
             return []

@@ -1,13 +1,12 @@
 """One try at a lock, under one Python: conda packages, then wheels, then what those need."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
 from typing import Protocol
 
-from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from mlperf_harness.containers.indexes import EXTRA_INDEX, extra_indexes, index_files
@@ -21,7 +20,7 @@ from mlperf_harness.registry.readers.agreement import locked_versions
 from mlperf_harness.registry.readers.request import SpecRequest, chosen
 from mlperf_harness.registry.readers.requirements import listed, project_of, read_requirements
 from mlperf_harness.registry.resolve.conda import CondaSolution, CondaSolver
-from mlperf_harness.registry.resolve.conflicts import fits, require_compatible
+from mlperf_harness.registry.resolve.conflicts import fits, is_replaceable, require_compatible
 from mlperf_harness.registry.resolve.contents import (
     Provided,
     parsed_requirements,
@@ -70,6 +69,8 @@ class Attempt:
     other_pythons: Sequence[str] = ()
     may_take_cuda: bool = True
     dates_conda: bool = True
+    replaced: Mapping[str, str] = field(default_factory=dict)
+    """The projects of a conda lock file that pip replaces, each with who needs which other version."""
     unbuilt: list[str] = field(default_factory=list)
     _notes: list[Substitution] = field(default_factory=list)
     _built: dict[str, Package] = field(default_factory=dict)
@@ -94,6 +95,7 @@ class Attempt:
             self.spec = self.spec.replace(pypi=(*self.spec.pypi, *conda.from_pypi), complete=False)
         if self.spec.pypi or self.spec.pinned or self.spec.sources:
             self._provided = self._provided_by(conda, target)
+        removed = {name: self._provided.pop(name) for name in self.replaced if name in self._provided}
         self._build_sources(target)
         solve = partial(self._solve, target)
         if gpu_builds:
@@ -106,6 +108,7 @@ class Attempt:
         wheels = [*self._fetched(found), *self._folders.values()]
         conda = self._with_additions(solver, conda, found.conda, wheels)
         packages = conda.beside({wheel.name for wheel in wheels})
+        packages = self._without_replaced(packages, removed, wheels)
         if not self.resolver.dry_run and self._provided:
             provided = {k: v for k, v in provided_projects(packages).items() if k in self._provided}
             require_compatible(
@@ -148,15 +151,28 @@ class Attempt:
             provided = provided_projects([build.package for build in conda.builds])
         for need in parsed_requirements(filter(target.holds, (*self.spec.pypi, *self.spec.pinned))):
             found = provided.get(name := project_of(need.name))
-            if (
-                not found
-                or found.package in conda.roots
-                or name != canonicalize_name(found.package.removesuffix("-base"))
-            ):
+            if not found or found.package in conda.roots or not is_replaceable(name, found):
                 continue
             if "==" in str(need.specifier) and not fits(need, found):
                 del provided[name]
         return provided
+
+    def _without_replaced(
+        self, packages: Sequence[Package], removed: Mapping[str, Provided], wheels: Sequence[Package]
+    ) -> list[Package]:
+        """Leave out the conda packages whose projects pip replaces, and note each."""
+        gone = set()
+        for wheel in (wheel for wheel in wheels if wheel.name in removed):
+            old = removed[wheel.name]
+            gone.add(old.package)
+            self._notes.append(
+                Substitution(
+                    asked=f"{old.package} {old.version}",
+                    used=f"PyPI's {wheel.name} {wheel.version}",
+                    reason=f"{self.replaced[wheel.name]}, so pip replaces what {self.spec.lock_file} installs.",
+                )
+            )
+        return [package for package in packages if package.name not in gone]
 
     def _build_sources(self, target: Target) -> None:
         done: set[str] = set()

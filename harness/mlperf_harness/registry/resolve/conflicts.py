@@ -14,6 +14,19 @@ from mlperf_harness.registry.resolve.pypi import ConflictError, Target
 from mlperf_harness.registry.wheels import applies
 
 
+class ReplacedByPipError(Exception):
+    """pip would put another release in the place of a project that a conda lock file installs."""
+
+    def __init__(self, project: str, message: str) -> None:
+        super().__init__(message)
+        self.project, self.message = project, message
+
+
+def is_replaceable(project: str, provided: Provided) -> bool:
+    """Whether the conda package is that project and no more, so that a wheel can take its place."""
+    return project == project_of(provided.package.removesuffix("-base"))
+
+
 def fits(need: Requirement, provided: Provided) -> bool:
     try:
         return need.specifier.contains(
@@ -32,7 +45,8 @@ def require_compatible(
 ) -> None:
     """Check that the projects which conda provides satisfy the spec and the wheels.
 
-    Raises ConflictError, naming who needs which version and who brings another.
+    Raises ConflictError, naming who needs which version and who brings another. Raises ReplacedByPipError
+    if that version is only a conda lock file's, on top of which pip installs without complaint.
     """
     if not provided:
         return
@@ -56,6 +70,9 @@ def require_compatible(
                     + (f", which {top} requires," if top != asker.name else "")
                     + " needs"
                 )
+            is_locked = spec.lock_file and found.package in map(conda_name, spec.conda)
+            if is_locked and not spec.complete and is_replaceable(project_of(need.name), found):
+                raise ReplacedByPipError(project_of(need.name), f"{who} {need.name}{need.specifier}")
             raise ConflictError(
                 f"{who} {need.name}{need.specifier}, and {_bringer(found.package, spec, conda)} gives {found.version}.",
                 f"Pin a version of {need.name} that suits both among the conda dependencies, or another release"

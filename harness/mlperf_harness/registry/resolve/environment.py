@@ -13,6 +13,8 @@ from mlperf_harness.formats.lock import Lock, Package, Source, Spec, Substitutio
 from mlperf_harness.formats.recipe import Platform
 from mlperf_harness.registry.readers.request import SpecRequest
 from mlperf_harness.registry.resolve.attempt import Attempt
+from mlperf_harness.registry.resolve.conflicts import ReplacedByPipError
+from mlperf_harness.registry.resolve.deleted import with_stand_in
 from mlperf_harness.registry.resolve.frozen import as_installed, lists_all, without_machine_packages
 from mlperf_harness.registry.resolve.index import CondaIndex
 from mlperf_harness.registry.resolve.pins import TORCH
@@ -70,13 +72,16 @@ class Resolver:
         pythons = [self.python] if self.python in plain.pythons else pythons_as_of(plain.pythons, self.as_of)
         notes: list[Substitution] = []
         conflict: ConflictError | None = None
+        replaced: dict[str, str] = {}
         while True:
             conda = plain.conda
             if pythons:
                 conda = tuple(
                     f"python={pythons[0]}" if text == f"python={spec.pythons[0]}" else text for text in conda
                 )
-            attempt = Attempt(self, plain.replace(conda=conda), platform, pythons[1:], may_take_cuda)
+            attempt = Attempt(
+                self, plain.replace(conda=conda), platform, pythons[1:], may_take_cuda, replaced=replaced
+            )
             try:
                 lock = attempt.lock()
                 break
@@ -88,13 +93,10 @@ class Resolver:
                 notes.append(Substitution(asked=_DEFAULT_PYTHON, used=f"Python {others[0]}", reason=reason))
                 pythons = others
             except NoReleaseError as error:
-                release = f"{TORCH.get(error.project, error.project)}=={error.version}"
-                builds = self.index.matches([release], platform)[0]
-                if release in plain.conda or not any("python" in build.depends for build in builds):
-                    raise
-                reason = "PyPI does not have that release."
-                notes.append(Substitution(asked=release, used="conda-forge's build of it", reason=reason))
-                plain = plain.replace(conda=(*plain.conda, release))
+                plain, changes = with_stand_in(plain, error, self.index)
+                notes += changes
+            except ReplacedByPipError as error:
+                replaced[error.project] = error.message
             except ConflictError as error:
                 if conflict or not (installed := as_installed(plain)):
                     raise conflict or error from None

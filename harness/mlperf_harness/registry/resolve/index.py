@@ -6,7 +6,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from typing import IO, Any, cast
 
@@ -81,6 +81,8 @@ class Build(Model):
 class CondaIndex:
     _questions: IO[str]
     _answers: IO[str]
+    _replies: dict[str, str] = field(default_factory=dict)
+    """By question. Each new try at a lock asks most of the last one's again."""
 
     def parse(self, specs: Sequence[str]) -> list[CondaSpec]:
         return [CondaSpec(**found) for found in self._ask("parse", specs=specs)]
@@ -107,9 +109,11 @@ class CondaIndex:
         return sorted((Build(**build) for build in found), key=lambda build: build.name)
 
     def _ask(self, ask: str, **question: object) -> Any:
-        with suppress(BrokenPipeError):
-            print(json.dumps({"ask": ask, **question}, default=str), file=self._questions, flush=True)
-        reply = json.loads(self._answers.readline() or '{"error": "the solver stopped."}')
+        if (line := json.dumps({"ask": ask, **question}, default=str)) not in self._replies:
+            with suppress(BrokenPipeError):
+                print(line, file=self._questions, flush=True)
+            self._replies[line] = self._answers.readline()
+        reply = json.loads(self._replies[line] or '{"error": "the solver stopped."}')
         if reply.get("unsolvable"):
             where = f" for {question['platform']}" if "platform" in question else ""
             raise UnsolvableError(f"conda-forge cannot satisfy the spec{where}: {_abridged(reply['error'])}")

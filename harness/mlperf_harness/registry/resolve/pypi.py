@@ -51,9 +51,9 @@ class NoWheelError(CheckError):
 class NoReleaseError(CheckError):
     """The index lacks a release that is pinned. Large projects delete their old ones to save space."""
 
-    def __init__(self, message: str, remedy: str = "", project: str = "", version: str = "") -> None:
+    def __init__(self, message: str, remedy: str, project: str, version: str, target: "Target") -> None:
         super().__init__(message, remedy)
-        self.project, self.version = project, version
+        self.project, self.version, self.target = project, version, target
 
 
 class OtherPythonError(CheckError):
@@ -196,11 +196,11 @@ def _failure(printed: str, spec: Spec, target: Target) -> Exception:
         return NoWheelError(message, project=found[1])
     if re.search(r"==[\w.]+\+\w|not found in the package registry", reason):
         return CheckError(message, _ELSEWHERE)
-    if not target.last_day(spec) and (
-        found := re.search(r"there is no version of ([\w.-]+)==([\w.]*\w)", reason)
-    ):
+    found = re.search(r"there is no version of ([\w.-]+)==([\w.]*\w)", reason)
+    # uv says the same of a release that is only later than the day.
+    if found and not (target.last_day(spec) and _is_on_index(found[1], found[2])):
         remedy = f"PyPI never had that release, or has deleted it. Pin another, or name its index in {EXTRA_INDEX}."
-        return NoReleaseError(message, remedy, found[1], found[2])
+        return NoReleaseError(message, remedy, found[1], found[2], target)
     if found := re.search(r"([\w.-]+==[\w.]+) depends on Python(>=?3\.\d+)", reason):
         pythons = [python for python in PYTHONS if f"{python}.99" in SpecifierSet(found[2])]
         return OtherPythonError(message, CHOOSE_PYTHON.replace("of those", "that fits"), found[1], pythons)
@@ -209,6 +209,11 @@ def _failure(printed: str, spec: Spec, target: Target) -> Exception:
             message, f"Versions are held to {spec.lock_file}. `ignore_lock_files: true` frees them."
         )
     return ConflictError(message, "Change one of those requirements.")
+
+
+def _is_on_index(project: str, version: str) -> bool:
+    wanted = SpecifierSet(f"=={version}")
+    return any(file.version and wanted.contains(file.version, True) for file in index_files(project))
 
 
 def _best_wheel(entry: dict[str, Any], spec: Spec, target: Target) -> Package:

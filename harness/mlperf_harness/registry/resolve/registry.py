@@ -47,6 +47,8 @@ class LockOptions:
     device: Device = "cpu"
     dry_run: bool = False
     """Resolve, but fetch, build and write nothing."""
+    names_unlocked: bool = True
+    """Say so if another machine's platform cannot be locked."""
 
 
 @dataclass(frozen=True)
@@ -115,10 +117,10 @@ def _lock_environment(
                     raise
                 if not options.dry_run:
                     path.unlink(missing_ok=True)
-                cause = shorten(error.message, 300, placeholder=" ...")
-                say(
-                    f"{environment.name} is not locked for {platform}, where reviewers will need --platform. {cause}"
-                )
+                if options.names_unlocked:
+                    cause = shorten(error.message, 300, placeholder=" ...")
+                    unlocked = f"{environment.name} is not locked for {platform}"
+                    say(f"{unlocked}, where reviewers will need --platform. {cause}")
 
 
 def _kept(

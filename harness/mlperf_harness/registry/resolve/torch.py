@@ -159,7 +159,9 @@ def _without_cuda(spec: Spec) -> Spec:
     def kept(texts: Sequence[str]) -> tuple[str, ...]:
         return tuple(text for text in texts if not CUDA_WHEEL.fullmatch(project_of(text)))
 
-    return spec.replace(pypi=kept(spec.pypi), pinned=kept(spec.pinned))
+    # torch's metadata may still bring them, and then in other versions than the hashes are for.
+    hashes = {name: found for name, found in spec.hashes.items() if not CUDA_WHEEL.fullmatch(name)}
+    return spec.replace(pypi=kept(spec.pypi), pinned=kept(spec.pinned), hashes=hashes)
 
 
 def _solve_without_cuda(spec: Spec, solve: Solve) -> list[Package]:
