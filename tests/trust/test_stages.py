@@ -149,6 +149,10 @@ def swapped_weights(honest):
             "curve.png is not the file that plot wrote",
         ),
         (lambda r: with_files(r, {"outputs/extra.csv": sha("extra")}), "no stage wrote extra.csv"),
+        (
+            lambda r: with_files(r, {"outputs/_untimed/curve.png": sha("x")}),
+            "no stage wrote _untimed/curve.png",
+        ),
         (swapped_weights, f"{TESTED} was given other files than train wrote"),
         (
             lambda r: with_record(r, "plot", digest=digest("other code")),

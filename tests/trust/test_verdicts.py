@@ -70,6 +70,10 @@ def reason(pair):
     return decide(pair)[2]
 
 
+def test_an_output_that_is_unlike_its_untimed_copy_is_refuted():
+    assert verdict(replace(pair(), unlike_its_copy="table.csv")) == outside("claims")
+
+
 def test_an_honest_rerun_is_identical_with_nothing_to_add():
     honest = pair(again=rerun(rate=50), registry=REGISTERED, rescored=scored())
     weights = sha("trained weights")

@@ -214,10 +214,8 @@ class Recipe(Model):
             raise ValueError(
                 "stages take no shared checkpoint and no prepared dataset; make that work a stage"
             )
-        if self.stages and (self.printed or self.timings):
-            raise ValueError(
-                "`printed` and `timings` go with `command`; let a stage write a file: bash -c '... > FILE'"
-            )
+        if self.stages and self.printed:
+            raise ValueError("`printed` goes with `command`; let a stage write a file: bash -c '... > FILE'")
         instances = unfold(self.stages)
         if part := self.part:
             needed = {group for name in part.run if name in instances for group in instances[name].needs}

@@ -20,6 +20,7 @@ from mlperf_harness.formats.stages import (
     unfold,
 )
 from mlperf_harness.formats.workloads import Stage, Workload
+from mlperf_harness.formats.workspace import UNTIMED
 from mlperf_harness.registry.load import Registry
 from mlperf_harness.registry.locks import LockFile
 from mlperf_harness.trust.runs import matching
@@ -104,6 +105,8 @@ class DeclaredStages:
         for key, metric in workload.metrics.items():
             with _at(registry, name, "metrics", key):
                 self._require_written(metric.file, metric.against)
+        with _at(registry, name, "timings"):
+            self._require_written(*filter(is_literal, workload.timings))
         with _at(registry, name, "deterministic"):
             self._require_written(*filter(is_literal, workload.deterministic))
         metrics = self.metrics() if workload.claims else {}
@@ -138,7 +141,8 @@ class DeclaredStages:
 
     def _require_written(self, *paths: str | None) -> None:
         for path in filter(None, paths) if self.stages else ():
-            if not overlaps(self.outputs, path):
+            copies = [f"{UNTIMED}/{file}" for file in self.workload.timings]
+            if not (overlaps(self.outputs, path) or overlaps(copies, path)):
                 close = get_close_matches(path, self.outputs, 1)
                 hint = f"; did you mean {close[0]!r}?" if close else ""
                 raise ValueError(f"no stage has {path} among its `outputs`{hint}")

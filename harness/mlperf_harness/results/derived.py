@@ -4,8 +4,10 @@ Every byte of them is part of version 2 of the recipe.
 """
 
 import csv
+import hashlib
 import io
 import json
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +18,7 @@ from mlperf_harness.formats.recipe import Recipe
 from mlperf_harness.formats.workspace import UNTIMED, PrintedOutput
 from mlperf_harness.host.files import list_tree, read_bytes
 from mlperf_harness.host.hashing import sha256_file
-from mlperf_harness.results.run import read_events
+from mlperf_harness.results.run import Run, read_events
 from mlperf_harness.trust.agreement import given_files
 from mlperf_harness.trust.names import files_named
 
@@ -31,28 +33,47 @@ def write_derived(recipe: Recipe, run: Path) -> None:
     """Add the outputs of the recipe's `printed` and `timings` to a run folder that is not yet signed."""
     outputs = run / "outputs"
     written = list_tree(outputs).files if recipe.timings else {}
-    sources = {
-        name: pattern for file, pattern in recipe.timings.items() for name in files_named(file, written)
-    }
-    given = given_files(recipe) if sources else {}
-    for name, pattern in sources.items():
-        try:
-            text = read_bytes(outputs / name, LARGEST_TIMED).decode(errors="surrogateescape")
-            # A copy of a file that the run was given must still be known for one.
-            rest = text if sha256_file(outputs / name) in given else without_timings(name, text, pattern)
-        except (
-            InputError,
-            ValueError,
-            LookupError,
-            TypeError,
-            AttributeError,
-            RecursionError,
-            csv.Error,
-        ) as error:
-            raise CheckError(f"The timings cannot be taken out of {name}, as it cannot be read.") from error
-        _add(outputs, f"{UNTIMED}/{name}", rest)
+    for name, pattern in _timed(recipe, written).items():
+        _add(outputs, f"{UNTIMED}/{name}", _untimed(recipe, outputs, name, pattern))
     if printed := recipe.printed:
         _add(outputs, printed.file, _printed(printed, run / "logs"))
+
+
+def unlike_its_copy(run: Run) -> str | None:
+    """An output from which its copy in `_untimed/` does not follow. A rerun is compared with the copy alone."""
+    for name, pattern in _timed(run.recipe, run.outputs).items():
+        stated = run.outputs.get(f"{UNTIMED}/{name}")
+        if stated and name not in run.withheld:
+            try:
+                text = _untimed(run.recipe, run.folder / "outputs", name, pattern)
+            except CheckError:
+                return name
+            if hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest() != stated:
+                return name
+    return None
+
+
+def _timed(recipe: Recipe, written: Collection[str]) -> dict[str, str]:
+    """The pattern of the timings in each output that has some."""
+    return {name: pattern for file, pattern in recipe.timings.items() for name in files_named(file, written)}
+
+
+def _untimed(recipe: Recipe, outputs: Path, name: str, pattern: str) -> str:
+    try:
+        text = read_bytes(outputs / name, LARGEST_TIMED).decode(errors="surrogateescape")
+        # A copy of a file that the run was given must still be known for one.
+        is_given = sha256_file(outputs / name) in given_files(recipe)
+        return text if is_given else without_timings(name, text, pattern)
+    except (
+        InputError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        RecursionError,
+        csv.Error,
+    ) as error:
+        raise CheckError(f"The timings cannot be taken out of {name}, as it cannot be read.") from error
 
 
 def _printed(printed: PrintedOutput, logs: Path) -> str:

@@ -35,6 +35,8 @@ class RunPair:
     """What the original's own outputs earn. `compare` has no labels to find that out with."""
     readings: Readings = field(default_factory=dict)
     """What the host found inside the outputs whose bits differ."""
+    unlike_its_copy: str | None = None
+    """An output of the original from which its copy in `_untimed/` does not follow, as the host found."""
 
     @cached_property
     def copies(self) -> dict[str, str]:

@@ -15,7 +15,7 @@ from mlperf_harness.formats.stages import Instance, Part, unfold
 from mlperf_harness.trust.bounds import headline_metric, score
 from mlperf_harness.trust.claims import measured_by
 from mlperf_harness.trust.runs import InspectedRun, SignedRun, matching
-from mlperf_harness.trust.stages import Chain, chain_faults, leading_image, stage_recipe
+from mlperf_harness.trust.stages import Chain, chain_faults, leading_image, stage_recipe, untimed_copies
 
 
 def claim_sources(recipe: Recipe) -> dict[str, set[str]]:
@@ -98,9 +98,11 @@ def partial_recipe(original: SignedRun, names: Collection[str]) -> Recipe:
 
 def _written(run: SignedRun, names: Collection[str]) -> dict[str, str]:
     records = (step.stage for step in run.report.steps if step.stage and step.name in names)
-    return {
+    written = {
         path: sha256 for record in records for path, sha256 in (record.outputs | record.undeclared).items()
     }
+    copies = untimed_copies(run.recipe, written)
+    return written | {path: sha256 for path, sha256 in run.outputs.items() if path in copies}
 
 
 def as_far_as(original: InspectedRun, rerun: SignedRun) -> InspectedRun:

@@ -4,7 +4,7 @@ An instance runs as a recipe of one step, which holds only what its stage declar
 recipe, so two instances with one digest did the same work, whichever run they belong to.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 
 from mlperf_harness.formats.base import value_digest
@@ -14,7 +14,9 @@ from mlperf_harness.formats.recipe import Platform, Recipe
 from mlperf_harness.formats.report import ImageRecord, StageRecord, StepRecord
 from mlperf_harness.formats.stages import UNDECLARED, Instance, fill, unfold
 from mlperf_harness.formats.workloads import Step
+from mlperf_harness.formats.workspace import UNTIMED
 from mlperf_harness.trust.agreement import changed_outputs
+from mlperf_harness.trust.names import files_named
 from mlperf_harness.trust.runs import SignedRun, matching
 
 _SUMMARY = "Each stage was given what the stages before it wrote, and the outputs are what the stages wrote."
@@ -170,6 +172,7 @@ def stage_recipe(recipe: Recipe, name: str) -> Recipe:
         "metrics": {},
         "quality_target": None,
         "claims": {},
+        "timings": {},
     }
     if stage.code is not None:
         seen = set(stage.code)
@@ -190,6 +193,11 @@ def missing_outputs(outputs: Iterable[str], written: Mapping[str, str]) -> list[
 
 def undeclared_name(instance: str, path: str) -> str:
     return f"{UNDECLARED}/{instance}/{path}"
+
+
+def untimed_copies(recipe: Recipe, written: Collection[str]) -> set[str]:
+    """The outputs that the host adds, each a copy of one of these files without its timings."""
+    return {f"{UNTIMED}/{name}" for pattern in recipe.timings for name in files_named(pattern, written)}
 
 
 def leading_image(recipe: Recipe, steps: Iterable[StepRecord]) -> ImageRecord:
@@ -235,7 +243,8 @@ def chain_faults(run: SignedRun) -> Iterator[str]:
             if unclaimed.pop(path, None) != sha256:
                 yield f"{path} is not the file that {name} wrote"
         chain.record(name, record.outputs)
-    yield from (f"no stage wrote {path}" for path in unclaimed)
+    copies = untimed_copies(run.recipe, files.keys() - unclaimed.keys())
+    yield from (f"no stage wrote {path}" for path in unclaimed if path not in copies)
     if run.report.image != leading_image(run.recipe, run.report.steps):
         yield "its report names another image than its stages ran in"
 

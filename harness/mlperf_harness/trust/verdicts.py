@@ -90,6 +90,8 @@ def _outside(pair: RunPair) -> Iterator[str]:
 
 def _refuted(pair: RunPair) -> Iterator[str]:
     run, earned = pair.original, pair.rescored
+    if pair.unlike_its_copy:
+        yield f"The original's {pair.unlike_its_copy} differs in more than timings from the copy that is compared."
     if earned is None:
         yield from _read_differently(pair)
         return

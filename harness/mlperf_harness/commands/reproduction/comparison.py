@@ -9,6 +9,7 @@ from mlperf_harness.formats.report import Report
 from mlperf_harness.formats.reproduction import Comparison, Difference, Side, Speed
 from mlperf_harness.formats.scores import Score
 from mlperf_harness.results.contents.compare import read_outputs
+from mlperf_harness.results.derived import unlike_its_copy
 from mlperf_harness.results.run import Run
 from mlperf_harness.trust import verdicts
 from mlperf_harness.trust.caveats import caveats
@@ -133,7 +134,8 @@ def not_comparable(original: Run, trust: TrustedSigners, reason: str) -> Compari
 def pair_of(original: Run, rerun: Run, match: RegistryMatch, rescored: Score | None = None) -> RunPair:
     """Two runs as the rules take them, with what reading their differing outputs finds."""
     pair = RunPair(original.inspected, rerun.inspected, match, rescored)
-    return replace(pair, readings=read_outputs(original, rerun, pair.deterministic))
+    readings = read_outputs(original, rerun, pair.deterministic)
+    return replace(pair, readings=readings, unlike_its_copy=unlike_its_copy(original))
 
 
 def compare(
