@@ -45,6 +45,10 @@ def seal(
     accept_names: Annotated[
         bool, Option("--accept-names", help="With --anonymous, go on although a name or the commit is in it.")
     ] = False,
+    accept_credentials: Annotated[
+        list[str] | None,
+        Option("--accept-credential", metavar="FILE:LINE", help="Seal this one finding, which is no secret."),
+    ] = None,
     with_data: Annotated[
         bool,
         Option(
@@ -80,6 +84,7 @@ def seal(
         diagnose=diagnose,
         anonymous=anonymous,
         accept_names=accept_names,
+        accept_credentials=accept_credentials or (),
         with_data=with_data,
         workload=workload,
         profile=profile,

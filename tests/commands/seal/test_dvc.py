@@ -153,3 +153,34 @@ def test_a_pipeline_is_sealed_and_a_changed_script_reruns_only_its_stage(tmp_pat
     assert [stage["name"] for stage in run["stages"] if not stage["reused"]] == ["sum"]
     (folder / "params.yaml").write_text("rates: [1, 5]")
     assert drafted(folder)["fit"]["foreach"] == {"item": ["1", "5"]}
+
+
+@pytest.mark.parametrize("label", ["'cat'", "repr(time.time())"])
+def test_a_stages_file_is_compared_in_all_but_its_timings(tmp_path, label):
+    pipeline = """
+        stages:
+          fit: {cmd: python fit.py, metrics: [scores.json]}
+          tell: {cmd: python tell.py, deps: [scores.json], outs: [report.json]}
+    """
+    files = {
+        "fit.py": """
+            import json, time
+            json.dump({"accuracy": 0.5, "fit_seconds": time.time() % 1}, open("scores.json", "w"))
+        """,
+        "tell.py": f"""
+            import json, time
+            json.dump({{"best": {label}, "seconds": time.time() % 1}}, open("report.json", "w"))
+        """,
+    }
+    folder = project(tmp_path / "project", pipeline, **files)
+    sealed = mlperf("seal", "--no-diagnose", "--format=json", cwd=folder).json
+    assert {output["reason"] for output in sealed["outputs"]} == {"compared without its timings"}
+    if label != "'cat'":
+        assert sealed["problems"][0].startswith("report.json did not repeat. Key best")
+        return
+    assert sealed["verdict"] == "identical"
+    [part] = mlperf("reproduce", sealed["path"], "--from=tell", "--format=json", cwd=tmp_path).json["results"]
+    assert part["verdict"] == "partial"
+    assert [(output["name"], output["equal"]) for output in part["outputs"]] == [
+        ("_untimed/report.json", True)
+    ]

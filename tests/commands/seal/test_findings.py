@@ -49,6 +49,7 @@ def test_a_result_is_no_log_wherever_it_lies(name, expected):
             '{"acc":0.5,"at":{}}',
         ),
         ("log.csv", "epoch;loss;time\n1;0.5;0.31\n", "epoch,loss1,0.5"),
+        ("comma.csv", "epoch;loss;time\n1;5;0,31\n", "epoch,loss1,5"),
         ("pairs.csv", "name,value\nacc,0.5\nsamples/s,8123\n", "name,valueacc,0.5"),
         ("notes.txt", "acc 0.5, took 1.23 s\n", "acc0.5,s"),
         ("movies.csv", "title,runtime,date\nUp,96,2009-05-29\n", None),

@@ -1,14 +1,18 @@
 """`seal` on small projects, with real runs. Each has a fresh lock of its environment.yml, so nothing is resolved."""
 
 import json
+import os
+import re
+import shlex
 import subprocess
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 import yaml
 
-from support import mlperf, small_registry
+from support import COMMAND, copy_run, environment, mlperf, sign_afresh, small_registry
 
 TRAINS = """
     import json, logging, os, random, time
@@ -65,6 +69,24 @@ def test_an_untouched_project_becomes_a_checked_package_and_an_ordinary_registry
     assert "tolerance" not in json.dumps(declared)
     assert len(list((folder / "results").glob("main-*"))) == 1
     mlperf("run", cwd=folder).ok()
+
+
+def test_a_table_cannot_be_forged_behind_its_copy_without_timings(tmp_path):
+    script = """
+        import time
+        open("table.csv", "w").write(f"method,wins,seconds\\nours,3,{time.time() % 1}\\nbase,4,0.5\\n")
+        open("empty.bin", "w")
+    """
+    sealed = seal(project(tmp_path / "paper", script), options=["--once"]).ok()
+    assert sealed.err.count("empty.bin is empty") == 1
+    run = copy_run(Path(sealed.json["run"]), tmp_path)
+    table = run / "outputs/table.csv"
+    forged = table.read_text().replace("ours,3", "ours,9")
+    table.unlink()
+    table.write_text(forged)
+    [result] = mlperf("reproduce", sign_afresh(run), "--format=json", cwd=tmp_path).json["results"]
+    assert (result["verdict"], result["rule"]) == ("outside-tolerance", "reproduce.claims")
+    assert "table.csv differs in more than timings" in result["reason"]
 
 
 @pytest.mark.parametrize(
@@ -132,10 +154,106 @@ def test_a_typed_secret_is_written_nowhere(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_remedy_for_a_refused_package_keeps_it_anonymous(tmp_path):
+def test_the_remedy_for_a_refused_package_keeps_it_anonymous_and_keeps_the_self_check(tmp_path):
     folder = project(tmp_path, "password = 'a1b2c3d4e5f6g7h8i9'; print('acc: 0.5')")
     remedy = seal(folder, options=["--once", "--anonymous"]).json["error"]["remedy"]
     assert remedy.endswith("main.mlperf.zip --anonymous --accept-unobtainable")
+    words = shlex.split(remedy.rpartition(": mlperf ")[2])
+    mlperf(*words, "--accept-credential", re.search(r"--accept-credential (\S+)", remedy)[1], cwd=folder).ok()
+    with zipfile.ZipFile(folder / "main.mlperf.zip") as package:
+        [check] = (package.read(name) for name in package.namelist() if name.endswith("self-check.json"))
+    assert json.loads(check)["quality_metrics"] == ["acc"]
+    again = seal(folder, options=["--once", "--accept-credential", "recipe/code/main.py:1"]).ok()
+    assert not list(Path(again.json["run"]).glob("recipe/code/results/**/*.json"))
+
+
+@pytest.mark.parametrize("answer", ["y", "n"])
+def test_a_terminal_is_asked_before_anything_is_downloaded(tmp_path, answer):
+    script = (
+        "import urllib.request as r; print('acc:', r.urlopen('https://data.invalid/a.txt').read().decode())"
+    )
+    folder = project(tmp_path / "paper", script)
+    (tmp_path / "mirror/data.invalid").mkdir(parents=True)
+    (tmp_path / "mirror/data.invalid/a.txt").write_text(f"0.{tmp_path.stat().st_mtime_ns}")
+    ours, theirs = os.openpty()
+    os.write(ours, f"{answer}\n".encode())
+    command = [*COMMAND, "seal", "--once", "--mirror", tmp_path / "mirror", "--", "python", "main.py"]
+    with subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, cwd=folder) as process:
+        os.close(theirs)
+        shown = b""
+        with suppress(OSError):  # which is how a terminal ends
+            while piece := os.read(ours, 4096):
+                shown += piece
+    os.close(ours)
+    assert b"asked for:\r\n  https://data.invalid/a.txt" in shown
+    assert shown.count(b"Fetch and pin this") == 1
+    made = [(folder / name).exists() for name in ("lockfiles/main.downloads.yaml", "main.mlperf.zip")]
+    assert (process.returncode, made) == ((0, [True, True]) if answer == "y" else (1, [False, False]))
+
+
+RACES = """
+    import threading, time
+    from joblib import Parallel, delayed
+    order = []
+    def task(number):
+        time.sleep(0.002)
+        order.append(number)
+    {}
+    open("order.csv", "w").write(str(order))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("work", "is_joblibs"),
+    [
+        ("Parallel(8, prefer='threads')(delayed(task)(n) for n in range(200))", True),
+        ("import multiprocessing.pool as p; p.ThreadPool(8).map(task, range(200), 1)", False),
+    ],
+)
+def test_a_race_is_settled_only_if_it_is_between_joblibs_workers(tmp_path, work, is_joblibs):
+    folder = project(tmp_path, RACES.format(work))
+    sealed = seal(folder)
+    assert "JOBLIB_MULTIPROCESSING=0" in " ".join(sealed.json["guesses"])
+    assert (sealed.json["verdict"] == "identical", bool(sealed.json["path"])) == (is_joblibs, is_joblibs)
+    assert ("JOBLIB_MULTIPROCESSING" in (folder / "workloads.yaml").read_text()) == is_joblibs
+    assert compared(sealed) == ["order.csv"]
+    assert "aarch64" not in sealed.err
+
+
+@pytest.mark.slow
+def test_a_forest_adds_up_its_trees_in_order_whatever_its_jobs(tmp_path):
+    script = """
+        import threading, numpy
+        from sklearn.ensemble import RandomForestRegressor
+        from sklearn.tree import DecisionTreeRegressor as Tree
+        threads = {"fit": set(), "predict": set()}
+        def watch(name, method):
+            def watched(*arguments, **options):
+                threads[name].add(threading.current_thread() is threading.main_thread())
+                return method(*arguments, **options)
+            return watched
+        Tree._fit, Tree.predict = watch("fit", Tree._fit), watch("predict", Tree.predict)
+        x = numpy.random.rand(300, 4)
+        forest = RandomForestRegressor(40, n_jobs=2).fit(x, x.sum(1))
+        numpy.save("scores.npy", forest.predict(x))
+        assert threads == {"fit": {False}, "predict": {True}}, threads
+    """
+    sealed = seal(project(tmp_path, script)).ok()
+    assert (sealed.json["verdict"], compared(sealed)) == ("identical", ["scores.npy"])
+    assert "JOBLIB" not in " ".join(sealed.json["guesses"])
+
+
+@pytest.mark.slow
+def test_an_environment_that_cannot_be_locked_gives_the_cause_on_each_day(tmp_path):
+    (tmp_path / "requirements.txt").write_text("attrs==21.4.0\njsonschema>=4.18")
+    (tmp_path / "main.py").write_text("print('acc: 1')")
+    dated = environment(GIT_AUTHOR_DATE="2022-06-01T12:00:00Z", GIT_COMMITTER_DATE="2022-06-01T12:00:00Z")
+    for words in ("init -q", "add .", "-c user.name=a -c user.email=a@example.org commit -qm a"):
+        subprocess.run(["git", *words.split()], cwd=tmp_path, env=dated, check=True)
+    then, today = seal(tmp_path).json["error"]["message"].split("\nWith today's packages: ")
+    assert then.startswith("With the packages of 2022-06-01: ")
+    assert ("attrs" in then, "attrs" in today) == (False, True)
 
 
 def test_once_claims_no_verdict_and_a_silent_script_is_refused(tmp_path):

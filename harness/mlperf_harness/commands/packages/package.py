@@ -43,7 +43,7 @@ from mlperf_harness.formats.base import Model, Scalar
 from mlperf_harness.formats.errors import CheckError, InputError
 from mlperf_harness.formats.findings import Check
 from mlperf_harness.formats.recipe import Input
-from mlperf_harness.formats.self_check import SELF_CHECK, SelfCheck
+from mlperf_harness.formats.self_check import SELF_CHECK
 from mlperf_harness.formats.statement import CITATION, IMAGES, PACKAGED_CITATION, RUNS, Kind, is_litter
 from mlperf_harness.formats.sweep import AbsentRuns
 from mlperf_harness.host.console import say
@@ -57,6 +57,7 @@ from mlperf_harness.results.pages.check_files import as_csv, as_html
 from mlperf_harness.results.pages.wording import incomparable
 from mlperf_harness.results.recency import recency
 from mlperf_harness.results.run import Run
+from mlperf_harness.results.self_checks import kept_self_check
 from mlperf_harness.results.states import store_states
 from mlperf_harness.trust.signatures import PrivateKey
 
@@ -78,7 +79,6 @@ class PackageOptions:
     points: Sequence[str] = ()
     workloads: Sequence[str] = ()
     profile: str | None = None
-    self_check: SelfCheck | None = None
     dry_run: bool = False
 
 
@@ -169,8 +169,8 @@ def package_runs(
         }
         if options.with_image and write_images(runs, session, work / "images.tar"):
             payload[IMAGES] = work / "images.tar"
-        if options.self_check:
-            payload[SELF_CHECK] = options.self_check.to_json()
+        if self_check := None if runs[1:] else kept_self_check(runs[0]):
+            payload[SELF_CHECK] = self_check.to_json()
         if credit:
             payload[PACKAGED_CITATION] = credit[0].path
         payload[CRATE] = crate(named, citation or Citation(), payload)
@@ -180,7 +180,7 @@ def package_runs(
                 summary.left_out,
                 summary.withheld,
                 (*summary.absent, *summary.other_seeds),
-                options.self_check,
+                self_check,
             ),
             "ATTRIBUTION.md": pages.attribution(runs),
         }

@@ -10,8 +10,10 @@ from pathlib import Path
 from mlperf_harness.commands.arguments import (
     AnyPath,
     EngineName,
+    Names,
     Places,
     as_path,
+    listed,
     optional_path,
     verb,
 )
@@ -19,9 +21,10 @@ from mlperf_harness.commands.locking import past_day
 from mlperf_harness.commands.packages.package import SUFFIX, PackageOptions, package_runs
 from mlperf_harness.commands.runs import show_code
 from mlperf_harness.commands.sealing.dvc import stands_for_pipeline
+from mlperf_harness.commands.sealing.races import sealed_without_race
 from mlperf_harness.commands.sealing.rerun import Rerun, check_by_rerun
 from mlperf_harness.commands.sealing.results import listed_outputs
-from mlperf_harness.commands.sealing.subjects import declared_workload, workload_for
+from mlperf_harness.commands.sealing.subjects import InferredWorkload, declared_workload, workload_for
 from mlperf_harness.commands.sessions import open_session
 from mlperf_harness.execution.downloads.recording import Permission
 from mlperf_harness.execution.session import Session
@@ -35,6 +38,7 @@ from mlperf_harness.host.console import say
 from mlperf_harness.registry.load import load_registry
 from mlperf_harness.results.find import find_results
 from mlperf_harness.results.run import Run
+from mlperf_harness.results.self_checks import keep_self_check
 
 
 class SealedMetric(Model):
@@ -80,6 +84,7 @@ def seal(
     diagnose: bool | None = None,
     anonymous: bool = False,
     accept_names: bool = False,
+    accept_credentials: Names = (),
     with_data: bool = False,
     workload: str | None = None,
     profile: ProfileName | None = None,
@@ -119,15 +124,18 @@ def seal(
     run = subject.signed_run(session, allow_downloads)
     session = replace(session, registry=load_registry(subject.home))
     show_code(session, [run.plan()], every_file=False)
+    rerun = _nothing_to_compare(run)
+    if not (rerun or once):
+        rerun = check_by_rerun(session, run, diagnose)
+    if rerun and isinstance(subject, InferredWorkload):
+        run, rerun = sealed_without_race(subject, session, rerun, allow_downloads) or (run, rerun)
+        session = replace(session, registry=load_registry(subject.home))
     outcome = outcome.replace(
         guesses=tuple(subject.guesses),
         outputs=listed_outputs(run, subject.reads_clock),
         metrics=tuple(SealedMetric(name=m.name, value=m.value, kind=m.kind) for m in run.report.metrics),
         run=run.folder.absolute(),
     )
-    rerun = _nothing_to_compare(run)
-    if not (rerun or once):
-        rerun = check_by_rerun(session, run, diagnose)
     if rerun:
         outcome = outcome.replace(
             verdict=rerun.verdict, rerun=rerun.conditions, problems=rerun.problems, causes=rerun.causes
@@ -139,6 +147,7 @@ def seal(
         with_data=with_data,
         anonymous=anonymous,
         accept_names=accept_names,
+        accept_credentials=listed(accept_credentials),
         accept_unobtainable=True,
     )
     return _packaged(outcome, session, run, options)
@@ -166,12 +175,14 @@ def _packaged(outcome: SealOutcome, session: Session, run: Run, options: Package
         quality_metrics=tuple(metric.name for metric in outcome.metrics if metric.kind == "quality"),
         performance_metrics=tuple(metric.name for metric in outcome.metrics if metric.kind != "quality"),
     )
+    keep_self_check(run, check)
     try:
-        package = package_runs(find_results(run.folder), session, replace(options, self_check=check))
+        package = package_runs(find_results(run.folder), session, options)
     except HarnessError as error:
         flags = {"--anonymous": options.anonymous, "--accept-names": options.accept_names}
         flags |= {"--with-data": options.with_data, "--accept-unobtainable": True}
         words = ["mlperf", "package", str(run.folder), "-o", str(options.target), *filter(flags.get, flags)]
+        words += [word for found in options.accept_credentials for word in ("--accept-credential", found)]
         error.remedy += f"\nThe run is kept. Add such an option to: {shlex.join(words)}"
         raise
     for item in (item for item in package.left_out if not item.obtainable):

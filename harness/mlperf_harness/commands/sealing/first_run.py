@@ -78,7 +78,7 @@ class Sealer:
         for tries_left in reversed(range(_MOST_TRIES)):
             # With every output watched, the report can say of each whether it is only an old file.
             plan = self._planned().changed(deterministic=("*",), printed=None, timings={})
-            recorded = run_recording(self.session, plan, self.allow_downloads)
+            recorded = run_recording(replace(self.session, is_trying=True), plan, self.allow_downloads)
             if recorded.pins:  # one yes holds for the later tries too
                 self.allow_downloads = True
             self._list_downloads(recorded.pins)
@@ -114,16 +114,16 @@ class Sealer:
 
     def _lock(self) -> None:
         """Where guessed versions cannot be had, give them up one by one. Then try the next dependency file."""
-        draft, errors = self.draft, dict[str | None, HarnessError]()
+        draft, errors = self.draft, dict[str | None, list[tuple[str, HarnessError]]]()
         while True:
             write_registry(draft, self.home)
             try:
                 lock_draft(load_registry(self.home), draft, self.session.setting.engine, self.is_date_given)
                 return
             except (CheckError, InputError) as error:
-                errors[draft.environment] = error
+                errors.setdefault(draft.environment, []).append((_versions_in_words(draft), error))
                 if not self._loosened(error):
-                    raise next(iter(errors.values())) from None  # that of the best file says the most
+                    raise _unlockable(next(iter(errors.values()))) from None  # the best file says the most
 
     def _loosened(self, error: HarnessError) -> bool:
         draft, cause = self.draft, " ".join(error.message.split())[:300]
@@ -175,12 +175,31 @@ class Sealer:
         return CheckError(error.message, remedy)
 
 
+def _versions_in_words(draft: Draft) -> str:
+    if draft.versions or draft.conda_versions[1:]:
+        return "your active environment's versions"
+    return f"the packages of {draft.as_of}" if draft.as_of else "today's packages"
+
+
+def _unlockable(tries: Sequence[tuple[str, HarnessError]]) -> HarnessError:
+    """One error that gives each distinct cause, since the first versions tried are the likeliest to be the author's."""
+    causes: dict[str, str] = {}
+    for versions, error in tries:
+        causes.setdefault(error.message, versions)
+    first = tries[0][1]
+    if len(causes) == 1:
+        return first
+    message = "\n".join(f"With {versions}: {cause}" for cause, versions in causes.items())
+    kind = InputError if isinstance(first, InputError) else CheckError
+    return kind(message, next((error.remedy for _, error in tries if error.remedy), ""))
+
+
 def lock_draft(registry: Registry, draft: Draft, engine: str, is_date_given: bool) -> None:
     """Lock a written draft. A guessed date never replaces a lock that is still fresh."""
     findings = lock_findings(registry, [draft.name])
     is_fresh = not any(finding.blocking and finding.path not in draft.datasets for finding in findings)
     as_of = draft.as_of if is_date_given or not is_fresh else None
-    options = LockOptions(engine, upgrade=not is_fresh and not as_of, as_of=as_of)
+    options = LockOptions(engine, upgrade=not is_fresh and not as_of, as_of=as_of, names_unlocked=False)
     changes = list(lock_registry(registry, [draft.name], options))
     for found in [change.lock for change in changes if change.changed and change.lock][:1]:
         reasons: dict[str, list[str]] = {}

@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterator
 
 from mlperf_harness.commands.sealing.metrics import find_metrics
-from mlperf_harness.commands.sealing.outputs import downloaded_outputs, is_log, patterns_for
-from mlperf_harness.commands.sealing.timings import Timings
+from mlperf_harness.commands.sealing.outputs import downloaded_outputs, is_log, patterns_for, spelled
+from mlperf_harness.commands.sealing.timings import Timings, has_more
 from mlperf_harness.formats.measures import Metric
 from mlperf_harness.formats.stages import UNDECLARED, fill
+from mlperf_harness.formats.workspace import UNTIMED
 from mlperf_harness.registry.dvc.pipeline import Pipeline, Stage, inside
 from mlperf_harness.registry.inference.draft import Draft
 from mlperf_harness.results.run import Run
@@ -71,13 +72,13 @@ def declare_stage_results(draft: Draft, run: Run, reads_clock: bool) -> None:
     declared = [name for name in run.outputs if not inside(name, UNDECLARED)]
     folder = run.folder / "outputs"
     own = [name for name in declared if not (is_log(name) or timings.is_timing_file(folder / name))]
-    timed = [name for name in own if timings.pattern_for(folder / name)]
+    timed = {name: pattern for name in own if (pattern := timings.pattern_for(folder / name))}
+    draft.timings = {spelled(n): pattern for n, pattern in timed.items() if has_more(folder / n, pattern)}
     results = set(own) - set(timed)
     draft.deterministic = patterns_for(results, [*(run.outputs.keys() - results), *run.recipe.code])
+    draft.deterministic += [UNTIMED] if draft.timings else []
     downloaded = downloaded_outputs(run) & set(declared)
     draft.withhold = patterns_for(downloaded, run.outputs.keys() - downloaded)
-    for name in timed[:3]:
-        draft.guess(f"{name} holds timings, so a rerun is compared only with the metrics in it.")
 
     listed = list(matching(dict.fromkeys(declared, ""), pipeline.metrics)) or own
     homes = {

@@ -11,7 +11,7 @@ from mlperf_harness.commands.reproduction.diagnosis import diagnose, wants_diagn
 from mlperf_harness.containers.engine import open_engine
 from mlperf_harness.execution.session import Session
 from mlperf_harness.formats.diagnosis import Cause
-from mlperf_harness.formats.errors import CheckError, MachineError
+from mlperf_harness.formats.errors import CheckError, InputError, MachineError
 from mlperf_harness.formats.reproduction import Comparison, Verdict
 from mlperf_harness.formats.workloads import EngineKind
 from mlperf_harness.formats.workspace import UNTIMED
@@ -39,8 +39,9 @@ def check_by_rerun(session: Session, run: Run, wants_cause: bool | None) -> Reru
     """`wants_cause` says whether to diagnose a difference. If None, a short run is, and for a long one it asks."""
     engine, cores, conditions = _other_conditions(run.report.engine.name)
     say(f"Checking that it repeats, {conditions}.")
+    kept = f"The first run is in {run.folder}. With --once, `seal` makes no second one."
     with scratch(session.output_dir) as work:
-        with _on_cores(cores):
+        with _on_cores(cores), _also_saying(kept):
             outcome = reproduce(
                 run.folder,
                 registry=session.registry.root,
@@ -53,10 +54,7 @@ def check_by_rerun(session: Session, run: Run, wants_cause: bool | None) -> Reru
             )
         [result] = outcome.results
         if result.path is None:
-            error = MachineError if outcome.exit_code == MachineError.exit_code else CheckError
-            raise error(
-                result.reason, f"The first run is in {run.folder}. With --once, `seal` makes no second one."
-            )
+            raise CheckError(result.reason, kept)
         rerun = _opened(result.path)
         varied = {output.name: described(output) for output in result.outputs if not output.equal}
         if not (problems := tuple(_problems(result, varied))):
@@ -92,6 +90,15 @@ def _other_conditions(first: EngineKind) -> tuple[EngineKind, int | None, str]:
             return other, cores // 2, f"in the sandbox in place of {first}, {fewer}"
         return other, None, f"in {other} in place of {first}"
     return first, None, "under the same conditions, since this machine has no other engine"
+
+
+@contextmanager
+def _also_saying(remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, MachineError) as error:
+        error.remedy = f"{error.remedy} {remedy}".strip()
+        raise
 
 
 @contextmanager

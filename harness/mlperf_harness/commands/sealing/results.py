@@ -12,11 +12,10 @@ from mlperf_harness.commands.sealing.outputs import (
     spelled,
 )
 from mlperf_harness.commands.sealing.pipeline_runs import declare_stage_results
-from mlperf_harness.commands.sealing.timings import Timings
+from mlperf_harness.commands.sealing.timings import Timings, has_more
 from mlperf_harness.formats.self_check import ListedOutput
 from mlperf_harness.formats.workspace import UNTIMED
 from mlperf_harness.registry.inference.draft import Draft
-from mlperf_harness.results.derived import without_timings
 from mlperf_harness.results.run import Run
 from mlperf_harness.trust.runs import matching
 
@@ -25,6 +24,7 @@ def declare_results(draft: Draft, run: Run, reads_clock: bool) -> None:
     """Give the draft the run's metrics, and make every output deterministic that is neither a log nor a timing."""
     if draft.pipeline:
         declare_stage_results(draft, run, reads_clock)
+        _explain_timings(draft)
         return
     timings, folder, downloaded = (
         Timings(run.report, reads_clock),
@@ -35,7 +35,7 @@ def declare_results(draft: Draft, run: Run, reads_clock: bool) -> None:
     timed = {name: pattern for name in own if (pattern := timings.pattern_for(folder / name))}
     timing_files = {name for name in own if timings.is_timing_file(folder / name)}
     mixed = {
-        n: pattern for n, pattern in timed.items() if n not in timing_files and _has_more(run, n, pattern)
+        n: pattern for n, pattern in timed.items() if n not in timing_files and has_more(folder / n, pattern)
     }
     results = [name for name in run.outputs if not (is_log(name) or name in timed or name in timing_files)]
     draft.metrics, lost = find_metrics(run, own, timings)
@@ -58,15 +58,7 @@ def declare_results(draft: Draft, run: Run, reads_clock: bool) -> None:
     _explain(draft, lost)
 
 
-def _has_more(run: Run, name: str, pattern: str) -> bool:
-    """Whether a file holds anything besides its timings."""
-    rest = without_timings(
-        name, (run.folder / "outputs" / name).read_bytes().decode(errors="replace"), pattern
-    )
-    return any(map(str.isalnum, rest))
-
-
-def _explain(draft: Draft, lost: Iterable[str]) -> None:
+def _explain_timings(draft: Draft) -> None:
     for name, pattern in draft.timings.items():
         if is_log(name):
             draft.guess(f"Only {name} holds the run's scores, so a rerun must repeat those.")
@@ -77,6 +69,10 @@ def _explain(draft: Draft, lost: Iterable[str]) -> None:
             draft.guess(
                 f"{name} holds timings or memory addresses, so a rerun is compared with the rest of it."
             )
+
+
+def _explain(draft: Draft, lost: Iterable[str]) -> None:
+    _explain_timings(draft)
     if draft.printed:
         less = ", without its timings" if draft.printed.ignore else ""
         more = ", and with the digests of its weights" if draft.printed.weights else ""

@@ -50,7 +50,8 @@ class DeclaredWorkload:
     def signed_run(self, session: Session, allow_downloads: Permission) -> Run:
         say(f"Sealing {self.name} as {self.home / 'workloads.yaml'} declares it.")
         registry = load_registry(self.home)
-        list(lock_registry(registry, [self.name], LockOptions(session.setting.engine, as_of=self.as_of)))
+        options = LockOptions(session.setting.engine, as_of=self.as_of, names_unlocked=False)
+        list(lock_registry(registry, [self.name], options))
         profile = self.profile or ("max" if "max" in registry.workload(self.name).profiles else "min")
         plan = plan_workload(registry, self.name, profile)
         return passed_run(run_recording(replace(session, registry=registry), plan, allow_downloads).outcome)

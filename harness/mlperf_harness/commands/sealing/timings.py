@@ -11,7 +11,7 @@ from typing import Any
 
 from mlperf_harness.commands.sealing.labels import is_quality, is_rate, names_result, names_timing, words_of
 from mlperf_harness.formats.report import Report
-from mlperf_harness.results.derived import LARGEST_TIMED, parse_document, parse_table
+from mlperf_harness.results.derived import LARGEST_TIMED, parse_document, parse_table, without_timings
 
 _TIMING_FILE = re.compile(
     r"(^|[_-])(timings?|times?(?=\.txt)|(run|wall|elapsed)[_-]?times?|elapsed|durations?)\.(txt|json|csv)$"
@@ -128,7 +128,9 @@ class Timings:
 
     def _could_be_measured(self, name: str, value: Any) -> bool:
         try:
-            number = float(value)
+            number = float(
+                value.replace(",", ".") if isinstance(value, str) else value
+            )  # as R's write.csv2 has it
         except (TypeError, ValueError, OverflowError):
             return isinstance(value, str) and (
                 self._is_today(value) or bool(re.match(f"{_WITH_UNIT}|{_CLOCK}", value))
@@ -163,6 +165,11 @@ def _shown_texts(notebook: Any) -> Iterator[str]:
     with suppress(LookupError, TypeError, AttributeError):
         for output in (output for cell in notebook["cells"] for output in cell.get("outputs", ())):
             yield "".join(output.get("text") or output.get("data", {}).get("text/plain", ""))
+
+
+def has_more(path: Path, pattern: str) -> bool:
+    """Whether a file holds anything besides its timings."""
+    return any(map(str.isalnum, without_timings(path.name, read_small(path), pattern)))
 
 
 def read_small(path: Path) -> str:
