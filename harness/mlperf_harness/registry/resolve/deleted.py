@@ -50,7 +50,9 @@ def _followers(project: str, version: Version, spec: Spec) -> Iterator[tuple[str
     """The projects that must move with a stand-in, each with its release and the reason."""
     for other in _RELEASED_TOGETHER.get(project, ()):
         yield other, version, f"It does not load beside a newer {project}."
-    day = _release_days(project).get(version)
+    # A deleted release may have been uploaded again years later, so its twin and its successors date it too.
+    dated = (_release_days(name) for name in (project, *_RELEASED_TOGETHER.get(project, ())))
+    day = min((then for days in dated for release, then in days.items() if release >= version), default=None)
     for other in _USE_ITS_INTERNALS.get(project, ()):
         releases = _release_days(other) if day and _pinned_version(spec, other) else {}
         if then := [release for release, released in releases.items() if day and released <= day]:
