@@ -11,6 +11,7 @@ from mlperf_harness.formats.report import CheckpointProvenance
 from mlperf_harness.formats.workloads import SharedCheckpoint
 from mlperf_harness.trust import grading
 from mlperf_harness.trust.runs import Pages
+from trust.papers import PAPER, paper_run, with_stage
 from trust.values import (
     ACCURACY,
     BASELINE,
@@ -60,6 +61,10 @@ PROVENANCE = CheckpointProvenance(
 )
 
 
+def layers_of(recipe, layer=LAYERS[0]):
+    return {recipe.locks["linux-64"]: layer} if recipe.locks else {}
+
+
 def with_quality(run, **changes):
     return edited(run, quality=run.report.quality.replace(**changes))
 
@@ -72,7 +77,7 @@ def test_an_honest_run_passes_every_rule(recipe):
         "consistent": grading.consistent(honest),
         "pages": grading.pages(honest),
         "recipe": grading.recipe(honest, recipe),
-        "image": grading.image(honest, recipe, LAYERS[0]),
+        "image": grading.image(honest, recipe, layers_of(recipe)),
         "data": grading.data(honest, recipe),
         "scenario": grading.scenario(honest, recipe),
         "score": grading.score(honest, score),
@@ -173,20 +178,34 @@ def test_more_memory_fails_only_where_the_data_must_outgrow_it(registry, in_reci
     ],
 )
 def test_an_image_that_is_not_built_on_the_registrys_packages_fails(claimed, package_layer):
-    assert told(grading.image(edited(RUN, image=claimed), RECIPE, package_layer)) == ("grade.image", "fail")
+    found = grading.image(edited(RUN, image=claimed), RECIPE, layers_of(RECIPE, package_layer))
+    assert told(found) == ("grade.image", "fail")
+
+
+def test_each_stage_is_held_to_the_packages_of_its_own_environment():
+    recipe = PAPER
+    for name in PAPER.stages:
+        recipe = with_stage(name, recipe, locks={"linux-64": digest(f"the lock of {name}")})
+    layers = {digest(f"the lock of {name}"): digest(name) for name in PAPER.stages}
+    assert grading.image(paper_run(recipe), recipe, layers).status == "pass"
+    found = grading.image(paper_run(recipe), recipe, layers | {digest("the lock of plot"): LAYERS[0]})
+    assert found.status == "fail"
+    assert found.message.startswith("The image of plot does not have the package layer")
 
 
 @pytest.mark.parametrize("layer_format", [1, 2])
 def test_an_image_is_held_to_the_digest_of_its_own_layer_format(layer_format):
     claimed = image().replace(digest=Image("linux-64", LAYERS, layer_format).digest)
-    found = grading.image(edited(RUN, image=claimed), RECIPE.replace(layer_format=layer_format), LAYERS[0])
+    found = grading.image(
+        edited(RUN, image=claimed), RECIPE.replace(layer_format=layer_format), layers_of(RECIPE)
+    )
     assert found.status == "pass"
 
 
 def test_where_the_registry_pins_an_image_only_that_one_passes():
     expected = RECIPE.replace(locks={}, image=PINNED_IMAGE)
-    assert told(grading.image(run(expected), expected, None)) == ("grade.image", "pass")
-    assert told(grading.image(RUN, expected, LAYERS[0])) == ("grade.image", "fail")
+    assert told(grading.image(run(expected), expected, {})) == ("grade.image", "pass")
+    assert told(grading.image(RUN, expected, layers_of(RECIPE))) == ("grade.image", "fail")
 
 
 @pytest.mark.parametrize(

@@ -97,7 +97,7 @@ class Grader:
             rules.data(signed, expected),
             rules.scenario(signed, expected),
         ]
-        findings.append(rules.image(signed, expected, self._package_layer(run, plan, expected)))
+        findings.append(rules.image(signed, expected, self._package_layers(run, plan, expected)))
         withheld = list(rules.withheld(signed, expected))
         if withheld or rules.other_data(
             signed, expected
@@ -145,17 +145,18 @@ class Grader:
             self._entries[key] = plan, registered(self.registry, plan)
         return self._entries[key]
 
-    def _package_layer(self, run: Run, plan: Plan, expected: Recipe) -> str | None:
+    def _package_layers(self, run: Run, plan: Plan, expected: Recipe) -> dict[str, str | None]:
+        """The layer that each expected lock makes, by the lock's digest."""
+        for environment in plan.environments():
+            for platform, digest in environment.recipe.locks.items():
+                if digest not in self._layers:
+                    lock = environment.lock(platform)
+                    self._layers[digest] = lock.layer if lock else None
         platform = run.report.image.platform
-        if (digest := expected.locks.get(platform)) is None:
-            return None
-        if digest != plan.recipe.locks.get(platform):  # an earlier lock, which the evidence carries over
-            lock = run.plan().lock(platform)
-            return lock.layer if lock and lock.digest == digest else None
-        if digest not in self._layers:
-            lock = plan.lock(platform)
-            self._layers[digest] = lock.layer if lock else None
-        return self._layers[digest]
+        digest = expected.locks.get(platform)
+        # An earlier lock, which the evidence carries over, is only in the run.
+        lock = run.plan().lock(platform) if digest and digest not in self._layers else None
+        return self._layers | ({lock.digest: lock.layer} if lock else {})
 
     def _baseline(self, expected: Recipe) -> Baseline | None:
         """The one that a report shows: its checkpoint's source's, or else its own."""

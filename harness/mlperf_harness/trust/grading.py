@@ -7,13 +7,14 @@ from mlperf_harness.formats.findings import Finding, Rule
 from mlperf_harness.formats.image import ExistingImage, Image
 from mlperf_harness.formats.measures import Metric
 from mlperf_harness.formats.recipe import Recipe
-from mlperf_harness.formats.report import NOTICE, Baseline, Report
+from mlperf_harness.formats.report import NOTICE, Baseline, ImageRecord, Report
 from mlperf_harness.formats.scores import Measurement, Score
 from mlperf_harness.formats.workloads import PUBLIC_SCENARIOS, PUBLIC_STATUSES, SharedCheckpoint
 from mlperf_harness.trust.agreement import same_value, why_bits_may_differ, within
 from mlperf_harness.trust.names import files_named, scored_files
 from mlperf_harness.trust.outputs import Readings, compared
 from mlperf_harness.trust.runs import InspectedRun, SignedRun, claims, contradictions, false_page, matching
+from mlperf_harness.trust.stages import stage_recipe
 from mlperf_harness.trust.timings import adds_up
 
 GRADABLE = Rule("grade.gradable", "The submission holds a run, which could be read and scored.")
@@ -101,19 +102,30 @@ def recipe(run: SignedRun, expected: Recipe) -> Finding:
     )
 
 
-def image(run: SignedRun, expected: Recipe, package_layer: str | None) -> Finding:
-    claimed = run.report.image
+def image(run: SignedRun, expected: Recipe, package_layers: Mapping[str, str | None]) -> Finding:
+    """Hold the image of each stage to its own environment. `package_layers` are by the digests of their locks."""
+    staged = [(step.name.partition("/")[0], step.stage.image) for step in run.report.steps if step.stage]
+    recipes = {name: stage_recipe(expected, name) for name in expected.stages}
+    used = [(f"The image of {name}", recipes.get(name, expected), claimed) for name, claimed in staged]
+    for which, recipe, claimed in used or [("Its image", expected, run.report.image)]:
+        if fault := _image_fault(claimed, recipe, package_layers):
+            return IMAGE.fails(run.path, f"{which} {fault}.")
     if expected.image:
-        if claimed.digest != ExistingImage(claimed.platform, expected.image).digest:
-            return IMAGE.fails(run.path, "Its image is not the one that the registry pins.")
         return IMAGE.passes(run.path, "Its image is the one that the registry pins.")
-    if package_layer is None or claimed.layers[:1] != (package_layer,):
-        return IMAGE.fails(
-            run.path, f"Its package layer is not that of the registry's lock for {claimed.platform}."
-        )
-    if Image(claimed.platform, claimed.layers, expected.layer_format).digest != claimed.digest:
-        return IMAGE.fails(run.path, "Its image digest is not that of its layers.")
     return IMAGE.passes(run.path, "Its package layer is the lock's.")
+
+
+def _image_fault(
+    claimed: ImageRecord, expected: Recipe, package_layers: Mapping[str, str | None]
+) -> str | None:
+    if expected.image:
+        is_pinned = claimed.digest == ExistingImage(claimed.platform, expected.image).digest
+        return None if is_pinned else "is not the one that the registry pins"
+    if claimed.layers[:1] != (package_layers.get(expected.locks.get(claimed.platform, "")),):
+        return f"does not have the package layer of the registry's lock for {claimed.platform}"
+    if Image(claimed.platform, claimed.layers, expected.layer_format).digest != claimed.digest:
+        return "has another digest than that of its layers"
+    return None
 
 
 def other_data(run: SignedRun, expected: Recipe) -> bool:

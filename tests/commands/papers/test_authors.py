@@ -173,6 +173,7 @@ def test_a_stage_can_have_its_own_environment_and_run_a_program_that_another_bui
     call("lock", "--check", "--registry", tmp_path).ok()
     folder = Path(run_paper(tmp_path).ok().json["runs"][0]["path"])
     assert (folder / "outputs/made").read_text().startswith("GNU Make")
+    call("grade", folder, "--registry", tmp_path).ok()
     rerun = call("reproduce", folder, "--from", "use", "--output-dir", tmp_path / "review", "--format=json")
     assert rerun.ok().json["results"][0]["verdict"] == "partial"
 
