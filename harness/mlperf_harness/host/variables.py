@@ -10,8 +10,8 @@ from mlperf_harness.formats.workloads import EngineKind
 
 EngineName = Literal["auto", EngineKind]
 
-_DURATION = re.compile(r"([0-9]{1,9}(?:\.[0-9]*)?|\.[0-9]+) ?(s|m|h|)")
-_SECONDS_IN = {"": 1, "s": 1, "m": 60, "h": 3600}
+_DURATION = re.compile(r"([0-9]{1,9}(?:\.[0-9]*)?|\.[0-9]+) ?([smhd]?)")
+_SECONDS_IN = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 _LONGEST_SECONDS = 10**6
 
 
@@ -23,13 +23,18 @@ def engine_variable() -> str:
     return name
 
 
+def seconds_in(text: str) -> float | None:
+    """Read a time that is written like 30, 30s, 2m, 1.5h or 7d."""
+    match = _DURATION.fullmatch(text.strip())
+    return float(match[1]) * _SECONDS_IN[match[2]] if match else None
+
+
 def seconds_variable(name: str, default: float, *, may_be_zero: bool = False) -> float:
     if not (text := os.environ.get(name, "").strip()):
         return default
-    if match := _DURATION.fullmatch(text):
-        seconds = float(match[1]) * _SECONDS_IN[match[2]]
-        if (seconds > 0 or may_be_zero) and seconds <= _LONGEST_SECONDS:
-            return seconds
+    seconds = seconds_in(text)
+    if seconds is not None and (seconds > 0 or may_be_zero) and seconds <= _LONGEST_SECONDS:
+        return seconds
     least = "from 0" if may_be_zero else "above 0 and"
     raise InputError(
         f"{name} cannot be {text[:80]!r}.",

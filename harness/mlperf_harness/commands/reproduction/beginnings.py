@@ -1,6 +1,5 @@
 """`reproduce --first`: stop a rerun after some time, and compare its weights so far."""
 
-import re
 from pathlib import Path
 
 from mlperf_harness.commands.reproduction.comparison import not_comparable
@@ -9,18 +8,16 @@ from mlperf_harness.formats.errors import InputError
 from mlperf_harness.formats.machine import Machine
 from mlperf_harness.formats.reproduction import Comparison
 from mlperf_harness.host.fingerprint import fingerprint
+from mlperf_harness.host.variables import seconds_in
 from mlperf_harness.results.plan import Plan
 from mlperf_harness.results.run import Run, read_events
 from mlperf_harness.trust.agreement import why_bits_may_differ
 from mlperf_harness.trust.beginnings import judge_beginning
 from mlperf_harness.trust.signatures import TrustedSigners
 
-_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
-
 
 def parse_duration(text: str | float) -> float:
-    match = re.fullmatch(r"([0-9]{1,8}(?:\.[0-9]+)?)([smhd]?)", str(text).strip())
-    if not match or not 0 < (seconds := float(match[1]) * _UNITS[match[2]]) <= 1e8:
+    if not (seconds := seconds_in(str(text))) or seconds > 1e8:
         raise InputError(f"--first takes a time such as 90s, 5m or 2h, and {str(text)[:40]!r} is none.")
     return seconds
 
