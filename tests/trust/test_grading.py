@@ -80,7 +80,7 @@ def test_an_honest_run_passes_every_rule(recipe):
         "image": grading.image(honest, recipe, layers_of(recipe)),
         "data": grading.data(honest, recipe),
         "scenario": grading.scenario(honest, recipe),
-        "score": grading.score(honest, score),
+        "score": grading.score(honest, recipe, score),
         "target": grading.target(honest, score),
         "terms": grading.terms(honest, recipe, BASELINE),
     }
@@ -243,27 +243,34 @@ def test_the_scenario_is_the_registrys_and_a_public_one_for_a_public_result(clai
         (with_quality(RUN, value=0.99), "accuracy is claimed as 0.99,"),
         (edited(RUN, metrics=run(rate=None).report.metrics), "rate is claimed as None,"),
         (edited(RUN, performance={"seconds": 10, "metrics": {"rate": 999}}), "rate is claimed as 999"),
-        (edited(RUN, performance={"seconds": 10, "metrics": {"flops": None}}), "give no such metric"),
+        (edited(RUN, performance={"seconds": 10, "metrics": {"flops": None}}), "has no such metric"),
         (with_quality(RUN, metric="rate", value=100), "headline metric is rate, and should be accuracy"),
         (with_quality(RUN, metric=None), "headline metric is None"),
         (edited(RUN, performance={"seconds": 1}), "total time"),
     ],
 )
 def test_a_claim_that_the_outputs_do_not_give_fails_wherever_it_stands(forged, fault):
-    found = grading.score(forged, SCORE)
+    found = grading.score(forged, RECIPE, SCORE)
     assert (told(found), found.values) == (("grade.score", "fail"), {"value": 0.9})
     assert fault in found.message
 
 
 @given(st.floats(0, 1))
 def test_no_tolerance_applies_to_a_claim(claim):
-    found = grading.score(with_quality(RUN, value=claim), SCORE)
+    found = grading.score(with_quality(RUN, value=claim), RECIPE, SCORE)
     assert found.blocking is (abs(claim - 0.9) > 1e-12)
 
 
 def test_a_grade_says_when_the_workload_states_a_metric_itself():
-    assert "states them itself" in grading.score(run(BY_LOSS), scored(BY_LOSS)).message
-    assert grading.score(RUN, SCORE).message == "All 2 metrics follow from the outputs."
+    assert "states them itself" in grading.score(run(BY_LOSS), BY_LOSS, scored(BY_LOSS)).message
+    assert grading.score(RUN, RECIPE, SCORE).message == "All 2 metrics follow from the outputs."
+
+
+def test_a_metric_that_the_registry_now_defines_otherwise_fails_without_being_called_false():
+    today = RECIPE.replace(metrics=RECIPE.metrics | {"accuracy": ACCURACY.replace(file="other.npy")})
+    found = grading.score(with_quality(RUN, value=0.5), today, SCORE)
+    assert found.status == "fail"
+    assert found.message.startswith("accuracy is 0.5 as the run defines it, and ")
 
 
 def test_outputs_that_miss_the_target_fail_whatever_the_report_says():

@@ -65,7 +65,7 @@ def test_a_self_reported_number_cannot_pass_for_one_that_the_host_computed():
     )
     forged = edited(run(), metrics=tuple(m.replace(self_reported=False) for m in earned.metrics))
     assert rule(forged, earned) == "reproduce.claims"
-    assert "does not mark accuracy as self-reported" in grading.score(forged, earned).message
+    assert "does not mark accuracy as self-reported" in grading.score(forged, forged.recipe, earned).message
 
 
 @pytest.mark.parametrize("seconds", [0.281, 41.5])

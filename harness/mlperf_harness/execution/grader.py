@@ -117,7 +117,7 @@ class Grader:
         score = score.replace(problems=(*score.problems, *problems))
         public = rules.public(signed, expected)
         findings += [
-            rules.score(signed, score),
+            rules.score(signed, expected, score),
             rules.target(signed, score),
             *claim_findings(signed, claims),
             rules.terms(signed, expected, self._baseline(expected)),

@@ -13,6 +13,7 @@ from mlperf_harness.formats.workloads import PUBLIC_SCENARIOS, PUBLIC_STATUSES, 
 from mlperf_harness.trust.agreement import same_value, why_bits_may_differ, within
 from mlperf_harness.trust.names import files_named, scored_files
 from mlperf_harness.trust.outputs import Readings, compared
+from mlperf_harness.trust.registered import same_definition
 from mlperf_harness.trust.runs import InspectedRun, SignedRun, claims, contradictions, false_page, matching
 from mlperf_harness.trust.stages import stage_recipe
 from mlperf_harness.trust.timings import adds_up
@@ -154,10 +155,10 @@ def scenario(run: SignedRun, expected: Recipe) -> Finding:
     return SCENARIO.passes(run.path, f"The scenario is {expected.scenario}.")
 
 
-def score(run: SignedRun, actual: Score) -> Finding:
+def score(run: SignedRun, expected: Recipe, actual: Score) -> Finding:
     report, values = run.report, {metric.name: metric.value for metric in actual.metrics}
     wrong = {
-        f"{name} is claimed as {value}, and the outputs give {values.get(name, 'no such metric')}"
+        _misfit(run.recipe, expected, name, value, values.get(name))
         for name, value in claims(report)
         if name not in values or not same_value(value, values[name])
     }
@@ -177,6 +178,16 @@ def score(run: SignedRun, actual: Score) -> Finding:
     return SCORE.passes(
         run.path, f"All {len(values)} metrics follow from the outputs.{stated}", value=actual.quality.value
     )
+
+
+def _misfit(recipe: Recipe, expected: Recipe, name: str, claimed: float | None, earned: float | None) -> str:
+    """A claim that was measured another way, as by an earlier registry, is not thereby a false one."""
+    own, registered = recipe.metrics.get(name), expected.metrics.get(name)
+    if registered is None:
+        return f"{name} is claimed as {claimed}, and the registry has no such metric"
+    if own and not same_definition(own, registered):
+        return f"{name} is {claimed} as the run defines it, and {earned} as the registry does"
+    return f"{name} is claimed as {claimed}, and the outputs give {earned}"
 
 
 def target(run: SignedRun, actual: Score) -> Finding:
