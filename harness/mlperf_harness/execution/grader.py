@@ -153,9 +153,9 @@ class Grader:
                     lock = environment.lock(platform)
                     self._layers[digest] = lock.layer if lock else None
         platform = run.report.image.platform
-        digest = expected.locks.get(platform)
+        wanted = expected.locks.get(platform)
         # An earlier lock, which the evidence carries over, is only in the run.
-        lock = run.plan().lock(platform) if digest and digest not in self._layers else None
+        lock = run.plan().lock(platform) if wanted and wanted not in self._layers else None
         return self._layers | ({lock.digest: lock.layer} if lock else {})
 
     def _baseline(self, expected: Recipe) -> Baseline | None:
