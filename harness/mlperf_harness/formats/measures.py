@@ -46,6 +46,11 @@ class Metric(Bound):
     instance: Annotated[str | None, Since(2), SkipJsonSchema()] = optional(None)
     """The instance of a stage that it measures, and whose logs alone it reads. Only a recipe states this."""
 
+    @property
+    def is_timing(self) -> bool:
+        """Whether its scorer reads a clock, whatever its `kind` says."""
+        return self.scorer in _TIMING_SCORERS
+
     @model_validator(mode="before")
     @classmethod
     def _defaults_of_a_timing(cls, given: Any) -> Any:

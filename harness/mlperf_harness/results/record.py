@@ -25,6 +25,7 @@ from mlperf_harness.results.run import Run, raw_outputs
 from mlperf_harness.results.scoring.judge import judge, plots
 from mlperf_harness.results.signed_folder import check_seal, seal_folder
 from mlperf_harness.results.verify import verification
+from mlperf_harness.trust.checkpoints import absent_checkpoints
 from mlperf_harness.trust.claims import claim_problems, judge_claims
 from mlperf_harness.trust.runs import matching, unwritten
 from mlperf_harness.trust.signatures import PrivateKey
@@ -55,6 +56,7 @@ def make_report(recipe: Recipe, seen: Observation, folder: Path, labels: Mapping
     digests = {name: sha256_file(folder / "outputs" / name) for name in matching(written, hashed)}
     claims = judge_claims(recipe, score.metrics, digests)
     problems = (*score.problems, *unwritten(written, recipe), *claim_problems(claims))
+    problems += tuple(absent_checkpoints(recipe.metrics, written, [step.events for step in raw.steps]))
     needed = [*recipe.deterministic, *(metric.file for metric in recipe.metrics.values() if metric.file)]
     problems += tuple(
         f"{link} is a link to {target}, and no link is followed. Name the file itself."

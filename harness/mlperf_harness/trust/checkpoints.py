@@ -1,12 +1,15 @@
-"""Which of a run's outputs are its checkpoints' predictions, and how they are scored for a time to the target."""
+"""The rules of a time to the target: how checkpoints' predictions are found and scored, and when two runs agree."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
+from mlperf_harness.formats.events import Event
 from mlperf_harness.formats.measures import Metric, QualityTarget
 from mlperf_harness.trust.bounds import headline_metric, target_value
 from mlperf_harness.trust.names import files_named, is_wildcard
+from mlperf_harness.trust.timings import running_totals
 
 TIME_TO_TARGET = "time_to_target"
+_LOSSES = ("mean_loss", "perplexity", "relative_error")
 
 
 def measurable(metrics: Mapping[str, Metric], target: QualityTarget | None) -> dict[str, Metric]:
@@ -42,7 +45,25 @@ def checkpoints_problem(metric: Metric, headline: Metric | None) -> str:
         return "it needs the training's span as `key`, and a wildcard for its checkpoints' outputs as `file`"
     if headline is None or not headline.file or headline.kind != "quality":
         return "it needs a headline quality metric that is scored from a `file`"
+    if headline.scorer in _LOSSES and headline.better != "lower":
+        return f"its headline metric is a {headline.scorer}, which needs `better: lower`"
+    if metric.unit not in ("", "s", "sec", "seconds"):
+        return f"it is in seconds, so its `unit` is s, not {metric.unit!r}"
     return ""
+
+
+def absent_checkpoints(
+    metrics: Mapping[str, Metric], outputs: Collection[str], steps: Collection[Iterable[Event]]
+) -> Iterator[str]:
+    """Say so if a training of several spans left no checkpoint to score, as when a wildcard is mistyped."""
+    for name, metric in metrics.items():
+        if metric.scorer != TIME_TO_TARGET or files_named(metric.file, outputs):
+            continue
+        if len(list(running_totals(steps, metric.key))) > 1:
+            yield (
+                f"{name}: no output matches {metric.file}, so there is no checkpoint to score."
+                " To time the whole training, use the scorer `seconds`."
+            )
 
 
 def times_whole_training(ours: Metric, theirs: Metric | None) -> bool:

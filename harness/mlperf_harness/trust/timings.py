@@ -45,6 +45,24 @@ def timing_problems(step_seconds: float, events: Iterable[Event]) -> Iterator[st
         )
 
 
+def running_totals(steps: Iterable[Iterable[Event]], span: str | None) -> Iterator[tuple[float, float]]:
+    """Yield the items and the seconds so far, at the end of each span of this name.
+
+    `timing_problems` checks only a step's sum, which stays the same if time is moved from early spans to late ones.
+    So the seconds so far are raised to the least that the host's clock allows.
+    """
+    items = seconds = 0.0
+    for events in steps:
+        spans = _SpanTotals()
+        for event in events:
+            if isinstance(event, Begin) and event.span == span:
+                spans.begin(event.at)
+            elif isinstance(event, End) and event.span == span:
+                spans.end(event.at, event.seconds)
+                items, seconds = items + event.items, seconds + event.seconds
+                yield items, seconds + max(0, spans.shortfall - _SLACK_SECONDS)
+
+
 def doubtful_spans(run: InspectedRun) -> Iterator[str]:
     """Scored spans whose times pass, and yet are far from the host's. Late lines or a wrong timer may be why."""
     scored = {span for metric in run.recipe.metrics.values() for span in counted_spans(metric)}

@@ -63,6 +63,8 @@ MISS, MEET, OUTSIDE, ZEROS = "could miss", "could meet", "outside the scorer's r
         (metric("mean_loss", at_least=-1, at_most=2), OUTSIDE),
         (metric("auroc", at_least=0.5), ZEROS),
         (metric("relative_error", at_most=1), ZEROS),
+        (metric("auroc", at_least=0.5, at_most=1), ZEROS),
+        (metric("relative_error", at_least=0, at_most=1), ZEROS),
     ],
 )
 def test_a_check_that_checks_nothing_is_found_and_is_no_functional_check(said, declared, flaw):
@@ -153,6 +155,7 @@ def test_a_scenario_is_one_that_the_scorers_measure(said, label, scorers, contra
         ({"runtime_budget_seconds": 1800}, {"runtime_budget_seconds": 1801}, "1801 s"),
         ({"threads": 8}, {"threads": 9}, "9 threads"),
         ({"limits": {"memory": "8GiB"}}, {"limits": {"memory": "9GiB"}}, "9 GiB of memory"),
+        ({"limits": {"shared_memory": "8GiB"}}, {"limits": {"shared_memory": "9GiB"}}, "9 GiB of shared"),
         ({"limits": {"disk": "32GiB"}}, {"limits": {"disk": "1TiB"}}, "1024 GiB of disk"),
     ],
 )
@@ -164,3 +167,17 @@ def test_max_must_fit_a_laptop_and_pro_need_not(said, fits, too_much, words):
 def test_max_answers_for_the_limits_that_it_takes_from_the_workload(said):
     assert said("audit.laptop", limits={"memory": "64GiB"}, profiles={"max": {}})
     assert not said("audit.laptop", limits={"memory": "64GiB"}, profiles={"max": {"limits": {}}})
+
+
+def test_the_data_of_max_counts_towards_its_disk(said):
+    fields = {"limits": {"disk": "32GiB"}, "datasets": ["numbers"]}
+    assert "GiB of disk" in said("audit.laptop", **fields, profiles={"max": {}})
+    assert not said("audit.laptop", **fields, profiles={"max": {"datasets": []}})
+
+
+def test_a_timing_cannot_leave_the_spread_by_calling_itself_quality(said):
+    steady = {"size": metric("file_bytes", kind="performance")}
+    assert not said("audit.performance", metrics=steady | {"speed": metric("rate")})
+    assert "speed is a timing" in said(
+        "audit.performance", metrics=steady | {"speed": metric("rate", kind="quality")}
+    )

@@ -131,6 +131,12 @@ def test_later_weights_under_an_earlier_name_do_not_reproduce(registry, submitte
     assert (answer.code, answer.json["results"][0]["rule"]) == (1, "reproduce.known-bits")
 
 
+def test_a_wildcard_that_matches_no_checkpoint_fails_the_run(registry):
+    change(registry, {"probe.metrics.time.file": "ckpt/*.npy"})
+    (problem,) = open_run(run(registry)).report.problems
+    assert problem.startswith("time: no output matches ckpt/*.npy")
+
+
 def test_an_eased_target_keeps_the_evidence_and_the_earlier_runs(registry, submitted):
     change(registry, {"probe.quality_target.value": 0.61})
     assert reference(registry, "--stale") == "keep"
@@ -154,6 +160,8 @@ def test_there_is_no_time_to_a_target_until_there_is_one(registry):
     [
         ({"probe.metrics.time.file": "predictions.npy"}, "a wildcard for its checkpoints"),
         ({"probe.quality_target.metric": "speed"}, "a headline quality metric"),
+        ({"probe.metrics.top1.scorer": "mean_loss"}, "needs `better: lower`"),
+        ({"probe.metrics.time.unit": "ms"}, "it is in seconds"),
     ],
 )
 def test_a_time_that_could_never_be_computed_is_refused_before_the_run(registry, changes, problem):

@@ -83,12 +83,9 @@ def flaw(metric: Metric, bound: Bound) -> str:
     # 0 is a natural way to write the lower end of what is always positive.
     if any(end > scale.highest or end < min(scale.lowest, 0) for end in stated):
         return f"it reaches outside the scorer's range: {known}"
-    if (
-        scale.blank is not None
-        and _guards(scale, bound)
-        and not stated[1:]
-        and not broken_bound(bound, scale.blank)
-    ):
+    # A band that shuts out the best values asks for a poor score on purpose, as a control does.
+    best = scale.highest if scale.better == "higher" else scale.lowest
+    if scale.blank is not None and not any(broken_bound(bound, value) for value in (scale.blank, best)):
         return f"an output of zeros meets it, with {scale.blank:g}"
     return ""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from mlperf_harness.commands.audits.bounds import metric_field
 from mlperf_harness.commands.audits.model import (
     LADDER,
     PUBLIC,
@@ -11,9 +12,11 @@ from mlperf_harness.commands.audits.model import (
     Requirement,
     Subject,
 )
+from mlperf_harness.formats.errors import HarnessError
 from mlperf_harness.formats.findings import Rule
 from mlperf_harness.formats.limits import GIB
 from mlperf_harness.registry.load import Registry
+from mlperf_harness.registry.locks import fresh_data_lock
 from mlperf_harness.registry.plans import dataset_names
 from mlperf_harness.results.scoring import reported
 from mlperf_harness.results.scoring.judge import scorer_named
@@ -47,16 +50,27 @@ def _laptop(subject: Subject) -> Iterator[Problem]:
     profile = subject.benchmark
     limits = profile.limits or subject.workload.limits
     place = "profiles.max.limits" if profile.limits else "limits"
+    data = sum(_data_bytes(subject.registry, name) for name in subject.datasets(profile))
+    disk = (limits.disk + data) / GIB
     needs = (
         ("profiles.max.runtime_budget_seconds", profile.runtime_budget_seconds or 0, _LAPTOP_SECONDS, "s"),
         ("profiles.max.threads", profile.threads, _LAPTOP_THREADS, "threads"),
         (f"{place}.memory", (limits.memory or 0) / GIB, _LAPTOP_MEMORY_GIB, "GiB of memory"),
-        (f"{place}.disk", limits.disk / GIB, _LAPTOP_DISK_GIB, "GiB of disk"),
+        (f"{place}.shared_memory", limits.shared_memory / GIB, _LAPTOP_MEMORY_GIB, "GiB of shared memory"),
+        (f"{place}.disk" if limits.disk > data else "datasets", disk, _LAPTOP_DISK_GIB, "GiB of disk"),
     )
     for field, asked, most, unit in needs:
         if asked > most:
             message = f"max asks for {asked:g} {unit}, and laptop scale ends at {most:g}."
             yield Problem(field, message, "Make max smaller, and keep this size for pro.")
+
+
+def _data_bytes(registry: Registry, name: str) -> int:
+    try:
+        files = registry.datasets[name].files or fresh_data_lock(registry, name).files
+    except HarnessError:  # `lock.fresh` says why
+        return 0
+    return sum(file.bytes for file in files)
 
 
 def _backend(subject: Subject) -> Iterator[Problem]:
@@ -125,6 +139,10 @@ def _model(subject: Subject) -> Iterator[Problem]:
 def _performance(subject: Subject) -> Iterator[Problem]:
     if not any(metric.kind == "performance" for metric in subject.workload.declared_metrics.values()):
         yield Problem("metrics", "it has no performance metric.", "Add one with `kind: performance`.")
+    for name, metric in subject.workload.declared_metrics.items():
+        if metric.is_timing and metric.kind != "performance":
+            message = f"{name} is a timing with `kind: {metric.kind}`, which keeps it out of the spread."
+            yield Problem(f"{metric_field(subject.workload, name)}.kind", message, "Set `kind: performance`.")
 
 
 def _quality_target(subject: Subject) -> Iterator[Problem]:
