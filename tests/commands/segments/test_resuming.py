@@ -114,7 +114,7 @@ class Killer:
         self.seconds = {}
 
     def run(self, phase=None):
-        """Start the command, and kill it in that phase or soon after. Return its messages and whether it was killed."""
+        """Start the command, kill it in that phase or soon after, and return its messages."""
         with start(self.folder) as process:
             messages, reached, since = "", 0, time.monotonic()
             while (phase is None or reached < phase) and (line := process.stderr.readline()):
@@ -127,8 +127,8 @@ class Killer:
                 process.wait(None if phase is None else self.moments.uniform(0, self.seconds[reached]))
             except subprocess.TimeoutExpired:
                 os.killpg(process.pid, signal.SIGKILL)
-            if phase is None:
-                self.seconds[len(INSTANCES)] = time.monotonic() - since
+            if process.returncode == 0 and reached == len(INSTANCES):
+                self.seconds[reached] = time.monotonic() - since
             messages += process.stderr.read()
         assert process.returncode in (0, -signal.SIGKILL), messages
         if process.returncode:
