@@ -11,7 +11,15 @@ from dataclasses import dataclass
 
 from blake3 import blake3
 
-from mlperf_harness.results.contents import archives, documents, notebooks, old_checkpoints, pdfs, r_objects
+from mlperf_harness.results.contents import (
+    archives,
+    documents,
+    notebooks,
+    old_checkpoints,
+    pdfs,
+    r_objects,
+    searches,
+)
 from mlperf_harness.results.contents.pieces import ARCHIVE_DEPTH, Member, Metadata, Reader
 
 MALFORMED = (
@@ -37,6 +45,7 @@ _BY_START: tuple[tuple[bytes, Reader], ...] = (
 _BY_NAME: tuple[tuple[str, Reader], ...] = (
     (r"docProps/core\.xml|meta\.xml", documents.office_properties),
     (r"data\.pkl", documents.checkpoint_index),
+    (r".*\.(pkl|pickle|sav|p)", searches.pickled_search),
     (r".*\.ipynb", notebooks.notebook),
 )
 _FOLLOWS_THE_REST = {archives.COMPRESSION, notebooks.LAYOUT}
