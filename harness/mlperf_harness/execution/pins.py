@@ -34,6 +34,7 @@ def pin_machine(recipe: Recipe, built: BuiltImage, folder: Path, name: str) -> d
     return {
         **(_kernels(built.lock) if is_portable(recipe.numerics, built.image.platform) else {}),
         **({} if _SUITE_RUNTIME in recipe.code else _python_hooks(built, folder)),
+        **_bundled_ffmpeg(built.lock, folder),
         "SOURCE_DATE_EPOCH": str(METADATA_DATE),
         # Or MKL and OpenMP would drop threads to suit the real cores and their load.
         "MKL_DYNAMIC": "FALSE",
@@ -61,6 +62,16 @@ def xla_flags(versions: Mapping[str, str]) -> str:
     ]
     known = (flag for flag, since in _XLA_FLAGS.items() if all(have >= since[name] for name, have in copies))
     return " ".join(known) if copies else ""
+
+
+def _bundled_ffmpeg(lock: Lock | None, folder: Path) -> dict[str, str]:
+    """imageio, moviepy and gymnasium write videos with this program, which the preloaded library cannot reach."""
+    wheels = (package for package in lock.packages if package.origin == "pypi") if lock else ()
+    if not any(wheel.name == "imageio-ffmpeg" and "linux" in wheel.file for wheel in wheels):
+        return {}
+    copy_file(bundled_dir() / "images/launcher/ffmpeg.py", folder / "job/ffmpeg")
+    (folder / "job/ffmpeg").chmod(0o755)
+    return {"IMAGEIO_FFMPEG_EXE": "/job/ffmpeg"}
 
 
 def _python_hooks(built: BuiltImage, folder: Path) -> dict[str, str]:

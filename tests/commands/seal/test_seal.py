@@ -245,6 +245,22 @@ def test_a_forest_adds_up_its_trees_in_order_whatever_its_jobs(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_video_is_encoded_by_one_thread_on_any_machine(tmp_path):
+    script = """
+        import imageio_ffmpeg, os
+        writer = imageio_ffmpeg.write_frames("a.mp4", (320, 320))
+        for frame in (None, *(os.urandom(320 * 320 * 3) for _ in range(5))):
+            writer.send(frame)
+        writer.close()
+    """
+    folder = project(tmp_path, script, **{"requirements.txt": "imageio-ffmpeg==0.5.1"})
+    (folder / "environment.yml").unlink()
+    sealed = seal(folder).ok()
+    assert sealed.json["verdict"] == "identical"
+    assert b" threads=1 " in (Path(sealed.json["run"]) / "outputs/a.mp4").read_bytes()
+
+
+@pytest.mark.slow
 def test_an_environment_that_cannot_be_locked_gives_the_cause_on_each_day(tmp_path):
     (tmp_path / "requirements.txt").write_text("attrs==21.4.0\njsonschema>=4.18")
     (tmp_path / "main.py").write_text("print('acc: 1')")
