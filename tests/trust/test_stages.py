@@ -121,6 +121,8 @@ def test_a_performance_metric_of_the_whole_workload_times_the_instances_that_it_
     from_file = Metric(scorer="json", file="w/ours-1/speed.json", key="rate", kind="performance")
     assert Chain(PAPER.replace(metrics=METRICS | {"rate": from_file})).timed == {"train/method=ours,seed=1"}
     assert len(Chain(PAPER.replace(metrics=METRICS | {"rate": RATE})).timed) == 13
+    to_target = Metric(scorer="time_to_target", key="train", file="w/ours-1/*.npy")
+    assert len(Chain(PAPER.replace(metrics=METRICS | {"time": to_target})).timed) == 13
 
 
 def test_an_honest_run_fits_together_and_one_without_stages_gets_no_finding():

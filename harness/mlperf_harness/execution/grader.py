@@ -106,10 +106,9 @@ class Grader:
         witnessed |= labels is not None
         labels = self.held_out_labels(plan) if labels is None else labels
         # A run is timed to the target that it states, which the registry may have eased since. An easier one fails.
-        stated = run.recipe.quality_target
         try:
             raw = run.raw(labels)
-            score = judge(expected.metrics, expected.quality_target, raw, stated.value if stated else None)
+            score = judge(expected.metrics, expected.quality_target, raw, run.report.quality.target)
         except InputError as error:
             return RunGrade((*findings, rules.SCORE.fails(run.path, _without_folder(run, error))))
         claims = judge_claims(for_settings(plan.recipe, run.recipe), score.metrics, run.outputs)

@@ -4,8 +4,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from mlperf_harness.formats.events import Event
 from mlperf_harness.formats.measures import Metric, QualityTarget
+from mlperf_harness.trust.agreement import same_value
 from mlperf_harness.trust.bounds import headline_metric, target_value
 from mlperf_harness.trust.names import files_named, is_wildcard
+from mlperf_harness.trust.runs import InspectedRun
 from mlperf_harness.trust.timings import running_totals
 
 TIME_TO_TARGET = "time_to_target"
@@ -64,6 +66,31 @@ def absent_checkpoints(
                 f"{name}: no output matches {metric.file}, so there is no checkpoint to score."
                 " To time the whole training, use the scorer `seconds`."
             )
+
+
+def other_checkpoint(original: InspectedRun, rerun: InspectedRun) -> Iterator[str]:
+    """Say so if two runs of one recipe are timed to different places in the training, for the same target."""
+    if any(
+        getattr(original.recipe, field) != getattr(rerun.recipe, field)
+        for field in ("execution_digest", "metrics", "quality_target")
+    ):
+        return
+    for name, metric in original.recipe.metrics.items():
+        if metric.scorer != TIME_TO_TARGET:
+            continue
+        theirs_at, ours_at = (_timed_to(run, name, metric.key) for run in (original, rerun))
+        if theirs_at and ours_at and theirs_at != ours_at:
+            yield f"{name} ends after {theirs_at}, and the rerun met the target after {ours_at}."
+
+
+def _timed_to(run: InspectedRun, name: str, span: str | None) -> str:
+    """Where a run's time to the target ends, in words. Empty if it has no such time."""
+    value = next((metric.value for metric in run.report.metrics if metric.name == name), None)
+    totals = running_totals((run.events.get(step.name, ()) for step in run.report.steps), span)
+    for count, (items, seconds) in enumerate(totals, 1):
+        if same_value(seconds, value):
+            return f"span {count} ({items:.10g} items)"
+    return ""
 
 
 def times_whole_training(ours: Metric, theirs: Metric | None) -> bool:

@@ -16,6 +16,7 @@ from mlperf_harness.formats.stages import UNDECLARED, Instance, fill, unfold
 from mlperf_harness.formats.workloads import Step
 from mlperf_harness.formats.workspace import UNTIMED
 from mlperf_harness.trust.agreement import changed_outputs
+from mlperf_harness.trust.checkpoints import TIME_TO_TARGET
 from mlperf_harness.trust.names import files_named
 from mlperf_harness.trust.runs import SignedRun, matching
 
@@ -119,6 +120,10 @@ class Chain:
         """The instances that a metric is read from. One of the whole workload may read every log."""
         if metric.instance:
             return [metric.instance]
+        if (
+            metric.scorer == TIME_TO_TARGET
+        ):  # its files come from the evaluation, and its time from the training
+            return list(self.instances)
         files = filter(None, (metric.file, metric.against))
         return [name for file in files for name in self.writers(file)] or list(self.instances)
 

@@ -12,6 +12,7 @@ from mlperf_harness.trust.agreement import (
     why_bits_may_differ,
 )
 from mlperf_harness.trust.bounds import headline_metric
+from mlperf_harness.trust.checkpoints import other_checkpoint
 from mlperf_harness.trust.old_results import only_repeats
 from mlperf_harness.trust.outputs import sameness
 from mlperf_harness.trust.pairs import (
@@ -149,7 +150,9 @@ def _broken_checks(pair: RunPair) -> Iterator[str]:
 
 def _miscounted(pair: RunPair) -> Iterator[str]:
     remedy = "A metric whose work runs for a set time must say `time_boxed: true`."
-    return (f"{found} {remedy}" for found, fixed in other_counts(pair) if fixed)
+    yield from (f"{found} {remedy}" for found, fixed in other_counts(pair) if fixed)
+    if pair.evidence and all(metric.equal for metric in pair.metrics):
+        yield from other_checkpoint(pair.original, pair.rerun)
 
 
 def _contradictions(pair: RunPair) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """A time to the target through `reference`, `grade` and `reproduce`, in a suite that comes to keep checkpoints."""
 
+import json
 import shutil
 import textwrap
 from pathlib import Path
@@ -131,6 +132,32 @@ def test_later_weights_under_an_earlier_name_do_not_reproduce(registry, submitte
     assert (answer.code, answer.json["results"][0]["rule"]) == (1, "reproduce.known-bits")
 
 
+def test_later_weights_under_an_earlier_name_do_not_reproduce_if_only_the_last_are_deterministic(submitted):
+    changes, early = claim_the_first_checkpoint(submitted), submitted / "outputs/checkpoints"
+    for kind in ("txt", "npy"):
+        shutil.copyfile(early / f"2.{kind}", early / f"1.{kind}")
+    forge(submitted, changes | {"deterministic_outputs": {"model.txt": ""}}, {"deterministic": ["model.txt"]})
+    answer = call("reproduce", submitted, "--output-dir", submitted.parent / "out", "--format=json")
+    assert (answer.code, answer.json["results"][0]["rule"]) == (1, "reproduce.counts")
+    assert (
+        "after span 1 (1 items), and the rerun met the target after span 2"
+        in answer.json["results"][0]["reason"]
+    )
+
+
+def test_items_that_are_moved_to_an_earlier_span_do_not_reproduce(registry):
+    """With one checkpoint to score, the first span can claim all the items before it, and the sums stay."""
+    change(registry, {"probe.metrics.time.file": "checkpoints/2*.npy"})
+    folder = run(registry)
+    changes, log = claim_the_first_checkpoint(folder), folder / "logs/train.events.jsonl"
+    events = [json.loads(line) for line in log.read_text().splitlines()]
+    for end, items in zip(events[1::2], (2, 0.5, 0.5), strict=True):
+        end["items"] = items
+    log.write_text("".join(json.dumps(event) + "\n" for event in events))
+    answer = command(registry, "reproduce", forge(folder, changes))
+    assert (answer.code, answer.json["results"][0]["rule"]) == (1, "reproduce.counts")
+
+
 def test_a_wildcard_that_matches_no_checkpoint_fails_the_run(registry):
     change(registry, {"probe.metrics.time.file": "ckpt/*.npy"})
     (problem,) = open_run(run(registry)).report.problems
@@ -141,6 +168,13 @@ def test_an_eased_target_keeps_the_evidence_and_the_earlier_runs(registry, submi
     change(registry, {"probe.quality_target.value": 0.61})
     assert reference(registry, "--stale") == "keep"
     command(registry, "grade", submitted).ok()
+
+
+def test_an_eased_bound_that_serves_as_the_target_keeps_the_earlier_runs(registry):
+    change(registry, {"probe.profiles.min.params.error": 50, "probe.metrics.top1.at_least": 0.9})
+    earlier = run(registry, "min")
+    change(registry, {"probe.metrics.top1.at_least": 0.6})
+    command(registry, "grade", earlier).ok()
 
 
 def test_reference_runs_are_kept_although_none_meets_the_target(registry):
