@@ -1,13 +1,13 @@
 """Unpack a stranger's zip. Every refusal comes from its table of contents, before anything is written."""
 
 import errno
-import os
 import shutil
 import stat
 import unicodedata
 import zipfile
 import zlib
 from collections.abc import Iterable
+from itertools import takewhile
 from pathlib import Path
 
 from mlperf_harness.formats import limits
@@ -117,8 +117,9 @@ def _require_tree(names: Iterable[str]) -> None:
     for name in sorted(name.replace("/", "\0") for name in names):
         if name.startswith(f"{previous}\0"):
             raise InputError(f"it holds {previous.replace(chr(0), '/')!r} as both a file and a folder.")
-        shared = os.path.commonprefix([previous, name])  # noqa: RUF071 - only its separators count
-        entries += 1 + name.count("\0") - shared.count("\0")
+        folders = name.split("\0")[:-1]
+        shared = takewhile(bool, map(str.__eq__, previous.split("\0")[:-1], folders))
+        entries += 1 + len(folders) - sum(shared)
         if entries > limits.ARCHIVE_MEMBERS:
             raise InputError(f"it has more than the limit of {limits.ARCHIVE_MEMBERS:,} files and folders.")
         previous = name
