@@ -58,10 +58,17 @@ def point(series: str, x: float, y: float, group: str = "") -> None:
         emit("point", series=series, group=group, x=x, y=y)
 
 
+@dataclass
+class Tally:
+    """The items of a span, for work that counts them as it goes."""
+
+    items: float
+
+
 @contextmanager
-def span(name: str, items: float = 0) -> Iterator[None]:
+def span(name: str, items: float = 0) -> Iterator[Tally]:
     """Time some work. The host checks the claim against when the two lines reached it."""
     emit("begin", span=name)
-    started = time.perf_counter()
-    yield
-    emit("end", span=name, seconds=time.perf_counter() - started, items=items)
+    tally, started = Tally(items), time.perf_counter()
+    yield tally
+    emit("end", span=name, seconds=time.perf_counter() - started, items=tally.items)

@@ -52,22 +52,33 @@ class Monitor:
     losses: list[Tensor] = field(default_factory=list)
 
     def timed_steps(self, chosen: range | None = None) -> Iterator[int]:
-        """Yield the steps, counted from 0. The loop calls `record` in each."""
+        """Yield the steps, counted from 0. The loop calls `record`, and may skip a step or stop early."""
         chosen = range(self.steps) if chosen is None else chosen
         batch_size = self.job.params["batch_size"]
         keeps = self.job.params.get("keep_checkpoints", True)
         checkpoints = cuts(self.steps, CHECKPOINTS) - {self.steps} if keeps else set()
         log_weights(chosen.start, self.weights())
         for stretch in stretches(self.steps, chosen):
-            with span("train", items=len(stretch) * batch_size):
-                yield from stretch
-                loss = torch.stack(self.losses).mean().item()  # this also waits for a GPU to finish
-            self.losses.clear()
-            point("learning-curve", stretch.stop, loss)
-            progress(stretch.stop, self.steps, f"loss {loss:.3f}")
+            with span("train") as tally:
+                try:
+                    for step in stretch:
+                        tally.items += batch_size
+                        yield step
+                except GeneratorExit:  # the loop was left with `break`
+                    return
+                finally:
+                    loss = self._take_mean_loss()
+            if loss is not None:
+                point("learning-curve", stretch.stop, loss)
+                progress(stretch.stop, self.steps, f"loss {loss:.3f}")
             log_weights(stretch.stop, self.weights())
             if stretch.stop in checkpoints:
                 save_checkpoint(self.job, self.weights(), samples=stretch.stop * batch_size)
 
     def record(self, loss: Tensor) -> None:
         self.losses.append(loss.detach())
+
+    def _take_mean_loss(self) -> float | None:
+        """The mean of the losses since the last report. Reading it also waits for a GPU to finish."""
+        losses, self.losses = self.losses, []
+        return torch.stack(losses).mean().item() if losses else None

@@ -114,3 +114,20 @@ def test_the_gpt_ends_with_the_same_weights_when_it_is_trained_in_segments(min_r
         assert segmented.outputs[name] == whole.outputs[name]
     ours = load_registry(example).workload("nanogpt-segments").profiles["max"].params
     assert ours == REGISTRY.workload("nanogpt-train").profiles["max"].params | {"keep_checkpoints": False}
+
+
+def test_a_students_loop_may_skip_steps_and_stop_early(tmp_path):
+    for name in ("registry", "images", "lockfiles"):
+        shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns(".*"))
+    script = tmp_path / "images/anomaly_ae_train/train.py"
+    loop = "for step in monitor.timed_steps():\n"
+    edited = f"{loop}    if step < 10:\n        continue\n    if step == len(batches) - 2:\n        break\n"
+    script.write_text(script.read_text().replace(loop, edited + "    print('a step')\n"))
+    folder = run_folder(
+        "-w", "anomaly-ae-train", "--registry", tmp_path / "registry", "--output-dir", tmp_path
+    )
+    run = open_run(folder)
+    spans = [event for event in run.inspected.events["train"] if event.mlperf in ("begin", "end")]
+    assert [event.mlperf for event in spans] == ["begin", "end"] * (len(spans) // 2)
+    steps = 10 + (folder / "logs/train.stdout.log").read_text().count("a step") + 1
+    assert sum(event.items for event in spans[1::2]) == steps * run.recipe.params["batch_size"]
