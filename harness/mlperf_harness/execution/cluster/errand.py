@@ -40,10 +40,11 @@ def main() -> None:
     with suppress(KeyboardInterrupt, BrokenPipeError), scratch() as work:
         kept = place_in_cache(order.recipe)
         try:
-            threading.Thread(target=_interrupt_at_end_of_input, daemon=True).start()
+            watcher = threading.Thread(target=_interrupt_at_end_of_input, daemon=True)
+            watcher.start()
             reply = _answer(order, work).replace(kept_at=str(kept))
             print(reply.model_dump_json(ensure_ascii=True), flush=True)
-            threading.Event().wait()
+            watcher.join()  # which also returns if its interrupt was lost, as one is inside a finaliser
         finally:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
             if not (work / TAKEN).exists():
