@@ -14,9 +14,11 @@ from mlperf_harness.commands.reproduction.reasons import with_reason
 from mlperf_harness.commands.reproduction.registries import Registries
 from mlperf_harness.containers.archive import import_layer
 from mlperf_harness.containers.bubblewrap import pinned_lock
+from mlperf_harness.containers.packages import known_layer
 from mlperf_harness.execution.jobs import run_jobs
 from mlperf_harness.execution.session import Job, RunOutcome, Session
 from mlperf_harness.formats.errors import CheckError, HarnessError, LimitError, MachineError
+from mlperf_harness.formats.recipe import Platform
 from mlperf_harness.formats.reproduction import Comparison
 from mlperf_harness.host.console import say
 from mlperf_harness.host.fingerprint import host_platform
@@ -26,6 +28,11 @@ from mlperf_harness.results.plan import Plan
 from mlperf_harness.results.run import Run
 from mlperf_harness.trust.signatures import TrustedSigners
 from mlperf_harness.trust.stages import built_images
+
+_CARRIED_LAYER = (
+    "An image's package layer is the author's own copy. It was not rebuilt from the lock, so it could"
+    " hold other code than those packages. A rerun with a network checks that."
+)
 
 
 @dataclass(frozen=True)
@@ -92,6 +99,10 @@ def _judged(
 ) -> ComparedPair | UnjudgedRun:
     if choice.only_beginning and done.unfinished and _ran_out_of_time(done.error):
         found = compare_beginning(session, whole, done.job.plan, done.unfinished, trust)
+        if _ran_in_carried_layer(
+            done.job.plan, session.setting.platform or session.engine.platform, registries
+        ):
+            found = found.replace(notes=(*found.notes, _CARRIED_LAYER))
         return ComparedPair(with_paper(found, whole, None, choice=choice), whole)
     if done.run is None:
         assert done.error
@@ -102,6 +113,14 @@ def _judged(
     found = with_paper(entry.comparison, whole, done.run, done.rescored, choice)
     is_refuted = any(chain.differing for chain in found.segments)  # which exits with 1, whatever its cause
     return replace(entry, comparison=found, error=None if is_refuted else entry.error)
+
+
+def _ran_in_carried_layer(plan: Plan, platform: Platform, registries: Registries) -> bool:
+    """Whether a stopped rerun, which has no report, used a layer that neither this machine nor a registry made."""
+    lock, layer_format = plan.lock(platform), plan.recipe.layer_format
+    if lock is None or known_layer(lock.digest, layer_format):
+        return False
+    return lock.layers.get(layer_format) not in registries.package_layers(plan.recipe).values()
 
 
 def _ran_out_of_time(error: HarnessError | None) -> bool:
@@ -162,10 +181,7 @@ def _notes(original: Run, rerun: Run, registries: Registries) -> Iterator[str]:
         yield f"The original ran on {theirs.platform}. The rerun used the package's lock for {ours.platform}."
     vouched, used = registries.package_layers(recipe).values(), built_images(rerun.signed)
     if any(image.origin == "package" and image.layers[0] not in vouched for _, image in used):
-        yield (
-            "An image's package layer is the author's own copy. It was not rebuilt from the lock, so it could"
-            " hold other code than those packages. A rerun with a network checks that."
-        )
+        yield _CARRIED_LAYER
     elif ours.origin == "existing":
         yield "The image is pinned by digest, but cannot be rebuilt from a lock."
     elif ours.digest == theirs.digest:
