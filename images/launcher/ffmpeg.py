@@ -11,9 +11,6 @@ from pathlib import Path
 library = Path(os.__file__).parent
 program = min(library.glob("site-packages/imageio_ffmpeg/binaries/ffmpeg*"))
 with program.open("rb") as file:
-    is_static = b"/ld-linux" not in file.read(4096)  # it names no loader
-if is_static:
-    if os.environ.pop("LD_PRELOAD", None):  # which hides the real cores from this script too
-        os.execv(sys.argv[0], sys.argv)
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    if b"/ld-linux" not in file.read(4096):  # it names no loader
+        os.sched_setaffinity(0, {0})  # the pinned machine's first core, which stands for a real one
 os.execv(program, [str(program), *sys.argv[1:]])
