@@ -994,8 +994,8 @@ workloads:
         runtime_budget_seconds: 30
       max:
         data_mode: real
-        params: {attention: fused, precision: float32, prompts: 256, prompt_tokens: 64, queries: 20480, batch_size: 32}
-        runtime_budget_seconds: 40
+        params: {attention: fused, precision: float32, prompts: 256, prompt_tokens: 64, queries: 61440, batch_size: 32}
+        runtime_budget_seconds: 80
       pro:
         params: {queries: 2048}
         axes: {batch_size: [1, 8, 64], attention: [fused, plain], precision: [float32, bfloat16]}
