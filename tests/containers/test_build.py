@@ -82,14 +82,12 @@ def exported(tmp_path_factory):
 
 def test_skopeo_accepts_the_archive_in_both_formats(tool, exported, tmp_path):
     image, archive = exported
+    # skopeo 1.9 unpacks an archive with its owners, which are root.
+    skopeo = [*(["unshare", "--map-root-user"] if os.getuid() else []), tool("skopeo"), "--insecure-policy"]
     for kind in ("oci-archive", "docker-archive"):
-        config = subprocess.check_output(
-            [tool("skopeo"), "inspect", "--config", "--raw", f"{kind}:{archive}"]
-        )
+        config = subprocess.check_output([*skopeo, "inspect", "--config", "--raw", f"{kind}:{archive}"])
         assert f"sha256:{hashlib.sha256(config).hexdigest()}" == image["digest"]
-    subprocess.run(
-        ["skopeo", "--insecure-policy", "copy", "-q", f"oci-archive:{archive}", f"dir:{tmp_path}"], check=True
-    )
+    subprocess.run([*skopeo, "copy", "-q", f"oci-archive:{archive}", f"dir:{tmp_path}"], check=True)
     assert len(json.loads((tmp_path / "manifest.json").read_text())["layers"]) == 3
 
 
