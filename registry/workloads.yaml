@@ -994,8 +994,9 @@ workloads:
         runtime_budget_seconds: 30
       max:
         data_mode: real
-        params: {attention: fused, precision: float32, prompts: 256, prompt_tokens: 64, queries: 61440, batch_size: 32}
-        runtime_budget_seconds: 80
+        params: {attention: fused, precision: float32, prompts: 256, prompt_tokens: 64, queries: 24576, batch_size: 32}
+        threads: 1  # two threads also time how far apart their cores lie, which changes on a virtual machine
+        runtime_budget_seconds: 60
       pro:
         params: {queries: 2048}
         axes: {batch_size: [1, 8, 64], attention: [fused, plain], precision: [float32, bfloat16]}
@@ -1158,10 +1159,11 @@ workloads:
     suite: language
     scenario: single_stream
     public:
-      status: performance-bearing
+      status: systems-only
       rationale: >-
         What limits a real chat model on a laptop? Each new token reads all 135 million weights, which no
-        cache holds, so the time for a token follows memory bandwidth and the bytes in a weight.
+        cache holds, so the time for a token follows memory bandwidth and the bytes in a weight. Its
+        latencies have not been shown to be steady enough for a public result.
     model: &smollm2-model
       name: SmolLM2-135M-Instruct
       source: https://huggingface.co/HuggingFaceTB/SmolLM2-135M-Instruct
